@@ -1,0 +1,17 @@
+"""Assembles and runs a build. Importing this loads neither Beam nor TensorFlow."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shardwright.pipeline.run import build
+
+__all__ = ["build"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `shardwright --help` does not wait for NumPy and Arrow.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from shardwright.pipeline import run
+
+    return getattr(run, name)

@@ -1,0 +1,154 @@
+"""Reads a config, and says where in the file it is wrong."""
+
+import json
+import os
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, nearest
+from shardwright.transforms.settings import Settings
+
+Location = tuple[str | int, ...]
+
+
+def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
+    """`overrides` are KEY=VALUE, with dots between nested keys."""
+    if not storage.is_file(path):
+        raise ConfigError(f"There is no config file at {path}.")
+    try:
+        text = storage.read(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON config, not the data itself.") from None
+    fields, lines = _parse(text, path)
+    if not isinstance(fields, dict):
+        raise ConfigError(f"{path} must hold keys and values, with at least `source` and `output`.")
+    places = {location: f"{path}, line {line}" for location, line in lines.items()}
+    for override in overrides:
+        location = _override(fields, override)
+        places = {known: place for known, place in places.items() if known[: len(location)] != location}
+        places[location] = f"--set {override}"
+    return check_config(fields, {(): path} | places)
+
+
+def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | None = None) -> Settings:
+    try:
+        return Settings.model_validate(_plain(fields))
+    except ValidationError as error:
+        details = error.errors()
+        # A key that is only misspelled is not also missing.
+        meant = {(*one["loc"][:-1], _meant(one["loc"])) for one in details if one["type"] == "extra_forbidden"}
+        details = [one for one in details if one["type"] != "missing" or one["loc"] not in meant]
+        raise ConfigError("\n".join(_explain(one, places or {(): "The config"}) for one in details)) from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:
+    """The config's fields, and the line of each key."""
+    try:
+        from_json = json.loads(text)
+    except (ValueError, RecursionError):
+        from_json = None
+    lines: dict[Location, int] = {}
+    try:
+        loader = yaml.SafeLoader(text if from_json is None else text.replace("\t", " "))  # YAML forbids JSON's tabs
+        root = loader.get_single_node()
+        if root is None:
+            return None, lines
+        _note_lines(root, (), lines, path, set())
+        return loader.construct_document(root) if from_json is None else from_json, lines
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " A value that starts with * or holds { needs quotes." if "*" in text or "{" in text else ""
+        raise ConfigError(f"{path}{line}: this is not valid YAML: {error.problem}.{hint}") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+
+
+def _note_lines(node: yaml.Node, location: Location, lines: dict[Location, int], path: str, seen: set[int]) -> None:
+    if id(node) in seen:  # an alias
+        return
+    seen.add(id(node))
+    if node.tag == "tag:yaml.org,2002:timestamp":
+        node.tag = "tag:yaml.org,2002:str"
+    if isinstance(node, yaml.SequenceNode):
+        for number, item in enumerate(node.value):
+            _note_lines(item, (*location, number), lines, path, seen)
+    elif isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
+                continue
+            key.tag = "tag:yaml.org,2002:str"  # a feature named `no` or `2020` keeps its name
+            inner, line = (*location, key.value), key.start_mark.line + 1
+            if inner in lines:
+                raise ConfigError(f"{path}, line {line}: `{key.value}` is given twice, first on line {lines[inner]}.")
+            lines[inner] = line
+            _note_lines(value, inner, lines, path, seen)
+
+
+def _override(fields: dict[str, Any], override: str) -> Location:
+    key, equals, text = override.partition("=")
+    if not equals or not key:
+        raise ConfigError(f"--set takes KEY=VALUE, such as --set source.path=data/, not {override!r}.")
+    try:
+        value = _parse(text, "--set")[0]
+    except ConfigError:
+        value = text  # such as *.jsonl
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(fields.get(parent), dict):
+            fields[parent] = {}
+        fields = fields[parent]
+    fields[last] = value
+    return (*parents, last)
+
+
+def _explain(error: Any, places: Mapping[Location, str]) -> str:
+    location = tuple(part for part in error["loc"] if part != "[key]")
+    place = next(places[location[:end]] for end in range(len(location), -1, -1) if location[:end] in places)
+    key = ".".join(map(str, location))
+    if error["type"] == "extra_forbidden":
+        match = _meant(location)
+        hint = f"Did you mean `{match}`?" if match else f"The keys here: {', '.join(_keys_at(location[:-1]))}."
+        return f"{place}: `{key}` is not a known key. {hint}"
+    if error["type"] == "missing":
+        return f"{place}: `{key}` is missing."
+    if error["type"] == "value_error":
+        cause = error["msg"].removeprefix("Value error, ")
+    else:
+        wanted = "Input should be keys and values" if error["type"] == "model_type" else error["msg"]
+        cause = f"{wanted.replace('Input should', 'it should')}, not {error['input']!r}"
+    return f"{place}: {key + ': ' if key else ''}{cause.rstrip('.')}{'' if cause.endswith('?') else '.'}"
+
+
+def _meant(location: Location) -> str | None:
+    return nearest(str(location[-1]), _keys_at(location[:-1]))
+
+
+def _keys_at(location: Location) -> list[str]:
+    section: type[BaseModel] = Settings
+    is_in_map = False
+    for part in location:
+        if not is_in_map and part in section.model_fields:
+            annotation = section.model_fields[str(part)].annotation
+            section, is_in_map = _section_in(annotation) or section, "dict[" in str(annotation)
+        else:
+            is_in_map = False
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    if typing.get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

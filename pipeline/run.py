@@ -1,0 +1,67 @@
+"""`build`: runs the graph, and turns its outcome into a result or an error."""
+
+import os
+import posixpath
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardwright.pipeline import runner
+from shardwright.pipeline.config import check_config, read_config
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError, ShardwrightError
+from shardwright.records.validation import sampler
+from shardwright.transforms.job import Request
+from shardwright.transforms.steps.outcome import BuildResult, Outcome
+
+
+def build(config_or_path: Mapping[str, Any] | str | os.PathLike[str], options: Any = None) -> BuildResult:
+    """Builds, validates and publishes a dataset.
+
+    Args:
+        config_or_path: A config file, or its content as a dict, in which paths start from the current folder.
+        options: Beam's `PipelineOptions`, or a list of its flags. By default the build runs here, on all cores.
+
+    Raises:
+        ConfigError: The config or the options are wrong.
+        DataError: The input is faulty, or validation failed. Nothing was published.
+    """
+    return run_request(make_request(config_or_path), options)
+
+
+def make_request(config: Mapping[str, Any] | str | os.PathLike[str], overrides: Sequence[str] = ()) -> Request:
+    token = secrets.token_hex(8)
+    if isinstance(config, Mapping):
+        return Request(check_config(config), os.getcwd(), token)
+    path = storage.resolve(config)
+    return Request(read_config(path, overrides), posixpath.dirname(path), token, path)
+
+
+def run_request(request: Request, options: Any = None) -> BuildResult:
+    if storage.is_file(request.output):
+        raise ConfigError(f"`output` is {request.output}, which is a file. Give a folder.")
+    is_new_folder = not storage.is_folder(request.output)
+    sampler.warm_up()
+    options = runner.parse_options(options)
+
+    from shardwright.transforms.graph import BuildDataset
+
+    try:
+        runner.run_graph(BuildDataset(request), options)
+        outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
+    except OSError as error:
+        raise ShardwrightError(_explain(error)) from error
+    finally:
+        storage.delete(request.staging)
+        storage.delete_if_empty(posixpath.dirname(request.staging))
+        if is_new_folder:
+            storage.delete_if_empty(request.output)
+    if outcome.failure:
+        kind = ConfigError if outcome.failure.exit_status == ConfigError.exit_status else DataError
+        raise kind(outcome.failure.message)
+    assert outcome.result is not None
+    return outcome.result
+
+
+def _explain(error: OSError) -> str:
+    return str(error).partition(" [while running")[0]

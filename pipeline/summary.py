@@ -1,0 +1,47 @@
+"""Results as people read them."""
+
+import shlex
+
+from shardwright.records.errors import counted, some_of
+from shardwright.records.manifest import read_manifest
+from shardwright.records.schema import format_shape
+from shardwright.records.validation.dataset import Verdict
+from shardwright.records.validation.problems import describe_problems
+from shardwright.transforms.steps.outcome import BuildResult
+
+_MOST_FEATURES = 30
+
+
+def describe_build(result: BuildResult) -> str:
+    manifest = read_manifest(result.path)
+    lines = [f"Published {result.path}"]
+    lines += _table(
+        [
+            [name, counted(split.records, "record"), counted(len(split.shards), "shard")]
+            for name, split in manifest.splits.items()
+        ]
+    )
+    features = [
+        [name, one.dtype, format_shape(one.shape), one.encoding, "optional" if one.optional else ""]
+        for name, one in manifest.record_schema.features.items()
+    ]
+    lines += ["Features", *_table(features[:_MOST_FEATURES])]
+    if features[_MOST_FEATURES:]:
+        lines.append(f"  and {len(features) - _MOST_FEATURES} more")
+    if result.left_out:
+        lines.append(f"Columns left out: {some_of(result.left_out)}")
+    if result.rejected:
+        lines.append(f"Rejected {counted(result.rejected, 'record')}: see {result.path}/rejects/rejects.jsonl")
+    lines.append(f"Every record was read back and checked. To check again: shardwright validate {shlex.quote(result.path)}")
+    return "\n".join(lines)
+
+
+def describe_verdict(verdict: Verdict) -> str:
+    if not verdict.problems:
+        return f"{verdict.path} is sound: {counted(verdict.records, 'record')}."
+    return f"{describe_problems(verdict.problems, 50)}\n{verdict.path} has {counted(len(verdict.problems), 'problem')}."
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

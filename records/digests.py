@@ -1,0 +1,36 @@
+"""Digests of values: taken before encoding, and again from what TensorFlow parses."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from pydantic import BaseModel
+from xxhash import xxh3_64_intdigest
+
+from shardwright.records.dtypes import Array
+
+ABSENT = 0
+
+
+class ShardDigests(BaseModel):
+    """The sample of one shard: for each sampled record's number, one hexadecimal digest a feature."""
+
+    features: list[str]
+    records: dict[int, list[str]]
+
+
+def digest_values(values: Array | Iterable[bytes], counts: Array, shapes: Array, ranks: Array) -> Array:
+    """One digest a record. `values` are the records' values end to end, in C order; `counts` says how many each has."""
+    if not isinstance(values, np.ndarray) or values.dtype == object:
+        values = np.fromiter(map(xxh3_64_intdigest, values), "<u8")
+    if values.dtype.byteorder == ">":
+        values = values.astype(values.dtype.newbyteorder("<"))
+    content = np.ascontiguousarray(values).view(np.uint8).data
+    ends = np.cumsum(counts) * values.itemsize
+    starts = ends - counts * values.itemsize
+    sizes = shapes.astype("<i8").tobytes()
+    stride = 8 * shapes.shape[1]
+    digests = [
+        xxh3_64_intdigest(content[start:end], xxh3_64_intdigest(sizes[record * stride : record * stride + 8 * rank]))
+        for record, (start, end, rank) in enumerate(zip(starts.tolist(), ends.tolist(), ranks.tolist(), strict=True))
+    ]
+    return np.array(digests, np.uint64)

@@ -1,0 +1,1 @@
+"""Turns columns of values into shards. Validation shares none of this code."""

@@ -1,0 +1,104 @@
+"""Writes one shard, and beside it its index, the digests of its sample and where its records came from."""
+
+import posixpath
+import zlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from shardwright.records import storage
+from shardwright.records.digests import ShardDigests
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import bounds_of, content_of, offsets_of
+from shardwright.records.manifest import Compression, Shard, store
+
+# A block is a table of framed records. `digests` is null, or one uint64 a feature if the record may be sampled.
+BLOCK = pa.schema(
+    [("frame", pa.large_binary()), ("file", pa.large_string()), ("row", pa.int64()), ("digests", pa.large_binary())]
+)
+
+_SAMPLE_RECORDS = 64
+_SAMPLE_BYTES = 8 << 20
+_EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
+_WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's own gzip header has no name and no time in it
+_LEVEL = 4
+
+
+def shard_name(dataset: str, split: str, number: int, total: int, compression: Compression) -> str:
+    return f"{dataset}-{split}.tfrecord-{number:05d}-of-{total:05d}{_EXTENSIONS[compression]}"
+
+
+def write_shard(
+    folder: str, name: str, blocks: Iterable[pa.Table], features: list[str], compression: Compression
+) -> Shard:
+    lengths: list[Array] = [np.zeros(0, np.int64)]
+    details = [BLOCK.empty_table().drop_columns("frame")]
+
+    def contents() -> Iterator[memoryview]:
+        for block in blocks:
+            # A copy, so that the block's own memory can go.
+            details.append(block.select(details[0].column_names).take(np.arange(len(block))))
+            for frames in block["frame"].chunks:
+                lengths.append(np.diff(bounds_of(frames)))
+                yield content_of(frames).data
+
+    checksum, size = storage.Checksum(), 0
+    with storage.create(posixpath.join(folder, name)) as stream:
+        for chunk in _compress(contents(), compression):
+            checksum.update(chunk)
+            size += stream.write(chunk)
+
+    sizes, table = np.concatenate(lengths), pa.concat_tables(details)
+    stem = name.removesuffix(_EXTENSIONS[compression])
+    return Shard(
+        file=name,
+        bytes=size,
+        checksum=str(checksum),
+        records=len(sizes),
+        index=store(folder, f"index/{stem}.idx", _index(sizes)),
+        digests=store(folder, f"digests/{stem}.json", _sample(table["digests"], sizes, features)),
+        origins=store(folder, f"origins/{stem}.parquet", _origins(table)),
+    )
+
+
+def _compress(chunks: Iterable[memoryview], compression: Compression) -> Iterator[bytes | memoryview]:
+    if compression == "none":
+        yield from chunks
+        return
+    compressor = zlib.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression])
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()
+
+
+def _index(sizes: Array) -> bytes:
+    sink = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", batch_size=1 << 16)
+    pyarrow.csv.write_csv(pa.table({"offset": offsets_of(sizes)[:-1], "size": sizes}), sink, options)
+    return sink.getvalue().to_pybytes()
+
+
+def _sample(digests: pa.ChunkedArray, sizes: Array, features: list[str]) -> bytes:
+    candidates = np.flatnonzero(digests.is_valid().to_numpy())
+    affordable = max(2, _SAMPLE_BYTES * len(sizes) // max(1, int(sizes.sum())))
+    wanted = min(len(candidates), _SAMPLE_RECORDS, affordable)
+    chosen = candidates[np.linspace(0, len(candidates) - 1, wanted).round().astype(np.int64)]
+    records = {
+        number: [f"{digest:016x}" for digest in np.frombuffer(packed, np.uint64).tolist()]
+        for number, packed in zip(chosen.tolist(), digests.take(chosen).to_pylist(), strict=True)
+    }
+    return ShardDigests(features=features, records=records).model_dump_json().encode()
+
+
+def _origins(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(
+        table.select(["file", "row"]),
+        sink,
+        use_dictionary=["file"],
+        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        write_statistics=False,
+    )
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,44 @@
+"""Errors that a user can act on. Each is shown as its message alone, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ShardwrightError(Exception):
+    """Base of every error that Shardwright raises on purpose."""
+
+    exit_status = 1
+
+
+class DataError(ShardwrightError):
+    """The input or the stored dataset is faulty."""
+
+
+class ConfigError(ShardwrightError, ValueError):
+    """The call or the config is wrong."""
+
+    exit_status = 2
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` was most likely meant to be."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known name, or else lists them."""
+    names = list(known)
+    if match := nearest(name, names):
+        return f"Did you mean {match!r}?"
+    return f"Known: {some_of(names)}." if names else ""
+
+
+def some_of(names: Iterable[str], most: int = 20) -> str:
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,129 @@
+"""manifest.json: all that a reader needs to know about one version of a dataset."""
+
+import json
+import posixpath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError, suggest
+from shardwright.records.schema import Schema
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+Compression = Literal["none", "gzip", "zlib"]
+
+
+class NewerFormatError(DataError):
+    """A later release wrote the dataset."""
+
+
+def _inside_version(path: str) -> str:
+    if not path or posixpath.isabs(path) or ".." in path.split("/") or "\\" in path or "\0" in path:
+        raise ValueError(f"{path!r} is not a path inside the version's folder")
+    return path
+
+
+class StoredFile(BaseModel):
+    file: Annotated[str, AfterValidator(_inside_version)]
+    bytes: NonNegativeInt
+    checksum: str
+
+
+class Shard(StoredFile):
+    records: NonNegativeInt
+    index: StoredFile
+    digests: StoredFile
+    origins: StoredFile
+
+
+class Split(BaseModel):
+    records: NonNegativeInt
+    shards: list[Shard]
+
+
+class InputFile(BaseModel):
+    path: str
+    bytes: NonNegativeInt
+    fingerprint: str
+
+
+class Counts(BaseModel):
+    read: NonNegativeInt
+    written: NonNegativeInt
+    rejected: NonNegativeInt
+
+
+class FeatureSummary(BaseModel):
+    """What the build found in one feature."""
+
+    inferred: bool
+    present: NonNegativeInt
+    largest_shape: list[NonNegativeInt]  # axis by axis; its length is the highest rank
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    version: str
+    compression: Compression
+    record_schema: Schema = Field(alias="schema")
+    summaries: dict[str, FeatureSummary]
+    counts: Counts
+    splits: dict[str, Split]
+    labels: dict[str, int] | None = None
+    files: list[StoredFile] = []  # those that belong to no one shard
+    config: dict[str, Any]
+    inputs: list[InputFile]
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    def split(self, name: str) -> Split:
+        if name not in self.splits:
+            raise ConfigError(f"{self.name} has no split {name!r}. Its splits: {', '.join(self.splits)}.")
+        return self.splits[name]
+
+    def select(self, names: list[str]) -> Schema:
+        """The schema of some of the features."""
+        features = self.record_schema.features
+        for name in names:
+            if name not in features:
+                raise ConfigError(f"{self.name} has no feature {name!r}. {suggest(name, features)}")
+        return Schema(features={name: features[name] for name in names})
+
+
+def store(folder: str, file: str, content: bytes) -> StoredFile:
+    """Writes a small file into a version's folder, and returns its entry for the manifest."""
+    storage.write(posixpath.join(folder, file), content)
+    return StoredFile(file=file, bytes=len(content), checksum=str(storage.Checksum(content)))
+
+
+def write_manifest(folder: str, manifest: Manifest) -> None:
+    storage.write(posixpath.join(folder, MANIFEST), manifest.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_manifest(folder: str) -> Manifest:
+    path = posixpath.join(folder, MANIFEST)
+    try:
+        fields = json.loads(storage.read(path))
+        found = fields.get("format_version") if isinstance(fields, dict) else None
+        if not isinstance(found, int):
+            raise ValueError("it has no format_version")
+        if found > FORMAT_VERSION:
+            raise NewerFormatError(
+                f"{path} has format version {found}, and this Shardwright reads up to {FORMAT_VERSION}. "
+                "Upgrade Shardwright."
+            )
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise DataError(f"{path} is damaged ({cause}). Restore it from a copy, or build the dataset again.")

@@ -1,0 +1,1 @@
+"""Reads a dataset with TensorFlow."""

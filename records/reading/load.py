@@ -1,0 +1,117 @@
+"""`load`: a published dataset as a `tf.data.Dataset`."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from shardwright.records.errors import ConfigError
+from shardwright.records.manifest import read_manifest
+from shardwright.records.reading.options import PadTo, check_count, find_length, plan_batching
+from shardwright.records.versions import find_version
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+_PARSE_RECORDS, _PARSE_BYTES = 256, 4 << 20
+_SHUFFLE_RECORDS, _SHUFFLE_BYTES = 10_000, 256 << 20
+
+
+def load(
+    path: str | os.PathLike[str],
+    split: str = "train",
+    batch_size: int | None = None,
+    *,
+    features: Sequence[str] | None = None,
+    padding: Literal["mask", "lengths"] = "mask",
+    ragged: bool = False,
+    pad_to: PadTo | None = None,
+    truncate: bool = False,
+    drop_remainder: bool = False,
+    bucket_boundaries: Sequence[int] | None = None,
+    bucket_by: str | None = None,
+    shuffle: bool | int = False,
+    seed: int | None = None,
+    part: tuple[int, int] | None = None,
+) -> "tf.data.Dataset":
+    """Reads one split as dicts of tensors: one a record in stored order, unless the options ask for more.
+
+    An optional feature `x` comes with `x_present`. In a padded batch, a feature `x` whose shape varies comes with
+    `x_mask` or `x_lengths`.
+
+    Args:
+        path: A dataset's root, meaning its published version at the time of this call, or a version folder.
+        split: The split's name.
+        batch_size: Records a batch. The options from `padding` to `bucket_by` need it.
+        features: The features to parse; by default, all.
+        padding: Whether a mask or lengths tell values from padding.
+        ragged: Gives ragged tensors in place of padded ones.
+        pad_to: A fixed size for axes that vary: one number for all, or a dict by dimension or feature name.
+        truncate: Cuts what exceeds `pad_to`, which is otherwise an error.
+        drop_remainder: Drops a short batch, which makes the batch size static.
+        bucket_boundaries: Batches records of similar length together. Each boundary starts a bucket.
+        bucket_by: The feature or dimension that gives the length, if several vary.
+        shuffle: Shuffles anew each epoch. A number is the size of the buffer, in records.
+        seed: Makes the shuffle repeatable.
+        part: `(index, count)` reads one of `count` disjoint parts, for multi-worker training.
+    """
+    folder = find_version(path)
+    manifest = read_manifest(folder)
+    stored = manifest.split(split)
+    names = [features] if isinstance(features, str) else features
+    if names is not None and not len(names):
+        raise ConfigError("features is empty. Name at least one, or leave it out to read all.")
+    schema = manifest.record_schema if names is None else manifest.select(list(names))
+    batching = plan_batching(manifest, schema, padding, ragged, pad_to, truncate)
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
+    elif ragged or drop_remainder or pad_to is not None or bucket_boundaries is not None or padding != "mask":
+        raise ConfigError("padding, ragged, pad_to, drop_remainder and bucket_boundaries need a batch_size.")
+    if bucket_by is not None and bucket_boundaries is None:
+        raise ConfigError("bucket_by needs bucket_boundaries, such as [16, 32, 64].")
+    index, parts = _check_part(part)
+    record_bytes = max(1, sum(shard.bytes for shard in stored.shards) // max(1, stored.records))
+    if isinstance(shuffle, bool):
+        shuffle = min(_SHUFFLE_RECORDS, 2 + _SHUFFLE_BYTES // record_bytes) if shuffle else 0
+    check_count("shuffle", shuffle, least=0)
+
+    import tensorflow as tf
+
+    from shardwright.records.reading import shaping, stream
+    from shardwright.records.reading.parse import parse_batch
+
+    # AutoGraph has nothing to convert here, and takes a second to find that out.
+    plain = tf.autograph.experimental.do_not_convert
+    stretches = stream.find_stretches(folder, stored, index, parts)
+    count = sum(stretch.take for stretch in stretches)
+    records = stream.stream_records(stretches, manifest.compression, shuffle, seed)
+    if batch_size is None:
+        batches = records.batch(min(_PARSE_RECORDS, 1 + _PARSE_BYTES // record_bytes))
+        parsed = batches.map(plain(lambda batch: parse_batch(batch, schema)), tf.data.AUTOTUNE, deterministic=True)
+        dataset = parsed.flat_map(plain(lambda batch: shaping.split_into_records(batch, schema, batching.shapes)))
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
+    else:
+        if bucket_boundaries is None:
+            steps = count // batch_size if drop_remainder else -(-count // batch_size)
+            batches = records.batch(batch_size, drop_remainder).apply(tf.data.experimental.assert_cardinality(steps))
+        else:
+            name, axis = find_length(manifest, bucket_by)
+            shape_key = str(manifest.record_schema.features[name].keys.shape)
+            boundaries = sorted(map(int, bucket_boundaries))
+            batches = stream.batch_by_length(records, shape_key, axis, boundaries, batch_size, drop_remainder)
+        size = batch_size if drop_remainder else None
+        shape = plain(lambda batch: shaping.shape_batch(parse_batch(batch, schema), schema, batching, size))
+        dataset = batches.map(shape, tf.data.AUTOTUNE, deterministic=True).prefetch(tf.data.AUTOTUNE)
+
+    if part is None:
+        return dataset
+    options = tf.data.Options()  # a distribution strategy would otherwise divide the part again
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return dataset.with_options(options)
+
+
+def _check_part(part: tuple[int, int] | None) -> tuple[int, int]:
+    if part is None:
+        return 0, 1
+    if not isinstance(part, Sequence) or len(part) != 2 or not 0 <= part[0] < part[1]:
+        raise ConfigError(f"part must be (index, count), with the index from 0 to count - 1, not {part!r}.")
+    return part[0], part[1]

@@ -1,0 +1,93 @@
+"""The arguments of `load`, checked against the manifest before any TensorFlow graph is built."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shardwright.records.errors import ConfigError, suggest
+from shardwright.records.manifest import Manifest
+from shardwright.records.schema import Dimension, Schema
+
+PadTo = int | Mapping[str, int | Sequence[int | None]]
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How the records of a batch are laid out."""
+
+    shapes: dict[str, tuple[Dimension, ...]]  # by feature; `any` becomes the highest rank in the dataset
+    padded: dict[str, tuple[int | None, ...]]  # the size of each axis; None follows the batch's largest
+    padding: str
+    ragged: bool
+    truncate: bool
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def batch_shapes(manifest: Manifest) -> dict[str, tuple[Dimension, ...]]:
+    return {
+        name: (None,) * len(manifest.summaries[name].largest_shape) if feature.shape == "any" else feature.shape
+        for name, feature in manifest.record_schema.features.items()
+    }
+
+
+def varying_axes(shape: tuple[Dimension, ...]) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
+
+
+def plan_batching(
+    manifest: Manifest, schema: Schema, padding: str, ragged: bool, pad_to: PadTo | None, truncate: bool
+) -> Batching:
+    if padding not in ("mask", "lengths"):
+        raise ConfigError(f"padding must be 'mask' or 'lengths', not {padding!r}.")
+    if ragged and pad_to is not None:
+        raise ConfigError("ragged=True pads nothing, so it cannot go with pad_to. Give one of them.")
+    if truncate and pad_to is None:
+        raise ConfigError("truncate=True needs pad_to, which says where to cut.")
+    shapes = batch_shapes(manifest)
+    if isinstance(pad_to, Mapping):
+        known = [name for name, shape in shapes.items() if varying_axes(shape)] + manifest.record_schema.dimensions
+        for name in pad_to:
+            if name not in known:
+                raise ConfigError(
+                    f"pad_to names {name!r}, which is neither a dimension nor a feature whose shape varies. "
+                    f"{suggest(name, known)}"
+                )
+    padded = {name: _padded_shape(name, shapes[name], pad_to) for name in schema.features}
+    return Batching(shapes, padded, padding, ragged, truncate)
+
+
+def _padded_shape(name: str, shape: tuple[Dimension, ...], pad_to: PadTo | None) -> tuple[int | None, ...]:
+    own = pad_to.get(name) if isinstance(pad_to, Mapping) else pad_to
+    if isinstance(own, Sequence) and len(own) != len(shape):
+        raise ConfigError(f"pad_to gives {name} {len(own)} axes, but it has {len(shape)}.")
+    sizes = []
+    for axis, dimension in enumerate(shape):
+        size = own[axis] if isinstance(own, Sequence) else own
+        if isinstance(dimension, int):
+            if isinstance(own, Sequence) and size not in (None, dimension):
+                raise ConfigError(f"pad_to gives axis {axis} of {name} the size {size}, but it is always {dimension}.")
+            size = dimension
+        elif size is None and isinstance(pad_to, Mapping) and dimension in pad_to:
+            check_count(f"pad_to[{dimension!r}]", pad_to[dimension])
+            size = pad_to[dimension]  # type: ignore[assignment]
+        elif size is not None:
+            check_count(f"pad_to for {name}", size)
+        sizes.append(size)
+    return tuple(sizes)
+
+
+def find_length(manifest: Manifest, bucket_by: str | None) -> tuple[str, int]:
+    """The feature and the axis whose size is a record's length."""
+    lengths = {name: (name, axes[0]) for name, shape in batch_shapes(manifest).items() if (axes := varying_axes(shape))}
+    candidates = dict(lengths)
+    for name, feature in reversed(manifest.record_schema.features.items()):
+        candidates |= {dimension: (name, axis) for axis, dimension in feature.named_axes}
+    if bucket_by is None and len(lengths) == 1:
+        return next(iter(lengths.values()))
+    if bucket_by not in candidates:
+        choices = ", ".join(candidates) or "nothing varies in this dataset"
+        raise ConfigError(f"bucket_by must name a dimension or a feature whose length varies ({choices}).")
+    return candidates[bucket_by]

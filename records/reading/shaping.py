@@ -1,0 +1,125 @@
+"""Gives flat values their shapes: as padded batches, as ragged batches, or record by record."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from shardwright.records.reading.options import Batching, varying_axes
+from shardwright.records.reading.parse import Flat
+from shardwright.records.schema import Dimension, Feature, Schema, free_name
+
+
+def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, size: int | None) -> dict[str, Any]:
+    """`size` is the number of records, where every batch has the same."""
+    batch = {}
+    for name, feature in schema.features.items():
+        flat, shape = parsed[name], batching.shapes[name]
+        extras = {"present": flat.present} if feature.optional else {}
+        if not varying_axes(shape):
+            batch[name] = tf.ensure_shape(_dense(flat, feature, shape), [size, *shape])
+        elif batching.ragged:
+            batch[name] = _ragged(flat, _sizes(flat, len(shape)), shape)
+        else:
+            batch[name], extras[batching.padding] = _padded(name, flat, batching, size)
+        for suffix, tensor in extras.items():
+            batch[extra_key(name, suffix, batching.shapes)] = tf.ensure_shape(tensor, [size, *tensor.shape[1:]])
+    return batch
+
+
+def split_into_records(parsed: dict[str, Flat], schema: Schema, all_names: Any) -> tf.data.Dataset:
+    ready, ranges = {}, {}
+    for name, feature in schema.features.items():
+        flat = parsed[name]
+        if feature.optional:
+            ready[extra_key(name, "present", all_names)] = flat.present
+        if feature.fixed_shape is None:
+            ranges[name] = tf.cumsum(flat.counts, exclusive=True), flat.counts, flat.shapes, flat.ranks, flat.present
+        else:
+            ready[name] = _dense(flat, feature, feature.fixed_shape)
+    if not ranges:
+        return tf.data.Dataset.from_tensor_slices(ready)
+
+    def cut(record: dict[str, tf.Tensor], its_ranges: dict[str, Any]) -> dict[str, tf.Tensor]:
+        return record | {
+            name: _one_record(parsed[name].values, schema.features[name], *its_range)
+            for name, its_range in its_ranges.items()
+        }
+
+    return tf.data.Dataset.from_tensor_slices((ready, ranges)).map(tf.autograph.experimental.do_not_convert(cut))
+
+
+def extra_key(name: str, suffix: str, features: Any) -> str:
+    return free_name(f"{name}_{suffix}", features)
+
+
+def _one_record(
+    values: tf.Tensor,
+    feature: Feature,
+    start: tf.Tensor,
+    count: tf.Tensor,
+    sizes: tf.Tensor,
+    rank: tf.Tensor,
+    present: tf.Tensor,
+) -> tf.Tensor:
+    own = tf.slice(values, [start], [count])
+    if feature.shape == "any":
+        return tf.reshape(own, tf.concat([sizes[:rank], tf.zeros([1 - tf.cast(present, tf.int32)], tf.int64)], 0))
+    shape = [size if isinstance(size, int) else sizes[axis] for axis, size in enumerate(feature.shape)]
+    static = [size if isinstance(size, int) else None for size in feature.shape]
+    return tf.ensure_shape(tf.reshape(own, tf.stack([tf.cast(size, tf.int64) for size in shape])), static)
+
+
+def _dense(flat: Flat, feature: Feature, shape: tuple[Any, ...]) -> tf.Tensor:
+    """A feature of fixed shape. Where it is absent it is all zeros, or empty strings."""
+    values = flat.values
+    if feature.optional:
+        rows = tf.RaggedTensor.from_row_lengths(values, flat.counts, validate=False)
+        values = rows.to_tensor(shape=[None, tf.TensorShape(shape).num_elements()])
+    return tf.reshape(values, [tf.size(flat.counts), *shape])
+
+
+def _sizes(flat: Flat, rank: int) -> tf.Tensor:
+    """The records' shapes at one rank: a record of a lower rank gets further axes of size 1."""
+    missing = rank - tf.shape(flat.shapes)[1]
+    sizes = tf.pad(flat.shapes, [[0, 0], [0, missing]], constant_values=1) * tf.cast(flat.present, tf.int64)[:, None]
+    return tf.ensure_shape(sizes, [None, rank])
+
+
+def _ragged(flat: Flat, sizes: tf.Tensor, shape: tuple[Dimension, ...]) -> tf.RaggedTensor:
+    """Ragged up to the last axis that varies."""
+    depth = varying_axes(shape)[-1] + 1
+    lengths, rows = [sizes[:, 0]], sizes[:, 0]
+    for axis in range(1, depth):
+        lengths.append(tf.repeat(sizes[:, axis], rows))
+        rows *= sizes[:, axis]
+    inner = tf.reshape(flat.values, [tf.cast(tf.reduce_sum(rows), tf.int32), *shape[depth:]])
+    return tf.RaggedTensor.from_nested_row_lengths(inner, lengths, validate=False)
+
+
+def _padded(name: str, flat: Flat, batching: Batching, size: int | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """The padded values, and their mask or lengths."""
+    shape, wanted = batching.shapes[name], batching.padded[name]
+    sizes, axes = _sizes(flat, len(shape)), varying_axes(shape)
+    largest = tf.reduce_max(sizes, axis=0)
+    checks = [
+        tf.debugging.Assert(
+            largest[axis] <= wanted[axis],
+            [f"{name} does not fit pad_to={wanted[axis]} on axis {axis}. Raise pad_to, or pass truncate=True.", largest],
+        )
+        for axis in axes
+        if wanted[axis] is not None and not batching.truncate
+    ]
+    with tf.control_dependencies(checks):
+        target = tf.stack([largest[axis] if n is None else tf.constant(n, tf.int64) for axis, n in enumerate(wanted)])
+    full_shape = tf.concat([tf.shape(sizes, tf.int64)[:1], target], 0)
+    values = tf.ensure_shape(_ragged(flat, sizes, shape).to_tensor(shape=full_shape), [size, *wanted])
+
+    kept = tf.minimum(sizes, target)
+    if batching.padding == "lengths":
+        return values, kept[:, axes[0]] if len(axes) == 1 else tf.gather(kept, axes, axis=1)
+    depth = axes[-1] + 1
+    mask = tf.sequence_mask(kept[:, 0], target[0])
+    for axis in range(1, depth):
+        along = tf.sequence_mask(kept[:, axis], target[axis])
+        mask = mask[..., None] & along[(slice(None), *[None] * axis)]
+    return values, tf.ensure_shape(mask, [size, *wanted[:depth]])

@@ -1,0 +1,76 @@
+"""Streams the serialized records of a split, or of one part of it."""
+
+import posixpath
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.records.manifest import Compression, Split
+
+_OPEN_AT_ONCE = 8
+_BUFFER_BYTES = 1 << 20
+_COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
+
+
+class Stretch(NamedTuple):
+    path: str
+    skip: int
+    take: int
+
+
+def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Stretch]:
+    """Parts are runs of records, not of files, so that their sizes differ by at most one."""
+    first, last = split.records * part // parts, split.records * (part + 1) // parts
+    stretches, start = [], 0
+    for shard in split.shards:
+        low, high = max(first, start), min(last, start + shard.records)
+        if low < high:
+            path = posixpath.join(folder, shard.file)
+            if not storage.is_file(path) or storage.size(path) != shard.bytes:
+                found = "not of the size that was published" if storage.is_file(path) else "missing"
+                raise DataError(f"{path} is {found}. `shardwright validate` lists all that is wrong with the dataset.")
+            stretches.append(Stretch(path, low - start, high - low))
+        start += shard.records
+    return stretches
+
+
+def stream_records(
+    stretches: list[Stretch], compression: Compression, shuffle_buffer: int, seed: int | None
+) -> tf.data.Dataset:
+    @tf.autograph.experimental.do_not_convert
+    def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.TFRecordDataset(path, _COMPRESSION_TYPES[compression], _BUFFER_BYTES).skip(skip).take(take)
+
+    files = tf.data.Dataset.from_tensor_slices(
+        (
+            tf.constant([stretch.path for stretch in stretches], tf.string),
+            tf.constant([stretch.skip for stretch in stretches], tf.int64),
+            tf.constant([stretch.take for stretch in stretches], tf.int64),
+        )
+    )
+    if not shuffle_buffer or not stretches:
+        return files.flat_map(read)
+    return files.shuffle(len(stretches), seed).interleave(read, _OPEN_AT_ONCE).shuffle(shuffle_buffer, seed)
+
+
+def batch_by_length(
+    records: tf.data.Dataset, shape_key: str, axis: int, boundaries: list[int], size: int, drop_remainder: bool
+) -> tf.data.Dataset:
+    """Batches in which all records are in one bucket. Only the shape is parsed to find it."""
+
+    @tf.autograph.experimental.do_not_convert
+    def with_bucket(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        shapes = tf.io.parse_example(serialized, {shape_key: tf.io.RaggedFeature(tf.int64)})[shape_key]
+        lengths = shapes.to_tensor(shape=[None, axis + 1])[:, axis]
+        return tf.searchsorted(tf.constant(boundaries, tf.int64), lengths, "right", tf.int64), serialized
+
+    plain = tf.autograph.experimental.do_not_convert
+    return (
+        records.batch(size)
+        .map(with_bucket)
+        .unbatch()
+        .group_by_window(plain(lambda bucket, _: bucket), plain(lambda _, same: same.batch(size, drop_remainder)), size)
+        .map(plain(lambda _, serialized: serialized))
+    )

@@ -1,0 +1,153 @@
+"""The one schema that drives writing, checking and reading."""
+
+from collections.abc import Container, Iterable
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, computed_field, field_validator, model_validator
+
+from shardwright.records.dtypes import DTYPES, DType
+from shardwright.records.errors import suggest
+
+Dimension = int | str | None
+Shape = tuple[Dimension, ...] | Literal["any"]
+Encoding = Literal["list", "raw", "tensor"]
+
+MAX_RANK = 32
+
+
+class Keys(BaseModel):
+    """The keys of a `tf.train.Example` under which one feature is stored."""
+
+    model_config = ConfigDict(frozen=True)
+
+    values: str
+    shape: str | None = None
+
+
+class Feature(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    dtype: str
+    shape: Shape
+    encoding: Encoding
+    optional: bool = False
+    keys: Keys
+
+    @field_validator("dtype")
+    @classmethod
+    def _known_dtype(cls, dtype: str) -> str:
+        return check_dtype(dtype)
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        check_encoding(self.dtype, self.shape, self.encoding)
+        if (self.keys.shape is None) != self.is_scalar:
+            raise ValueError("a feature has a shape key unless it is a scalar")
+        return self
+
+    @property
+    def type(self) -> DType:
+        return DTYPES[self.dtype]
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.shape == ()
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        """The shape, if every record has the same one."""
+        sizes = tuple(size for size in self.shape if isinstance(size, int))
+        return sizes if sizes == self.shape else None
+
+    @property
+    def named_axes(self) -> list[tuple[int, str]]:
+        return named_axes(self.shape)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    features: dict[str, Feature]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def dimensions(self) -> list[str]:
+        """The named dimensions. Each is stored as an int64 scalar under its name."""
+        return list(dict.fromkeys(name for feature in self.features.values() for _, name in feature.named_axes))
+
+    @model_validator(mode="after")
+    def _keys_are_distinct(self) -> Self:
+        owners = {feature.keys.values: f"feature {name!r}" for name, feature in self.features.items()}
+        for dimension in self.dimensions:
+            twin = self.features.get(dimension)
+            if twin and not (twin.is_scalar and twin.type.is_integer and twin.encoding == "list"):
+                raise ValueError(
+                    f"{dimension!r} names a dimension, which is stored as an integer scalar, and a feature that is "
+                    f"{twin.dtype} {format_shape(twin.shape)} as {twin.encoding}. Rename one of them."
+                )
+            owners.setdefault(dimension, f"dimension {dimension!r}")
+        for name, feature in self.features.items():
+            if feature.keys.shape in owners:
+                raise ValueError(
+                    f"The shape of {name!r} would be stored under {feature.keys.shape!r}, as is "
+                    f"{owners[feature.keys.shape]}. Give {name!r} another `shape_key`."
+                )
+            if feature.keys.shape:
+                owners[feature.keys.shape] = f"the shape of {name!r}"
+        return self
+
+
+def make_feature(
+    name: str,
+    dtype: str,
+    shape: Shape = (),
+    encoding: Encoding | None = None,
+    *,
+    optional: bool = False,
+    shape_key: str | None = None,
+) -> Feature:
+    keys = Keys(values=name, shape=None if shape == () else shape_key or f"{name}_shape")
+    encoding = encoding or default_encoding(dtype, shape)
+    return Feature(dtype=dtype, shape=shape, encoding=encoding, optional=optional, keys=keys)
+
+
+def default_encoding(dtype: str, shape: Shape) -> Encoding:
+    """`list`, which every reader knows, unless it would change the values or bloat an array."""
+    facts = DTYPES[dtype]
+    if facts.list_kind is None or dtype == "uint64":
+        return "raw"
+    return "raw" if shape != () and facts.itemsize in (1, 2) else "list"
+
+
+def check_dtype(dtype: str) -> str:
+    if dtype not in DTYPES:
+        raise ValueError(f"{dtype!r} is not a dtype. {suggest(dtype, DTYPES)}")
+    return dtype
+
+
+def check_encoding(dtype: str, shape: Shape, encoding: Encoding) -> None:
+    facts = DTYPES[dtype]
+    if encoding == "list" and facts.list_kind is None:
+        raise ValueError(
+            f"encoding `list` holds only float32 and int64, so it would lose part of each {dtype}. "
+            "Use `raw` or `tensor`, or declare float32."
+        )
+    if encoding == "raw" and facts.is_text and shape != ():
+        raise ValueError(f"encoding `raw` cannot show where one {dtype} value ends. Use `list` or `tensor`.")
+
+
+def named_axes(shape: Shape) -> list[tuple[int, str]]:
+    return [] if shape == "any" else [(axis, size) for axis, size in enumerate(shape) if isinstance(size, str)]
+
+
+def format_shape(shape: Iterable[Dimension] | str) -> str:
+    if isinstance(shape, str):
+        return shape
+    return "[" + ", ".join("null" if size is None else str(size) for size in shape) + "]"
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """`name`, with underscores added until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name

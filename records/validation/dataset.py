@@ -1,0 +1,74 @@
+"""Checks a whole version against its manifest."""
+
+import os
+import posixpath
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.records.manifest import MANIFEST, Manifest, read_manifest
+from shardwright.records.validation import sampler
+from shardwright.records.validation.problems import Problem, ShardReport
+from shardwright.records.validation.shard import Expectations, check_file, check_shard
+from shardwright.records.versions import find_version
+
+
+@dataclass(frozen=True)
+class Verdict:
+    path: str
+    records: int
+    problems: list[Problem]
+
+
+def validate_dataset(path: str | os.PathLike[str], threads: int | None = None) -> Verdict:
+    try:
+        folder = find_version(path)
+        manifest = read_manifest(folder)
+    except DataError as error:
+        return Verdict(os.fspath(path), 0, [Problem.of_file(MANIFEST, str(error))])
+    sampler.warm_up()
+    expected = Expectations(folder, manifest.record_schema, manifest.compression)
+    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+        reports = list(pool.map(lambda shard: check_shard(shard, expected), manifest.shards))
+    return judge_version(folder, manifest, reports)
+
+
+def judge_version(folder: str, manifest: Manifest, reports: list[ShardReport]) -> Verdict:
+    """Adds to the shards' own reports what only the whole version can show."""
+    problems = [problem for report in sorted(reports, key=lambda report: report.file) for problem in report.problems]
+    listed = {shard.file for shard in manifest.shards}
+    problems += [
+        Problem.of_file(name, "the manifest does not list this shard, but a reader's glob could match it. Remove it.")
+        for name in storage.list_names(folder)
+        if ".tfrecord" in name and name not in listed and not name.startswith(".")
+    ]
+    problems += [
+        Problem.of_file(name, "the shard was not checked.") for name in sorted(listed - {r.file for r in reports})
+    ]
+    for stored in manifest.files:
+        problems += check_file(folder, stored)
+    for name, split in manifest.splits.items():
+        if (held := sum(shard.records for shard in split.shards)) != split.records:
+            message = f"split {name} should have {split.records:,} records, but its shards list {held:,}."
+            problems.append(Problem.of_file(MANIFEST, message))
+
+    found, counts = sum(report.records for report in reports), manifest.counts
+    if counts.read != found + counts.rejected or counts.written != found:
+        message = (
+            f"{counts.read:,} records were read, {counts.rejected:,} rejected and {counts.written:,} written, "
+            f"but the shards hold {found:,}."
+        )
+        problems.append(Problem.of_file(MANIFEST, message))
+    return Verdict(folder, found, problems)
+
+
+def origin_of(folder: str, manifest: Manifest, problem: Problem) -> str | None:
+    """The input that a faulty record was made from."""
+    import pyarrow.parquet
+
+    shard = next((shard for shard in manifest.shards if shard.file == problem.file), None)
+    if shard is None or problem.record is None or problem.record >= shard.records:
+        return None
+    origin = pyarrow.parquet.read_table(storage.open_arrow(posixpath.join(folder, shard.origins.file)))
+    return f"{origin['file'][problem.record]}, row {origin['row'][problem.record]}"

@@ -1,0 +1,50 @@
+"""Protobuf classes for TensorFlow's messages, declared here so that checking does not have to import TensorFlow."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = {"bytes": _Field.TYPE_BYTES, "float": _Field.TYPE_FLOAT, "int": _Field.TYPE_INT64, "text": _Field.TYPE_STRING}
+
+# message: {field: (number, type)}; a type that ends in * is repeated.
+_MESSAGES = {
+    "BytesList": {"value": (1, "bytes*")},
+    "FloatList": {"value": (1, "float*")},
+    "Int64List": {"value": (1, "int*")},
+    "Feature": {"bytes_list": (1, "BytesList"), "float_list": (2, "FloatList"), "int64_list": (3, "Int64List")},
+    "Entry": {"key": (1, "text"), "value": (2, "Feature")},
+    "Features": {"feature": (1, "Entry*")},
+    "Example": {"features": (1, "Features")},
+    "Dim": {"size": (1, "int")},
+    "Shape": {"dim": (2, "Dim*")},
+    "TensorProto": {
+        "dtype": (1, "int"),
+        "tensor_shape": (2, "Shape"),
+        "tensor_content": (4, "bytes"),
+        "string_val": (8, "bytes*"),
+    },
+}
+
+
+def _declare() -> dict[str, Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="shardwright.proto", package="shardwright", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        if name == "Feature":
+            message.oneof_decl.add(name="kind")
+        for field_name, (number, spelled) in fields.items():
+            kind = spelled.removesuffix("*")
+            label = _Field.LABEL_OPTIONAL if kind == spelled else _Field.LABEL_REPEATED
+            field = message.field.add(name=field_name, number=number, label=label)
+            field.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
+            if kind not in _SCALARS:
+                field.type_name = f".shardwright.{kind}"
+            if name == "Feature":
+                field.oneof_index = 0
+    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+
+
+_CLASSES = _declare()
+Example = _CLASSES["shardwright.Example"]
+TensorProto = _CLASSES["shardwright.TensorProto"]

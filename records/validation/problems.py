@@ -1,0 +1,43 @@
+"""What validation finds."""
+
+from dataclasses import dataclass, field
+
+from shardwright.records.errors import counted
+
+_KEPT_A_SHARD = 100
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    record: int | None  # from 0, within the file
+    offset: int | None  # of the record's first byte, after any decompression
+    feature: str | None
+    message: str
+
+    @staticmethod
+    def of_file(file: str, message: str) -> "Problem":
+        return Problem(file, None, None, None, message)
+
+    def __str__(self) -> str:
+        place = "" if self.record is None else f", record {self.record} (byte {self.offset})"
+        return f"{self.file}{place}: {self.message}"
+
+
+@dataclass
+class ShardReport:
+    file: str
+    records: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def is_full(self) -> bool:
+        """A shard that is wrong throughout would otherwise give a problem a record."""
+        return len(self.problems) >= _KEPT_A_SHARD
+
+
+def describe_problems(problems: list[Problem], most: int = 10) -> str:
+    lines = [str(problem) for problem in problems[:most]]
+    if len(problems) > most:
+        lines.append(f"... and {counted(len(problems) - most, 'more problem')}.")
+    return "\n".join(lines)

@@ -1,0 +1,65 @@
+"""Version folders, and the LATEST pointer that says which of them is published."""
+
+import os
+import posixpath
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.manifest import MANIFEST
+
+LATEST = "LATEST"
+_TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
+_VERSION = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-[0-9a-f]+")
+
+
+def new_version(after: str | None) -> str:
+    """A name that sorts by start time, and after the published version even if that one's clock ran ahead."""
+    started = datetime.now(UTC)
+    if previous := _start_time(after):
+        started = max(started, previous + timedelta(microseconds=1))
+    return f"{started.strftime(_TIME_FORMAT)}-{secrets.token_hex(3)}"
+
+
+def latest_version(root: str) -> str | None:
+    path = posixpath.join(root, LATEST)
+    return _name_in(storage.read(path)) if storage.is_file(path) else None
+
+
+def find_version(path: str | os.PathLike[str]) -> str:
+    """The version folder that `path` means: itself, or the one that its LATEST names."""
+    folder = storage.resolve(path)
+    if storage.is_file(posixpath.join(folder, MANIFEST)):
+        return folder
+    version = latest_version(folder)
+    if version is None:
+        found = f"holds neither {LATEST} nor {MANIFEST}" if storage.is_folder(folder) else "is not a folder"
+        raise ConfigError(f"{folder} {found}. Give the `output` folder of a build, or one version in it.")
+    if "/" in version or version in ("", ".", "..") or not storage.is_file(posixpath.join(folder, version, MANIFEST)):
+        raise DataError(
+            f"{posixpath.join(folder, LATEST)} names {version[:80]!r}, which is not a version in that folder. "
+            "Write the name of a version folder into it, or build the dataset again."
+        )
+    return posixpath.join(folder, version)
+
+
+def advance_latest(root: str, version: str) -> bool:
+    """Points LATEST at `version`, unless a build that started later got there first."""
+    path = posixpath.join(root, LATEST)
+    while True:
+        current = storage.read(path) if storage.is_file(path) else None
+        if current and _start_time(_name_in(current)) and _name_in(current) > version:
+            return False
+        if storage.write_if(path, f"{version}\n".encode(), expected=current):
+            return True
+
+
+def _name_in(pointer: bytes) -> str:
+    return pointer.decode(errors="replace").strip()
+
+
+def _start_time(version: str | None) -> datetime | None:
+    match = _VERSION.fullmatch(version or "")
+    return datetime.strptime(match[1], _TIME_FORMAT).replace(tzinfo=UTC) if match else None

@@ -1,0 +1,1 @@
+"""Turns what a source reads into columns that fit the schema."""

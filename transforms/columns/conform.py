@@ -1,0 +1,199 @@
+"""Makes a batch's columns fit the schema, and finds the records that cannot."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
+from shardwright.records.errors import ConfigError, nearest
+from shardwright.records.schema import Feature, format_shape, make_feature
+from shardwright.transforms.columns.batch import CELL, Batch, Fault
+from shardwright.transforms.columns.cast import cast_column, empty_values
+from shardwright.transforms.columns.from_objects import columns_from_values
+from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.plan import Binding, Plan
+
+_UNSTATED = -1  # the size of an axis below an empty list
+
+
+@dataclass
+class Conformed:
+    columns: dict[str, Column]  # one a feature and one a named dimension; they may still hold faulty records
+    faults: list[Fault]  # a record can have several; its first is the cause
+
+
+def conform(batch: Batch, plan: Plan) -> Conformed:
+    features = plan.schema.features
+    faults = [fault for fault in batch.faults if fault.feature is None]
+    columns = {name: _conform(batch, name, feature, plan.bindings[name], faults) for name, feature in features.items()}
+    for dimension in plan.schema.dimensions:
+        _settle_dimension(batch, dimension, plan, columns, faults)
+    for name, feature in features.items():
+        if (columns[name].shapes < 0).any():
+            columns[name] = replace(columns[name], shapes=np.maximum(columns[name].shapes, 0))
+        if not feature.optional and len(columns[name].rows) < len(batch):
+            message = _explain_missing(batch, plan.bindings[name].column)
+            faults += [Fault(row, name, "missing", message) for row in _lacking(columns[name], len(batch)).tolist()]
+    return Conformed(columns, faults)
+
+
+def default_column(name: str, feature: Feature, default: Any) -> Column:
+    """The default as a column of one record. A scalar stays one where the feature's shape varies."""
+    columns, faults = columns_from_values(name, [(0, default)])
+    if columns:
+        column, faults = cast_column(name, columns[0], feature.dtype, may_round=True)
+        if not faults and column.ranks[0] == 0 and feature.fixed_shape:
+            everywhere = np.zeros(np.prod(feature.fixed_shape), np.int64)
+            return Column.uniform(feature.dtype, column.rows, column.values.take(everywhere), feature.fixed_shape)
+        if not faults and column.ranks[0] > 0:
+            column = _fit_shape(name, column, feature, faults)
+    if faults or column.holes is not None:
+        raise ConfigError(f"The default of {name} {faults[0].message if faults else 'has a null in it.'}")
+    return column
+
+
+def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
+    faults += [fault._replace(feature=name) for fault in batch.faults if fault.feature == binding.column]
+    parts = [Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))]
+    for given in _input_parts(batch, name, feature, binding.column, faults):
+        part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
+        faults += unfit
+        parts.append(_fit_shape(name, _fill_holes(name, part, feature, binding.default, faults), feature, faults))
+    column = _merge([part for part in parts if len(part.rows)] or [_fit_shape(name, parts[0], feature, faults)], faults, name)
+
+    if binding.default is not None and len(column.rows) < len(batch):
+        default = default_column(name, feature, binding.default)
+        if default.ranks[0] > 0 or feature.shape in ((), "any"):
+            rows = _lacking(column, len(batch))
+            column = merge_columns([column, replace(default.take(np.zeros(len(rows), np.int64)), rows=rows)])
+    if feature.dtype == "float16" and feature.encoding == "list":
+        # On its way through float32 a NaN stays a NaN, but not the same one.
+        column = replace(column, values=np.where(np.isnan(column.values), np.float16("nan"), column.values))
+    return column
+
+
+def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
+    column = merge_columns(parts)
+    is_first = np.diff(column.rows, prepend=-1) > 0
+    message = "is given twice: as a nested field, and under its full name. Rename one of them."
+    faults += [Fault(row, name, "given twice", message) for row in column.rows[~is_first].tolist()]
+    return column.where(is_first)
+
+
+def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults: list[Fault]) -> list[Column]:
+    parts = []
+    for part in batch.columns.get(source, []):
+        is_list_in_cell = part.dtype == CELL and not feature.is_scalar
+        parts += _parse_lists(name, part, faults) if is_list_in_cell else [part]
+    for parent in parents_of(source):  # an empty list of objects is an empty list of each of their fields
+        parts += [part.where(part.counts == 0) for part in batch.columns.get(parent, [])]
+    return parts
+
+
+def _parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
+    """A table's cell holds a list as JSON."""
+    is_list = pc.match_substring_regex(cells.values, r"^\s*\[").to_numpy(zero_copy_only=False)
+    lists, entries = cells.where(is_list), []
+    for row, text in zip(lists.rows.tolist(), lists.values.to_pylist(), strict=True):
+        try:
+            entries.append((row, json.loads(text)))
+        except (ValueError, RecursionError):
+            shown = text[:60].decode(errors="replace")
+            faults.append(Fault(row, name, "not a list", f"is {shown!r}. Write a list as JSON, such as [1, 2]."))
+    columns, unfit = columns_from_values(name, entries)
+    faults += unfit
+    return [cells.where(~is_list), *columns]
+
+
+def _fill_holes(name: str, column: Column, feature: Feature, default: Any, faults: list[Fault]) -> Column:
+    if column.holes is None:
+        return column
+    whole = replace(column, holes=None)
+    if default is not None and not isinstance(default, list):
+        filler = default_column(name, feature, default).values[:1]
+        join = np.concatenate if isinstance(filler, np.ndarray) else pa.concat_arrays
+        sources = np.where(column.holes, len(column.values), np.arange(len(column.values)))
+        return replace(whole, values=join([column.values, filler]).take(sources))
+    keep = np.ones(len(column.rows), bool)
+    keep[column.entries_of(np.flatnonzero(column.holes))] = False
+    message = "has a null inside a list. Give the feature a scalar `default` to fill such places."
+    faults += [Fault(row, name, "null in a list", message) for row in column.rows[~keep].tolist()]
+    return whole.where(keep)
+
+
+def _fit_shape(name: str, column: Column, feature: Feature, faults: list[Fault]) -> Column:
+    if feature.shape == "any":
+        return column
+    rank = len(feature.shape)
+    shapes, fits = widen_shapes(column.shapes, rank)[:, :rank].copy(), column.ranks == rank
+    is_short = (column.ranks < rank) & (column.ranks > 0)
+    if is_short.any():  # `[]` cannot show the axes below it, so they are taken from the schema
+        fits |= is_short & (shapes[np.arange(len(shapes)), np.clip(column.ranks, 1, rank) - 1] == 0)
+        for axis, size in enumerate(feature.shape):
+            shapes[column.ranks <= axis, axis] = size if isinstance(size, int) else _UNSTATED
+    for axis, size in enumerate(feature.shape):
+        if isinstance(size, int):
+            fits &= shapes[:, axis] == size
+
+    expected = "a scalar" if feature.is_scalar else format_shape(feature.shape)
+    for entry in np.flatnonzero(~fits).tolist():
+        found = f"has the shape {column.shape_of(entry)}" if column.ranks[entry] else "is a scalar"
+        message = f"{found}, but the schema says {expected}. Correct the record, or the feature's `shape`."
+        faults.append(Fault(int(column.rows[entry]), name, "wrong shape", message))
+    kept = column.where(fits)
+    return replace(kept, shapes=shapes if kept is column else shapes[fits], ranks=np.full(len(kept.rows), rank))
+
+
+def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Column], faults: list[Fault]) -> None:
+    """Checks that all who name a dimension agree on it, and adds its column."""
+    twin = plan.schema.features.get(name)
+    given = columns[name] if twin else _conform(batch, name, make_feature(name, "int64"), Binding(name), faults)
+    sizes, setters = np.full(len(batch), _UNSTATED), np.full(len(batch), -1)
+    sizes[given.rows] = given.values
+    is_set = np.zeros(len(batch), bool)
+    is_set[given.rows] = True
+    users = [(user, axis) for user, feature in plan.schema.features.items() for axis, n in feature.named_axes if n == name]
+
+    for number, (user, axis) in enumerate(users):
+        column = columns[user]
+        own, rows = column.shapes[:, axis], column.rows
+        for entry in np.flatnonzero((own != _UNSTATED) & is_set[rows] & (own != sizes[rows])).tolist():
+            row = int(rows[entry])
+            other = f"the column {name}" if setters[row] < 0 else users[setters[row]][0]
+            message = f"has {name} = {own[entry]}, but {other} has {name} = {sizes[row]}. They must be equal."
+            faults.append(Fault(row, user, f"{name} disagrees", message))
+        is_new = (own != _UNSTATED) & ~is_set[rows]
+        sizes[rows[is_new]], setters[rows[is_new]], is_set[rows[is_new]] = own[is_new], number, True
+
+    sizes[~is_set] = 0
+    for user, axis in users:
+        column = columns[user]
+        is_set[column.rows] = True
+        if (unstated := column.shapes[:, axis] == _UNSTATED).any():
+            shapes = column.shapes.copy()
+            shapes[unstated, axis] = sizes[column.rows[unstated]]
+            columns[user] = replace(column, shapes=shapes)
+    found = Column.uniform("int64", np.flatnonzero(is_set), sizes[is_set])
+    columns[name], unfit = cast_column(name, found, twin.dtype if twin else "int64", may_round=True)
+    faults += unfit
+
+
+def _lacking(column: Column, size: int) -> Array:
+    is_lacking = np.ones(size, bool)
+    is_lacking[column.rows] = False
+    return np.flatnonzero(is_lacking)
+
+
+def _explain_missing(batch: Batch, source: str) -> str:
+    remedy = "If it may be absent, give the feature a `default` or `optional: true`."
+    if source in batch.columns:
+        return f"is missing or null. {remedy}"
+    others = batch.skipped or batch.columns.keys()
+    match = nearest(source, others)
+    hint = f" To take it from {match!r}, add `from: {match}`." if match and match in batch.skipped else ""
+    return f"is missing: the input has no column {source!r} here.{hint} {remedy}"

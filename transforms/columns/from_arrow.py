@@ -1,0 +1,135 @@
+"""Columns from Arrow tables. Nested lists become axes, and a struct's fields become columns named `a/b`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column, offsets_of
+from shardwright.transforms.columns.batch import NOTHING, Batch, Fault
+from shardwright.transforms.columns.from_objects import UNEVEN
+from shardwright.transforms.columns.selection import Selection, unsupported
+
+_TEXT = {pa.string(): "string", pa.large_string(): "string", pa.string_view(): "string"}
+_BYTES = {pa.binary(): "bytes", pa.large_binary(): "bytes", pa.binary_view(): "bytes"}
+_PLAIN = {pa.float16(): "float16", pa.float32(): "float32", pa.float64(): "float64", pa.bool_(): "bool"}
+_NAMES = _TEXT | _BYTES | _PLAIN | {pa.null(): NOTHING}
+
+
+def describe_type(
+    name: str, kind: pa.DataType, shape: tuple[int | None, ...] = ()
+) -> Iterator[tuple[str, pa.DataType, tuple[int | None, ...]]]:
+    """The name, the value type and the shape of each column that a field of this type gives."""
+    if _is_tensor(kind):
+        yield name, kind.value_type, (*shape, *kind.shape)
+    elif _is_list(kind):
+        yield from describe_type(name, kind.value_type, (*shape, getattr(kind, "list_size", None)))
+    elif pa.types.is_struct(kind):
+        for field in kind:
+            yield from describe_type(f"{name}/{field.name}", field.type, shape)
+    elif pa.types.is_dictionary(kind):
+        yield from describe_type(name, kind.value_type, shape)
+    else:
+        yield name, kind, shape
+
+
+def dtype_name(kind: pa.DataType) -> str | None:
+    if pa.types.is_integer(kind):
+        return str(kind)
+    return "bytes" if pa.types.is_fixed_size_binary(kind) else _NAMES.get(kind)
+
+
+def add_arrow_columns(batch: Batch, table: pa.Table | pa.RecordBatch, selection: Selection) -> None:
+    for name, array in zip(table.column_names, table.columns, strict=True):
+        whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        _add(batch, name, whole, None, selection)
+
+
+@dataclass(frozen=True)
+class _Level:
+    """How the items of an array, some lists deep, belong to records."""
+
+    rows: Array
+    bounds: Array  # the items of each record
+    axes: tuple[Array, ...]  # each record's size on each axis so far; -1 below an empty list
+    is_uneven: Array
+
+
+def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selection: Selection) -> None:
+    if not selection.wants(name):
+        batch.skipped.add(name)
+        return
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            _add(batch, f"{name}/{field.name}", child, level, selection)
+        return
+    if level is None:
+        rows = np.flatnonzero(_to_numpy(array.is_valid())) if array.null_count else np.arange(len(array))
+        array = array.take(rows) if array.null_count else array
+        level = _Level(rows, np.arange(len(rows) + 1), (), np.zeros(len(rows), bool))
+    if _is_tensor(array.type):
+        nested = array.storage.flatten()
+        for size in reversed(array.type.shape):
+            nested = pa.FixedSizeListArray.from_arrays(nested, size)
+        _add(batch, name, nested, level, selection)
+    elif _is_list(array.type):
+        _add(batch, name, array.flatten(), _descend(level, array), selection)
+    else:
+        _add_values(batch, name, array, level)
+
+
+def _descend(level: _Level, lists: pa.Array) -> _Level:
+    lengths = _to_numpy(pc.list_value_length(lists).fill_null(0)).astype(np.int64)
+    if not level.axes:
+        return replace(level, bounds=offsets_of(lengths), axes=(lengths,))
+    items = np.diff(level.bounds)
+    sizes = np.where(items > 0, np.append(lengths, 0)[level.bounds[:-1]], -1)
+    is_odd = lengths != np.repeat(sizes, items)
+    if lists.null_count:
+        is_odd |= _to_numpy(lists.is_null())
+    is_uneven = level.is_uneven.copy()
+    is_uneven[np.searchsorted(level.bounds, np.flatnonzero(is_odd), side="right") - 1] = True
+    return _Level(level.rows, offsets_of(lengths)[level.bounds], (*level.axes, sizes), is_uneven)
+
+
+def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level) -> None:
+    dtype = dtype_name(array.type)
+    if dtype is None:
+        raise unsupported(batch.origins[0].file, name, array.type)
+    holes = _to_numpy(array.is_null()) if array.null_count else None
+    values: Any
+    if dtype == NOTHING:
+        values = np.zeros(len(array), bool)
+    elif dtype in ("string", "bytes"):
+        values = array.cast(pa.large_binary())
+        values = values.fill_null(b"") if array.null_count else values
+    else:
+        values = _to_numpy(array.fill_null(pa.array(np.zeros(1, dtype))[0]) if array.null_count else array)
+
+    sizes = np.column_stack(level.axes) if level.axes else np.ones((len(level.rows), 0), np.int64)
+    ranks = sum((axis >= 0 for axis in level.axes), np.zeros(len(level.rows), np.int64))
+    column = Column(dtype, level.rows, values, np.abs(sizes), ranks, holes)
+    if level.is_uneven.any():
+        batch.faults += [Fault(row, name, *UNEVEN) for row in level.rows[level.is_uneven].tolist()]
+        even = ~level.is_uneven
+        flat = replace(column, shapes=np.diff(level.bounds)[:, None]).where(even)
+        column = replace(flat, shapes=column.shapes[even])
+    batch.columns.setdefault(name, []).append(column)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _is_tensor(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.FixedShapeTensorType) and sorted(kind.permutation or []) == (kind.permutation or [])
+
+
+def _to_numpy(array: pa.Array) -> Array:
+    return array.to_numpy(zero_copy_only=False)

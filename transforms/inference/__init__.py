@@ -1,0 +1,1 @@
+"""Infers the part of the schema that the config does not declare."""

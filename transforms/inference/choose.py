@@ -1,0 +1,57 @@
+"""Chooses the dtype and the shape that hold all that was observed in a column."""
+
+import numpy as np
+
+from shardwright.records.errors import DataError
+from shardwright.records.schema import Shape
+from shardwright.transforms.columns.batch import NUMBER, OPAQUE16
+from shardwright.transforms.inference.observation import Observation
+
+
+def choose_dtype(name: str, seen: Observation) -> str:
+    if not seen.dtypes:
+        return min(seen.empty_dtypes, default="float32" if choose_shape(seen) else "string")
+    if OPAQUE16 in seen.dtypes:
+        raise DataError(
+            f"{seen.dtypes[OPAQUE16]}: {name} has two-byte values of no stated type. "
+            "If they are bfloat16, declare that dtype under `features`."
+        )
+    if dtype := common_dtype(seen):
+        return dtype
+    found = " and ".join(
+        f"{'a number too long for int64 and float64' if dtype == NUMBER else dtype} ({place})"
+        for dtype, place in sorted(seen.dtypes.items())
+    )
+    raise DataError(
+        f"No one dtype holds all the values of {name} exactly: it has {found}. Declare its dtype under `features` "
+        f"(with `other_columns: keep` for the rest): as string it keeps every value as text, and as a number it "
+        f"rejects the records that do not fit. Or leave it out with `exclude: [{name}]`."
+    )
+
+
+def common_dtype(seen: Observation) -> str | None:
+    dtypes = set(seen.dtypes)
+    if dtypes <= {"string", "bytes"}:
+        return min(dtypes)
+    common = None if dtypes & {"string", "bytes", NUMBER, OPAQUE16} else _common_number(dtypes, seen)
+    if not seen.is_typed and (common is None or ("bool" in dtypes and len(dtypes) > 1)):
+        return "string"
+    return common
+
+
+def _common_number(dtypes: set[str], seen: Observation) -> str | None:
+    if len(dtypes) == 1:
+        return next(iter(dtypes))
+    promoted = np.result_type(*sorted("float32" if dtype == "bfloat16" else dtype for dtype in dtypes))
+    if promoted.kind in "iu":
+        return promoted.name
+    if all(dtype == "bool" or "int" in dtype for dtype in dtypes):  # uint64 beside a signed dtype
+        return None if seen.has_negative else "uint64"
+    return None if seen.has_inexact_integer else promoted.name
+
+
+def choose_shape(seen: Observation) -> Shape:
+    if len(seen.ranks) > 1 or min(seen.ranks, default=seen.least_rank) < seen.least_rank:
+        return "any"
+    # A size that is always 0 says only that no value has been seen yet.
+    return tuple(next(iter(sizes)) or None if len(sizes) == 1 else None for sizes in seen.sizes)

@@ -1,0 +1,24 @@
+"""What a build has decided once it has surveyed its inputs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardwright.records.schema import Schema
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a feature's values come from."""
+
+    column: str
+    default: Any = None
+    is_inferred: bool = False  # its dtype: nothing may then be rounded to fit it
+    optional_if_missing: bool = False  # it is optional only if some record turns out to lack it
+
+
+@dataclass(frozen=True)
+class Plan:
+    schema: Schema
+    bindings: dict[str, Binding]
+    warnings: list[str] = field(default_factory=list)
+    labels: dict[str, int] | None = None

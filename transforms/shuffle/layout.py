@@ -1,0 +1,74 @@
+"""Divides a split into shards of equal counts, from a histogram of its sort keys."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import offsets_of
+
+SHARD_BYTES = 128 << 20
+WINDOW_BYTES = 32 << 20  # sorted in memory at once
+_SHUFFLED_BUCKET = np.uint64(0xFFFF << 48)
+_MOST_SHARDS = 99_999
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Records and bytes by bucket. A bucket is a range of keys, named by its lowest."""
+
+    buckets: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    records: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    sizes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @staticmethod
+    def of(sorted_keys: Array, sizes: Array, is_shuffled: bool) -> "Histogram":
+        buckets = sorted_keys & _SHUFFLED_BUCKET if is_shuffled else sorted_keys
+        return _summed(buckets, np.ones(len(buckets), np.int64), sizes)
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        buckets = np.concatenate([self.buckets, other.buckets])
+        order = np.argsort(buckets, kind="stable")
+        records, sizes = np.concatenate([self.records, other.records]), np.concatenate([self.sizes, other.sizes])
+        return _summed(buckets[order], records[order], sizes[order])
+
+
+@dataclass(frozen=True)
+class Window:
+    """Of the records with keys from `low` to `high`, in order: `take` of them after the first `skip`."""
+
+    low: int
+    high: int
+    skip: int
+    take: int
+
+
+def divide(histogram: Histogram, wanted: int | None) -> list[list[Window]]:
+    """The windows of each shard. No shard is empty, and their counts differ by at most one."""
+    ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.sizes)
+    total = int(ranks[-1])
+    shards = min(total, wanted or min(_MOST_SHARDS, -(-int(offsets[-1]) // SHARD_BYTES)))
+    bounds = [total * shard // shards for shard in range(shards + 1)] if shards else []
+    return [_windows(histogram.buckets, ranks, offsets, first, last) for first, last in pairwise(bounds)]
+
+
+def _windows(buckets: Array, ranks: Array, offsets: Array, first: int, last: int) -> list[Window]:
+    windows = []
+    end_of_shard = int(np.searchsorted(ranks, last))
+    while first < last:
+        start = int(np.searchsorted(ranks, first, side="right")) - 1
+        end = int(np.searchsorted(offsets, offsets[start] + WINDOW_BYTES, side="right")) - 1
+        end = min(max(end, start + 1), end_of_shard)
+        high = int(buckets[end]) - 1 if end < len(buckets) else 2**64 - 1
+        take = min(last, int(ranks[end])) - first
+        windows.append(Window(int(buckets[start]), high, first - int(ranks[start]), take))
+        first += take
+    return windows
+
+
+def _summed(sorted_buckets: Array, records: Array, sizes: Array) -> Histogram:
+    if not len(sorted_buckets):
+        return Histogram()
+    starts = np.flatnonzero(np.concatenate([[True], sorted_buckets[1:] != sorted_buckets[:-1]]))
+    return Histogram(sorted_buckets[starts], np.add.reduceat(records, starts), np.add.reduceat(sizes, starts))

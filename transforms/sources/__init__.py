@@ -1,0 +1,23 @@
+"""The input formats. A new one is a `Reader` in a file of its own, and a line in this table."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from shardwright.transforms.sources.reader import Reader
+
+# By name, so that a build imports the libraries of its own format alone.
+FORMATS = {
+    "npy": "sources.npy:NpyReader",
+    "npz": "sources.npz:NpzReader",
+    "hdf5": "sources.hdf5:Hdf5Reader",
+    "parquet": "sources.parquet:ParquetReader",
+    "jsonl": "sources.jsonl:JsonLinesReader",
+    "csv": "sources.csv:CsvReader",
+    "coco": "detection.formats.coco:CocoReader",
+}
+
+
+def reader_class(format_name: str) -> "type[Reader]":
+    module, name = FORMATS[format_name].split(":")
+    return getattr(importlib.import_module(f"shardwright.transforms.{module}"), name)

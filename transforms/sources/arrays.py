@@ -1,0 +1,183 @@
+"""What npy, npz and HDF5 share: named arrays, in which the first axis counts records or the file is one record."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import DataError
+from shardwright.transforms.columns import from_numpy
+from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Origin, combine_small
+from shardwright.transforms.columns.from_objects import add_values
+from shardwright.transforms.columns.selection import unsupported
+from shardwright.transforms.inference.observation import Observation, observe_batch
+from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.sources.bundles import find_bundle
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Range, Reader, Work
+
+_GUESSED_OBJECT_BYTES = 4096
+
+
+class StoredArray(Protocol):
+    """An array in a file, of which only the header has been read."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def read_rows(self, start: int, stop: int) -> Array: ...
+    def read_all(self) -> Array: ...
+
+
+class ArrayReader(Reader):
+    options: ClassVar[tuple[str, ...]] = ("records",)
+    has_bundles: ClassVar[bool] = True
+
+    @abstractmethod
+    def open(self, file: Input) -> AbstractContextManager[dict[str, StoredArray]]:
+        """A file's arrays by name. Whatever goes wrong while they are read is raised as a DataError."""
+
+    def prepare(self, file: Input, stored_names: list[str]) -> None:
+        """Called once for a file that will be read in several ranges."""
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        if self.source.records == "files":
+            yield Range(file, 0, 1, file.size, file.split)
+            return
+        ranges = []
+        with self.open(file) as arrays:
+            bundle = find_bundle(file, list(arrays), self.selection) if self.has_bundles else None
+            groups: dict[str | None, dict[str, str]] = {**bundle} if bundle else {None: {name: name for name in arrays}}
+            for part, names in groups.items():
+                wanted = {stored: arrays[stored] for name, stored in names.items() if self._wants(name, arrays[stored])}
+                rows = _count_rows(file, wanted, list(names))
+                row_bytes = max(1, sum(_bytes_of(array, array.shape[1:]) for array in wanted.values()))
+                step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
+                for start in range(0, rows, step):
+                    count = min(step, rows - start)
+                    ranges.append(Range(file, start, count, count * row_bytes, file.split or part, (part, names)))
+                if rows > step and row_bytes <= self.record_limit:
+                    self.prepare(file, list(wanted))
+        yield from ranges
+
+    def observe(self, work: Work, survey: Survey) -> None:
+        if self.source.records == "files":
+            # Only a file that can be read whole has a say, and an empty one says little about dtype and rank.
+            for batch in combine_small(self._read_file(piece, headers_only=True) for piece in work.ranges):
+                survey.add(work.number, observe_batch(batch))
+            return
+        for piece in work.ranges:
+            with self.open(piece.input) as arrays:
+                columns = list(self._columns(self._named(piece, arrays), 1))
+            if any(dtype == np.dtype(object) for _, dtype, _ in columns):
+                for batch in self.read(piece):
+                    survey.add(work.number, observe_batch(batch))
+                continue
+            for name, dtype, shape in columns:
+                seen = Observation.from_header(_dtype_name(piece.input, name, dtype), shape, piece.input.name)
+                survey.add(work.number, {name: seen})
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        if self.source.records == "files":
+            yield self._read_file(piece)
+            return
+        file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)
+        origin = Origin(f"{file.name}[{part}]" if part else file.name, f"{file.key}#{part}" if part else file.key, "row")
+        row_bytes = piece.size // (stop - piece.first_row)
+        step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
+        with self.open(file) as arrays:
+            named = self._named(piece, arrays)
+            wanted = {name: array for name, array in named.items() if self._wants(name, array)}
+            is_sized = all(array.dtype != object for array in wanted.values())
+            for start in range(piece.first_row, stop, step):
+                batch = Batch.of(origin, np.arange(start, min(start + step, stop)), piece.split)
+                batch.skipped = named.keys() - wanted.keys()
+                if is_sized and row_bytes > self.record_limit:
+                    batch.faults = [self.too_large(position, row_bytes) for position in range(len(batch))]
+                else:
+                    for name, array in wanted.items():
+                        self._add(batch, file, name, array.read_rows(start, start + len(batch)))
+                yield batch
+
+    def _read_file(self, piece: Range, *, headers_only: bool = False) -> Batch:
+        file = piece.input
+        batch = Batch.of(Origin(file.name, file.key, "file"), np.zeros(1, np.int64), piece.split)
+        try:
+            with self.open(file) as arrays:
+                wanted = {name: array for name, array in arrays.items() if self._wants(name, array)}
+                batch.skipped = arrays.keys() - wanted.keys()
+                size = sum(_bytes_of(array, array.shape) for array in wanted.values() if array.dtype != object)
+                if size > self.record_limit:
+                    batch.faults.append(self.too_large(0, size))
+                for name, array in wanted.items():
+                    if headers_only and array.dtype != object and not array.dtype.names:
+                        batch.columns[name] = [from_numpy.stand_in(_dtype_name(file, name, array.dtype), array.shape)]
+                    elif not batch.faults:
+                        self._add(batch, file, name, array.read_all()[None])
+        except DataError as error:
+            batch.columns = {}
+            message = "cannot be read: " + str(error).removeprefix(f"{file.name}: ")
+            batch.faults.append(Fault(0, None, "unreadable file", message))
+        return batch
+
+    def _add(self, batch: Batch, file: Input, name: str, rows: Array) -> None:
+        if not self.selection.wants(name) and not rows.dtype.names:
+            batch.skipped.add(name)
+        elif rows.dtype.names:
+            for field in rows.dtype.names:
+                self._add(batch, file, self._field_name(name, field), rows[field])
+        elif rows.dtype == object:
+            add_values(batch, name, enumerate(rows.tolist()))
+        else:
+            batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
+
+    def _columns(
+        self, arrays: dict[str, StoredArray], leading: int
+    ) -> Iterator[tuple[str, np.dtype[Any], tuple[int, ...]]]:
+        """The wanted columns' names, dtypes and shapes. Each field of a structured array is a column."""
+        pending = [(name, array.dtype, array.shape[leading:]) for name, array in arrays.items()]
+        while pending:
+            name, dtype, shape = pending.pop(0)
+            if dtype.names:
+                pending[:0] = [(self._field_name(name, f), dtype[f].base, shape + dtype[f].shape) for f in dtype.names]
+            elif self.selection.wants(name):
+                yield name, dtype, shape
+
+    def _wants(self, name: str, array: StoredArray) -> bool:
+        return any(self._columns({name: array}, 0))
+
+    def _field_name(self, array: str, field: str) -> str:
+        return f"{array}/{field}" if array else field
+
+    def _named(self, piece: Range, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        return {name: arrays[stored] for name, stored in piece.detail[1].items()}
+
+
+def _dtype_name(file: Input, column: str, dtype: np.dtype[Any]) -> str:
+    name = from_numpy.dtype_name(dtype)
+    if name is None:
+        raise unsupported(file.name, column, dtype)
+    return name
+
+
+def _bytes_of(array: StoredArray, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * (_GUESSED_OBJECT_BYTES if array.dtype == object else array.dtype.itemsize)
+
+
+def _count_rows(file: Input, arrays: dict[str, StoredArray], all_names: list[str]) -> int:
+    if not arrays:
+        found = ", ".join(all_names) or "none"
+        raise DataError(f"{file.name} has none of the arrays that the config asks for. Its arrays: {found}.")
+    counts = {array.shape[0] if array.shape else None for array in arrays.values()}
+    if len(counts) > 1 or None in counts:
+        shapes = ", ".join(f"{name} is {list(array.shape)}" for name, array in arrays.items())
+        raise DataError(
+            f"{file.name}: the first axis counts records, so every array needs one of the same length, but {shapes}. "
+            "Leave the odd arrays out with `exclude`, or set `source.records: files` if a file is one record."
+        )
+    return int(counts.pop() or 0)

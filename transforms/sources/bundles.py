@@ -1,0 +1,45 @@
+"""Recognises arrays whose names give their splits, such as X_train, y_train, X_test and y_test."""
+
+import re
+
+from shardwright.records.errors import DataError
+from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.sources.listing import Input
+
+_SPLIT = r"(?P<split>training|train|validation|valid|val|dev|eval|testing|test)"
+_SUFFIXED = re.compile(rf"(?P<name>.+)[_./-]{_SPLIT}", re.IGNORECASE)
+_PREFIXED = re.compile(rf"{_SPLIT}[_./-](?P<name>.+)", re.IGNORECASE)
+
+
+def find_bundle(file: Input, stored_names: list[str], selection: Selection) -> dict[str, dict[str, str]] | None:
+    """For each split, its columns' names with the arrays that hold them; None if the file is no bundle."""
+    bundle: dict[str, dict[str, str]] = {}
+    strays, is_suffixed = [], False
+    for stored in stored_names:
+        match = _SUFFIXED.fullmatch(stored) or _PREFIXED.fullmatch(stored)
+        if match and stored in selection.named:
+            return None  # the config asks for the array by its full name
+        if match and stored not in selection.excluded:
+            bundle.setdefault(match["split"].lower(), {})[match["name"]] = stored
+            is_suffixed |= match.re is _SUFFIXED
+        elif selection.wants(stored):
+            strays.append(stored)
+
+    if len(bundle) == 1:
+        # One split is weak evidence: test_score and test_date may be two columns about exams.
+        (split,) = bundle
+        return bundle if not strays and (is_suffixed or split == file.split or split in file.key.lower()) else None
+    names = [name for columns in bundle.values() for name in columns]
+    if len(set(names)) == len(names):
+        return None
+    if strays:
+        raise DataError(
+            f"{file.name}: the arrays' names give the splits {', '.join(bundle)}, but {', '.join(strays)} belongs to "
+            f"none. Leave it out with `exclude: [{', '.join(strays)}]`."
+        )
+    if file.split:
+        raise DataError(
+            f"{file.name} is given as the split {file.split}, but its arrays' names give the splits "
+            f"{', '.join(bundle)}. Give `source.path` without a split."
+        )
+    return bundle

@@ -1,0 +1,145 @@
+"""CSV with a header. Cells stay text until the schema says what they are."""
+
+import csv
+import functools
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from shardwright.records import storage
+from shardwright.records.encoding.column import Column
+from shardwright.records.errors import DataError, counted
+from shardwright.transforms.columns.batch import BATCH_BYTES, CELL, Batch, Fault, Origin
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.reader import Range
+from shardwright.transforms.sources.text import TextReader, count_lines
+
+_DELIMITERS = ",\t;|"
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+
+
+class CsvReader(TextReader):
+    suffixes = tuple(f"{suffix}{gz}" for suffix in (".csv", ".tsv") for gz in ("", ".gz"))
+    options = ("delimiter",)
+
+    def read_header(self, file: Input, stream: BinaryIO) -> tuple[Header, int]:
+        start, block = stream.tell(), stream.read(BATCH_BYTES)
+        blank = len(block) - len(block.lstrip(b"\r\n"))
+        unquoted = re.sub(rb'"[^"]*"', b"", block[blank : blank + (1 << 16)]).partition(b"\n")[0]
+        delimiter = self.source.delimiter or max(_DELIMITERS, key=lambda one: unquoted.count(one.encode()))
+        match = _record(delimiter).match(block + b"\n", blank)
+        if match is None:
+            raise _never_closed(file, 1)
+        try:
+            names = [name.strip() for name in next(csv.reader([match[0].decode()], delimiter=delimiter))]
+        except UnicodeDecodeError:
+            raise DataError(f"{file.name}: its header is not UTF-8. Save the file as UTF-8.") from None
+        names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
+        if twice := {name for name in names if names.count(name) > 1 and self.selection.wants(name)}:
+            raise DataError(f"{file.name}: its header has {min(twice)!r} twice. Give each column a name of its own.")
+        stream.seek(start + min(match.end(), len(block)))
+        return Header(names, delimiter), block.count(b"\n", 0, match.end())
+
+    def whole_records(self, block: bytes, header: Header) -> int:
+        block = block[: block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1]
+        if b'"' not in block:
+            return len(block)
+        match = re.match(b"(?:%s)*+" % _record(header.delimiter).pattern, block)
+        return match.end() if match else 0
+
+    def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
+        start, header = stream.tell(), stream.read(BATCH_BYTES)
+        if len(header) < BATCH_BYTES and b"\n" not in header:
+            return 1  # the last line, with no line end
+        stream.seek(start)
+        quotes = lines = 0
+        while part := stream.readline(storage.CHUNK_BYTES):
+            quotes, lines = quotes + part.count(b'"'), lines + part.endswith(b"\n")
+            if part.endswith(b"\n") and quotes % 2 == 0:
+                break
+        if quotes % 2:
+            raise _never_closed(file, line)
+        return lines
+
+    def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
+        header = piece.detail.header
+        cells = _parse_with_arrow(text, header)
+        if cells is not None:
+            batch = Batch.of(origin, piece.first_row + np.arange(len(cells[0])), piece.split)
+        else:
+            batch, cells = _parse_by_line(text, origin, piece)
+        for name, column in zip(header.names, cells, strict=True):
+            if not self.selection.wants(name):
+                batch.skipped.add(name)
+                continue
+            rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
+            batch.columns[name] = [Column.uniform(CELL, rows, column.drop_null())]
+        return batch
+
+
+@functools.cache
+def _record(delimiter: str) -> re.Pattern[bytes]:
+    """One record. A quote opens a quoted cell only at the cell's start, so that 5" is plain text."""
+    separator = re.escape(delimiter).encode()
+    cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%s\r\n]*+' % separator
+    return re.compile(rb"(?:%s%s)*+%s(?:\r\n|\n|\r)" % (cell, separator, cell))
+
+
+def _never_closed(file: Input, line: int) -> DataError:
+    return DataError(f'{file.name}, line {line}: a quote is opened and never closed. Inside quotes, write " as "".')
+
+
+def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
+    """The cells by column, if each line is one whole row."""
+    names = [str(number) for number in range(len(header.names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text) + 1, 2**31 - 1)),
+            pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_binary()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [column.combine_chunks() for column in table.columns] if len(table) == count_lines(text) else None
+
+
+def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
+    width = len(piece.detail.header.names)
+    lines, rows, faults = [], [], []
+    for line, cells in _rows(text, piece):
+        if len(cells) != width:
+            message = (
+                f"has {counted(len(cells), 'cell')}, but the header has {width}. "
+                "A cell that holds the delimiter needs quotes."
+            )
+            faults.append(Fault(len(rows), None, "wrong number of cells", message))
+            cells = [""] * width
+        lines.append(line)
+        rows.append(cells)
+    batch = Batch.of(origin, np.array(lines, np.int64), piece.split)
+    batch.faults = faults
+    columns = ([row[column].encode("latin-1") or None for row in rows] for column in range(width))
+    return batch, [pa.array(cells, pa.large_binary()) for cells in columns]
+
+
+def _rows(text: bytes, piece: Range) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(2**31 - 1)
+    # Latin-1 passes every byte through, so that a cell that is not UTF-8 rejects its own record alone.
+    reader = csv.reader(io.StringIO(text.decode("latin-1"), newline=""), delimiter=piece.detail.header.delimiter)
+    line = piece.first_row
+    for cells in reader:
+        if cells:
+            yield line, cells
+        line = piece.first_row + reader.line_num

@@ -1,0 +1,65 @@
+"""HDF5. Each dataset is a column, named by its path in the file."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import h5py
+import numpy as np
+
+from shardwright.records import storage
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import DataError
+from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.listing import Input
+
+
+class _Dataset:
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._dataset = dataset
+        strings = h5py.check_string_dtype(dataset.dtype)
+        self._is_text = strings is not None and strings.encoding == "utf-8"
+        self.shape: tuple[int, ...] = dataset.shape + dataset.dtype.shape
+        self.dtype: np.dtype[Any] = np.dtype(object) if self._is_text else dataset.dtype.base
+
+    def read_rows(self, start: int, stop: int) -> Array:
+        return self._read(slice(start, stop))
+
+    def read_all(self) -> Array:
+        return self._read(Ellipsis)
+
+    def _read(self, index: Any) -> Array:
+        dataset = self._dataset.asstr(errors="surrogateescape") if self._is_text else self._dataset
+        return np.asarray(dataset[index], self.dtype)
+
+
+class Hdf5Reader(ArrayReader):
+    suffixes = (".h5", ".hdf5", ".hdf", ".he5")
+
+    @contextlib.contextmanager
+    def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
+        with storage.open_file(file.path) as stream:
+            try:
+                with h5py.File(stream, "r") as root:
+                    yield dict(self._datasets(file, root, "", []))
+            except (OSError, KeyError, RuntimeError) as error:
+                raise DataError(
+                    f"{file.name}: HDF5 cannot read it ({error}). Check `source.format`, or copy or save it again."
+                ) from None
+
+    def _datasets(
+        self, file: Input, group: h5py.Group, prefix: str, above: list[h5py.Group]
+    ) -> Iterator[tuple[str, StoredArray]]:
+        for key in group:
+            name = prefix + key
+            item = None if isinstance(group.get(key, getlink=True), h5py.ExternalLink) else group.get(key)
+            if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
+                if self.selection.wants(name):
+                    raise DataError(
+                        f"{file.name}: {name} points to another file or to nothing, and is not followed. "
+                        f"Leave it out with `exclude: [{name}]`, or copy its data into the file."
+                    )
+            elif isinstance(item, h5py.Dataset) and item.shape is not None:
+                yield name, _Dataset(item)
+            elif isinstance(item, h5py.Group) and item not in (group, *above):
+                yield from self._datasets(file, item, f"{name}/", [*above, group])

@@ -1,0 +1,138 @@
+"""JSON Lines: one object a line."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from shardwright.records import storage
+from shardwright.records.schema import MAX_RANK
+from shardwright.transforms.columns.batch import Batch, Fault, Origin
+from shardwright.transforms.columns.from_arrow import add_arrow_columns
+from shardwright.transforms.columns.from_objects import add_records
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.reader import Range
+from shardwright.transforms.sources.text import TextReader
+
+_LONGEST_SAFE_NESTING = 2000  # of brackets in a row: Arrow's parser recurses
+
+
+class JsonLinesReader(TextReader):
+    suffixes = tuple(f"{suffix}{gz}" for suffix in (".jsonl", ".ndjson", ".json") for gz in ("", ".gz"))
+
+    def whole_records(self, block: bytes, header: Any) -> int:
+        return block.rfind(b"\n") + 1
+
+    def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
+        while (part := stream.readline(storage.CHUNK_BYTES)) and not part.endswith(b"\n"):
+            pass
+        return 1
+
+    def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
+        table = parse_with_arrow(text)
+        if table is not None:
+            batch = Batch.of(origin, piece.first_row + np.arange(len(table)), piece.split)
+            add_arrow_columns(batch, table, self.selection)
+            return batch
+
+        lines = [(number, line) for number, line in enumerate(text.split(b"\n"), piece.first_row) if line.strip()]
+        batch = Batch.of(origin, np.array([number for number, _ in lines], np.int64), piece.split)
+        add_records(batch, _objects([line for _, line in lines], batch.faults), self.selection)
+        return batch
+
+
+def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for position, line in enumerate(lines):
+        try:
+            text = line.decode()
+            record = _DECODER.decode(text)
+            if _has_infinity(record):
+                record = _CAREFUL_DECODER.decode(text)
+        except UnicodeDecodeError:
+            faults.append(Fault(position, None, "not UTF-8", "is not UTF-8. Save the file as UTF-8."))
+        except (ValueError, RecursionError) as error:
+            cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
+            faults.append(Fault(position, None, "not JSON", f"is not JSON ({cause}). Each line must be a whole object."))
+        else:
+            if isinstance(record, dict):
+                yield position, record
+            else:
+                message = f"is {text.strip()[:40]}, but each line must be an object, such as {{\"x\": 1}}."
+                faults.append(Fault(position, None, "not an object", message))
+
+
+def _has_infinity(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_infinity, value.values()))
+    if isinstance(value, list):
+        return math.inf in value or -math.inf in value or any(_has_infinity(v) for v in value if type(v) in (list, dict))
+    return value in (math.inf, -math.inf)
+
+
+def _finite_float(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text[:40]} is past the range of float64")
+    return number
+
+
+_DECODER = json.JSONDecoder()
+_CAREFUL_DECODER = json.JSONDecoder(parse_float=_finite_float)
+
+
+def parse_with_arrow(text: bytes) -> pa.Table | None:
+    """Arrow's parse, which is several times faster, where it is sure to give the same values as Python's."""
+    content = np.frombuffer(text.rstrip(), np.uint8)
+    breaks = np.flatnonzero(content == ord("\n"))
+    lasts = content[breaks - 1 - (content[breaks - 1] == ord("\r"))]
+    # Arrow also takes blank lines and objects over several lines, which would throw the line numbers off.
+    if not text.startswith(b"{") or (content[breaks + 1] != ord("{")).any() or (lasts != ord("}")).any():
+        return None
+    if _is_deep(content, breaks):
+        return None
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(text) + 1, 2**31 - 1))
+    try:
+        table = pyarrow.json.read_json(pa.BufferReader(text), reading)
+        schema = pa.struct(table.schema)
+        if (plain := _without_timestamps(schema)) != schema:
+            parsing = pyarrow.json.ParseOptions(explicit_schema=pa.schema(plain))
+            table = pyarrow.json.read_json(pa.BufferReader(text), reading, parsing)
+        table.validate(full=True)
+    except (pa.ArrowException, UnicodeDecodeError, RecursionError):
+        return None
+    is_faithful = all(_is_faithful(chunk, 0) for column in table.columns for chunk in column.chunks)
+    return table if is_faithful and len(table) == len(breaks) + 1 else None
+
+
+def _is_deep(content: Any, breaks: Any) -> bool:
+    if np.diff(breaks, prepend=0, append=len(content)).max() < _LONGEST_SAFE_NESTING:
+        return False
+    folded = content | 0x20  # makes [ into { and ] into }
+    brackets = folded[(folded == ord("{")) | (folded == ord("}"))]
+    return bool(np.cumsum(np.where(brackets == ord("{"), 1, -1)).max() > _LONGEST_SAFE_NESTING)
+
+
+def _without_timestamps(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_timestamps(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_timestamps(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _is_faithful(array: pa.Array, depth: int) -> bool:
+    """False for nulls inside lists, which Arrow can misplace, and for floats that may be rounded integers."""
+    if (depth and array.null_count) or depth > MAX_RANK:
+        return False
+    if pa.types.is_struct(array.type):
+        return array.type.num_fields > 0 and all(_is_faithful(child, depth) for child in array.flatten())
+    if pa.types.is_list(array.type):
+        return _is_faithful(array.flatten(), depth + 1)
+    if pa.types.is_floating(array.type):
+        low, high = (bound.as_py() or 0 for bound in pc.min_max(array).values())
+        return not max(-low, high) >= 2**53
+    return True

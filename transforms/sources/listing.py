@@ -1,0 +1,109 @@
+"""Finds the files that a path in the config means."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, some_of
+from shardwright.transforms.job import Request
+
+_WILDCARD = re.compile(r"[*?\[]")
+_LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str
+    name: str  # as messages and the manifest show it: from the config's folder
+    key: str  # from the folder that the config names, so that it outlasts a move of that folder
+    size: int
+    split: str | None = None
+    columns: tuple[tuple[str, "Input"], ...] = ()  # the files side by side that this one stands for
+
+    @property
+    def files(self) -> list["Input"]:
+        return [file for _, file in self.columns] or [self]
+
+
+def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split: str | None = None) -> list[Input]:
+    """The files of a path, a folder or a glob, in natural order. `suffixes` picks among those of a folder."""
+    path = storage.resolve(pattern, request.base)
+    if storage.is_file(path):
+        return [describe_file(request, path, posixpath.dirname(path), split)]
+    root, parts = path, list[str]()
+    while not storage.is_folder(root):  # what exists is taken as it is, brackets and all
+        root, last = posixpath.split(root)
+        parts.insert(0, last)
+
+    found = set()
+    for match in _expand(request, root, parts):
+        if storage.is_folder(match):
+            found |= {file for file in files_below(request, match) if file.lower().endswith(suffixes)}
+        else:
+            found.add(match)
+    found.discard(request.config_path)
+    if not found:
+        wanted = f" with a name that ends in {' or '.join(suffixes)}" if not parts else ""
+        names = some_of(storage.list_names(root), 8) or "nothing"
+        raise ConfigError(
+            f"{pattern} matches no file{wanted}. A relative path starts from {request.base}, and {root} holds {names}."
+        )
+    return [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
+
+
+def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:
+    return Input(path, shown_name(request, path), path.removeprefix(root).lstrip("/"), storage.size(path), split)
+
+
+def shown_name(request: Request, path: str) -> str:
+    inside = path.removeprefix(request.base.rstrip("/") + "/")
+    if inside != path:
+        return inside
+    relative = posixpath.relpath(path, request.base)
+    return relative if len(relative) < len(path) else path
+
+
+def files_below(request: Request, folder: str) -> Iterator[str]:
+    output = request.output
+    for file in storage.walk(folder, lambda below: below != output and not is_litter(posixpath.basename(below))):
+        if not is_litter(posixpath.basename(file)):
+            yield file
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
+
+
+def natural_order(path: str) -> tuple[list[str | int], str]:
+    """A sort key by which part-2 comes before part-10."""
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(re.split(r"([0-9]{1,100})", path))], path
+
+
+def _expand(request: Request, folder: str, parts: list[str]) -> Iterator[str]:
+    if not parts:
+        yield folder
+        return
+    part, rest = parts[0], parts[1:]
+    literal = posixpath.join(folder, part)
+    if storage.is_file(literal) or storage.is_folder(literal):
+        yield from _expand(request, literal, rest)
+    elif part == "**" and storage.is_folder(folder):
+        below = {posixpath.dirname(file) for file in files_below(request, folder)}
+        for current in {parent for one in below for parent in _from(folder, one)}:
+            yield from _expand(request, current, rest)
+    elif _WILDCARD.search(part):
+        output = request.output
+        for name in fnmatch.filter(storage.list_names(folder), part):
+            path = posixpath.join(folder, name)
+            if path != output and (part.startswith(".") or not is_litter(name)):
+                yield from _expand(request, path, rest)
+
+
+def _from(top: str, folder: str) -> Iterator[str]:
+    """A folder and those above it, up to `top`."""
+    while len(folder) >= len(top) and folder != "/":
+        yield folder
+        folder = posixpath.dirname(folder)

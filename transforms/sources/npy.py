@@ -1,0 +1,145 @@
+"""NumPy's .npy: one file, a file a record, or files side by side."""
+
+import contextlib
+import math
+import posixpath
+import tokenize
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+
+from shardwright.records import storage
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.listing import Input, find_files
+
+_UNNAMED = "data"
+_LONGEST_HEADER = 1 << 20
+
+
+class NpyArray:
+    """An array in an .npy stream, read by ranges."""
+
+    def __init__(self, stream: IO[bytes], size: int, shown: str) -> None:
+        self._stream, self._shown = stream, shown
+        try:
+            major, _ = np.lib.format.read_magic(stream)
+            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+            shape, self._is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
+        except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
+            raise DataError(f"{shown}: it is not an npy array ({error}). Check `source.format`.") from None
+        self.shape: tuple[int, ...] = shape
+        self._dtype: np.dtype[Any] = dtype
+        self._start = stream.tell()
+        needed = math.prod(shape) * dtype.itemsize
+        if min(shape, default=0) < 0 or (not dtype.hasobject and size - self._start < needed):
+            raise DataError(
+                f"{shown}: it is cut short: {dtype} {list(shape)} needs {needed:,} bytes, and it has "
+                f"{size - self._start:,}. Copy or save it again."
+            )
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    def read_all(self) -> Array:
+        values = self._read(0, math.prod(self.shape))
+        return values.reshape(self.shape, order="F" if self._is_fortran else "C")
+
+    def read_rows(self, start: int, stop: int) -> Array:
+        rows, inner = self.shape[0], self.shape[1:]
+        width = math.prod(inner)
+        if stop - start == rows:
+            return self.read_all()
+        if not self._is_fortran:
+            return self._read(start * width, (stop - start) * width).reshape(stop - start, *inner)
+        # In Fortran order the first axis is the fastest, so a row is spread over the whole file.
+        strips = np.empty((width, stop - start), self.dtype)
+        for strip in range(width):
+            strips[strip] = self._read(strip * rows + start, stop - start)
+        return strips.reshape(*reversed(inner), stop - start).T
+
+    def _read(self, first: int, count: int) -> Array:
+        if self.dtype.hasobject:
+            raise DataError(
+                f"{self._shown}: it holds pickled Python objects, which are never loaded, since that could run any "
+                "code. If you trust the file, load it with np.load(path, allow_pickle=True) and save it again as "
+                "numbers or text (np.stack, or astype), or as one file a record if the shapes differ."
+            )
+        if self.dtype.itemsize == 0:
+            return np.zeros(count, self.dtype)
+        self._stream.seek(self._start + first * self.dtype.itemsize)
+        content = self._stream.read(count * self.dtype.itemsize)
+        if len(content) < count * self.dtype.itemsize:
+            raise DataError(f"{self._shown}: it is cut short. Copy or save it again.")
+        return np.frombuffer(content, self.dtype)
+
+
+class NpyReader(ArrayReader):
+    suffixes = (".npy",)
+    options = ("records", "columns")
+    has_bundles = False
+
+    @classmethod
+    def check_source(cls, source: SourceSpec) -> None:
+        if (source.path is None) == (source.columns is None):
+            raise ValueError("give either `path` or `columns`")
+        if source.columns is not None:
+            groups = _by_split(source.columns).values()
+            if not all(group and all(isinstance(path, str) for path in group.values()) for group in groups):
+                raise ValueError("`columns` is such as {image: x.npy, label: y.npy}, or one of those for each split")
+
+    def find_inputs(self) -> list[Input]:
+        if self.source.columns is not None:
+            groups = _by_split(self.source.columns).items()
+            return [joined for split, columns in groups for joined in self._side_by_side(columns, split)]
+        files = super().find_inputs()
+        name = self._array_name(files)
+        return [replace(file, columns=((name, file),)) for file in files]
+
+    @contextlib.contextmanager
+    def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
+        with contextlib.ExitStack() as stack:
+            arrays: dict[str, StoredArray] = {
+                name: NpyArray(stack.enter_context(storage.open_file(one.path)), one.size, one.name)
+                for name, one in file.columns
+            }
+            if self.source.columns is None and next(iter(arrays.values())).dtype.names:
+                arrays = {"": arrays.popitem()[1]}  # a table: its fields keep their own names
+            yield arrays
+
+    def _array_name(self, files: list[Input]) -> str:
+        declared, previous = self.job.settings.features or {}, self.job.previous
+        dimensions = {size for spec in declared.values() for size in spec.shape or ()}
+        columns = {spec.column or name for name, spec in declared.items() if name not in dimensions}
+        if len(columns) == 1:
+            return columns.pop()
+        source = self.source.model_dump(mode="json", exclude_defaults=True)
+        if previous and previous.config.get("source") == source and not previous.config.get("features"):
+            return next(iter(previous.record_schema.features))  # a second file must not rename the feature
+        stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
+        return stems.pop() if len(stems) == 1 else _UNNAMED
+
+    def _side_by_side(self, columns: dict[str, str], split: str | None) -> Iterator[Input]:
+        found = {name: find_files(self.job.request, path, self.suffixes, split) for name, path in columns.items()}
+        if len({len(files) for files in found.values()}) > 1:
+            counts = ", ".join(f"{name} has {len(files)}" for name, files in found.items())
+            raise ConfigError(f"`columns` pairs files in order, so each column needs as many, but {counts}.")
+        # Not by the first column's name: the order of the columns must not change the splits.
+        for files in zip(*found.values(), strict=True):
+            name, key = " + ".join(file.name for file in files), min(file.key for file in files)
+            size = sum(file.size for file in files)
+            yield Input(files[0].path, name, key, size, split, tuple(zip(found, files, strict=True)))
+
+
+def _by_split(columns: dict[str, Any]) -> dict[str | None, dict[str, Any]]:
+    is_by_split = columns and all(isinstance(group, dict) for group in columns.values())
+    return {**columns} if is_by_split else {None: columns}
+
+
+warnings.filterwarnings("ignore", "Reading `.npy` or `.npz` file required additional header parsing")

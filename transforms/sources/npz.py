@@ -1,0 +1,50 @@
+"""NumPy's .npz: a zip of .npy files."""
+
+import contextlib
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+import xxhash
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.npy import NpyArray
+
+
+class NpzReader(ArrayReader):
+    suffixes = (".npz",)
+
+    @contextlib.contextmanager
+    def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
+        with _open_zip(file) as archive, contextlib.ExitStack() as stack:
+            arrays: dict[str, StoredArray] = {}
+            for member in archive.infolist():
+                if member.filename.endswith(".npy"):
+                    name = member.filename.removesuffix(".npy")
+                    unpacked = self._unpacked(file, name)
+                    stream = storage.open_file(unpacked) if storage.is_file(unpacked) else archive.open(member)
+                    arrays[name] = NpyArray(stack.enter_context(stream), member.file_size, f"{file.name}, array {name}")
+            yield arrays
+
+    def prepare(self, file: Input, stored_names: list[str]) -> None:
+        """Unpacks the arrays: a member can be read, and its CRC checked, only from its start."""
+        with _open_zip(file) as archive:
+            for name in stored_names:
+                with archive.open(f"{name}.npy") as member, storage.create(self._unpacked(file, name)) as copy:
+                    shutil.copyfileobj(member, copy, storage.CHUNK_BYTES)
+
+    def _unpacked(self, file: Input, name: str) -> str:
+        return self.scratch_for(file, f"{xxhash.xxh3_64_hexdigest(name.encode())}.npy")
+
+
+@contextlib.contextmanager
+def _open_zip(file: Input) -> Iterator[zipfile.ZipFile]:
+    try:
+        with storage.open_file(file.path) as stream, zipfile.ZipFile(stream) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise DataError(f"{file.name}: it is not a whole npz file ({error}). Copy or save it again.") from None

@@ -1,0 +1,25 @@
+"""How a build ended. The graph writes this to a file, since under a template no process is waiting for it."""
+
+from pydantic import BaseModel
+
+
+class BuildResult(BaseModel):
+    """A published version."""
+
+    version: str
+    path: str  # the version's folder
+    records: dict[str, int]  # by split
+    rejected: int
+    shards: dict[str, int]  # `written` and `reused`
+    left_out: list[str]  # the input's columns that are not stored
+    warnings: list[str]
+
+
+class Failure(BaseModel):
+    message: str
+    exit_status: int
+
+
+class Outcome(BaseModel):
+    result: BuildResult | None = None
+    failure: Failure | None = None

@@ -1,0 +1,116 @@
+"""Writes the manifest, and publishes the version if validation found nothing."""
+
+import posixpath
+from collections.abc import Iterator
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError, counted, nearest
+from shardwright.records.manifest import MANIFEST, Counts, FeatureSummary, InputFile, Manifest, Split, write_manifest
+from shardwright.records.validation.dataset import judge_version, origin_of
+from shardwright.records.validation.problems import describe_problems
+from shardwright.records.versions import advance_latest
+from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.job import Job, Request
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.settings import TRAIN
+from shardwright.transforms.sources.listing import natural_order
+from shardwright.transforms.steps.outcome import BuildResult, Failure, Outcome
+from shardwright.transforms.steps.rejects import gather_listing
+from shardwright.transforms.steps.write import Checked, Encoded
+
+REJECTS = "rejects/rejects.jsonl"
+
+
+def publish_version(
+    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]
+) -> BuildResult:
+    target = posixpath.join(job.request.output, job.version)
+    manifest = _make_manifest(encoded, job, plan, shards, inputs)
+    if not storage.is_file(posixpath.join(target, MANIFEST)):  # unless an earlier attempt of this step got so far
+        manifest.files.append(gather_listing(job, "rejects", encoded.tally.rejects, job.folder, REJECTS))
+        _require_sound(job, manifest, shards)
+        write_manifest(job.folder, manifest)
+        storage.move(job.folder, target)
+    warnings = [*job.warnings, *plan.warnings, *_warnings(encoded, job, plan, manifest)]
+    if not advance_latest(job.request.output, job.version):
+        warnings.append("LATEST does not name this version: a build that started later has been published.")
+    return BuildResult(
+        version=job.version,
+        path=target,
+        records={name: split.records for name, split in manifest.splits.items()},
+        rejected=manifest.counts.rejected,
+        shards={"written": len(shards), "reused": 0},
+        left_out=_left_out(encoded, plan),
+        warnings=warnings,
+    )
+
+
+def conclude(request: Request, jobs: list[Job], results: list[BuildResult], failures: list[Failure]) -> None:
+    for job in jobs:
+        storage.delete(posixpath.dirname(job.folder))
+    if results:
+        outcome = Outcome(result=results[0])
+    else:
+        messages = sorted({failure.message for failure in failures}, key=natural_order)
+        shown = messages[:5] + ([f"... and {counted(len(messages) - 5, 'more error')}."] if messages[5:] else [])
+        status = max(failure.exit_status for failure in failures)
+        outcome = Outcome(failure=Failure(message="\n".join(shown), exit_status=status))
+    storage.write(request.outcome_path, outcome.model_dump_json().encode())
+
+
+def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]) -> Manifest:
+    settings, tally = job.settings, encoded.tally
+    given = list(settings.source.path) if isinstance(settings.source.path, dict) else []
+    named = [*(settings.splits or ()), *(name for name in given if name != TRAIN or not settings.splits)]
+    splits = {}
+    for name in dict.fromkeys([*named, *sorted(tally.splits, key=lambda name: (name != TRAIN, name))]):
+        own = sorted((checked.shard for checked in shards if checked.split == name), key=lambda shard: shard.file)
+        records = int(tally.splits[name].histogram.records.sum()) if name in tally.splits else 0
+        splits[name] = Split(records=records, shards=own)
+    summaries = {
+        name: FeatureSummary(
+            inferred=binding.is_inferred, present=tally.present[name], largest_shape=tally.largest_shapes.get(name, [])
+        )
+        for name, binding in plan.bindings.items()
+    }
+    return Manifest(
+        name=settings.dataset_name,
+        version=job.version,
+        compression=settings.compression,
+        schema=encoded.schema,
+        summaries=summaries,
+        counts=Counts(read=tally.read, written=sum(s.records for s in splits.values()), rejected=tally.rejects.total),
+        splits=splits,
+        labels=plan.labels,
+        config=settings.model_dump(mode="json", exclude_defaults=True),
+        inputs=sorted({file.path: file for file in inputs}.values(), key=lambda file: file.path),
+    )
+
+
+def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
+    problems = judge_version(job.folder, manifest, [checked.report for checked in shards]).problems
+    if problems:
+        origin = origin_of(job.folder, manifest, problems[0])
+        source = f"\nThe first of these records was made from {origin}." if origin else ""
+        raise DataError(f"Validation found {counted(len(problems), 'problem')}:\n{describe_problems(problems)}{source}")
+
+
+def _left_out(encoded: Encoded, plan: Plan) -> list[str]:
+    used = {binding.column for binding in plan.bindings.values()} | set(encoded.schema.dimensions)
+    return sorted(encoded.tally.columns - used - {parent for name in used for parent in parents_of(name)})
+
+
+def _warnings(encoded: Encoded, job: Job, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    settings, columns = job.settings, encoded.tally.columns
+    for name, split in manifest.splits.items():
+        if not split.records:
+            yield f"The split {name} has no record."
+        elif settings.num_shards and len(split.shards) < settings.num_shards:
+            yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
+    known = columns | {parent for name in columns for parent in parents_of(name)}
+    declared = [plan.bindings[name].column for name in settings.features or () if name not in encoded.schema.dimensions]
+    for key, names in (("features", declared), ("exclude", settings.exclude)):
+        for name in names:
+            if name not in known and (match := nearest(name, known) or "") is not None:
+                hint = f" Did you mean {match!r}?" if match else ""
+                yield f"`{key}` names the column {name!r}, which no input has.{hint}"
