@@ -26,7 +26,12 @@ def rows(lists: Any, width: int = 1) -> list[list[Any]]:
 def main(source: str, output: str) -> None:
     with tf.io.TFRecordWriter(output) as writer:
         for batch in pq.ParquetFile(source).iter_batches(4096):
-            columns = batch["id"].to_numpy().tolist(), rows(batch["signal"]), rows(batch["tokens"]), rows(batch["bbox"], 4)
+            columns = (
+                batch["id"].to_numpy().tolist(),
+                rows(batch["signal"]),
+                rows(batch["tokens"]),
+                rows(batch["bbox"], 4),
+            )
             for number, signal, tokens, bbox in zip(*columns, strict=True):
                 feature = {
                     "id": integers([number]),

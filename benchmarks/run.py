@@ -28,7 +28,9 @@ def require_same_records(dataset: Path, loop_file: Path) -> None:
     import tensorflow as tf
 
     shards = sorted(map(str, (dataset / (dataset / "LATEST").read_text().strip()).glob("*.tfrecord-*")))
-    ours, theirs = (tf.data.TFRecordDataset(files).batch(10_000).as_numpy_iterator() for files in (shards, str(loop_file)))
+    ours, theirs = (
+        tf.data.TFRecordDataset(files).batch(10_000).as_numpy_iterator() for files in (shards, str(loop_file))
+    )
     for number, (a, b) in enumerate(zip(*map(itertools.chain.from_iterable, (ours, theirs)), strict=True)):
         if tf.train.Example.FromString(a) != tf.train.Example.FromString(b):
             sys.exit(f"Record {number} differs between the build and the loop.")
@@ -43,7 +45,11 @@ def main() -> None:
         folder = Path(scratch)
         source, config, loop_file = folder / "sequences.parquet", folder / "config.json", folder / "loop.tfrecord"
         make_sequences(source, arguments.records)
-        settings = {"source": {"format": "parquet", "path": source.name}, "features": SEQUENCE_FEATURES, "output": "out"}
+        settings = {
+            "source": {"format": "parquet", "path": source.name},
+            "features": SEQUENCE_FEATURES,
+            "output": "out",
+        }
         config.write_text(json.dumps(settings))
         build = [str(Path(sys.executable).with_name("shardwright")), "build", str(config)]
         commands = {
@@ -60,7 +66,9 @@ def main() -> None:
     print(f"{arguments.records:,} records; median of {arguments.runs} interleaved runs")
     for name, seconds in times.items():
         ratio = statistics.median(times[LOOP]) / statistics.median(seconds)
-        print(f"{name:30}{statistics.median(seconds):7.1f} s{ratio:7.1f}x   ({min(seconds):.1f} to {max(seconds):.1f} s)")
+        print(
+            f"{name:30}{statistics.median(seconds):7.1f} s{ratio:7.1f}x   ({min(seconds):.1f} to {max(seconds):.1f} s)"
+        )
 
 
 if __name__ == "__main__":

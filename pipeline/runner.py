@@ -17,7 +17,9 @@ class _BeamNoise(logging.Filter):
     """Warnings that do not apply to this graph."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        return not any(words in str(record.msg) for words in ("If direct_num_workers is not equal", "apitools not found"))
+        return not any(
+            words in str(record.msg) for words in ("If direct_num_workers is not equal", "apitools not found")
+        )
 
 
 @contextlib.contextmanager
@@ -47,7 +49,9 @@ def parse_options(options: Any) -> Any:
             raise ConfigError(f"{flag!r} is neither a flag nor a flag's value. A build takes one config.")
         if flag.startswith("--") and name not in known and not _is_beam_alias(flag):
             match = nearest(name, ["json", "full", "set", *known])
-            raise ConfigError(f"--{name} is not a flag of Shardwright or Beam." + (f" Did you mean --{match}?" if match else ""))
+            raise ConfigError(
+                f"--{name} is not a flag of Shardwright or Beam." + (f" Did you mean --{match}?" if match else "")
+            )
     return PipelineOptions(flags)
 
 
@@ -100,10 +104,15 @@ def _local_options(options: Any) -> Any:
 
     given = options.get_all_options(drop_default=True)
     if given.get("direct_running_mode", "in_memory") != "in_memory":
-        _log.warning("Workers run as threads: --direct_running_mode=%s would listen on every interface.", given["direct_running_mode"])
+        _log.warning(
+            "Workers run as threads: --direct_running_mode=%s would listen on every interface.",
+            given["direct_running_mode"],
+        )
     is_chosen = "direct_num_workers" in given or any("direct_num_workers" in flag for flag in options._flags or ())
     workers = options.get_all_options()["direct_num_workers"] if is_chosen else 0
-    return PipelineOptions([], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers or _cores()})
+    return PipelineOptions(
+        [], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers or _cores()}
+    )
 
 
 def _cores() -> int:

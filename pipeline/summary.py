@@ -25,14 +25,22 @@ def describe_build(result: BuildResult) -> str:
         [name, one.dtype, format_shape(one.shape), one.encoding, "optional" if one.optional else ""]
         for name, one in manifest.record_schema.features.items()
     ]
-    lines += ["Features", *_table(features[:_MOST_FEATURES])]
-    if features[_MOST_FEATURES:]:
-        lines.append(f"  and {len(features) - _MOST_FEATURES} more")
+    if manifest.labels is not None:
+        lines.append(f"Classes: {some_of(f'{number} {name}' for name, number in manifest.labels.items()) or 'none'}")
+    else:
+        lines += ["Features", *_table(features[:_MOST_FEATURES])]
+        if features[_MOST_FEATURES:]:
+            lines.append(f"  and {len(features) - _MOST_FEATURES} more")
+    if result.changes:
+        lines.append(f"Changes and remarks, listed in {result.path}/rejects/changes.jsonl")
+        lines += _table([[f"{count:,}", reason] for reason, count in result.changes.items()])
     if result.left_out:
         lines.append(f"Columns left out: {some_of(result.left_out)}")
     if result.rejected:
         lines.append(f"Rejected {counted(result.rejected, 'record')}: see {result.path}/rejects/rejects.jsonl")
-    lines.append(f"Every record was read back and checked. To check again: shardwright validate {shlex.quote(result.path)}")
+    lines.append(
+        f"Every record was read back and checked. To check again: shardwright validate {shlex.quote(result.path)}"
+    )
     return "\n".join(lines)
 
 

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 Compression = Literal["none", "gzip", "zlib"]
+Task = Literal["detection", "classification"]
 
 
 class NewerFormatError(DataError):
@@ -75,6 +76,7 @@ class Manifest(BaseModel):
     summaries: dict[str, FeatureSummary]
     counts: Counts
     splits: dict[str, Split]
+    task: Task | None = None  # for a dataset of images, which then has the keys and the checks of its task
     labels: dict[str, int] | None = None
     files: list[StoredFile] = []  # those that belong to no one shard
     config: dict[str, Any]

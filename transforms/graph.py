@@ -55,7 +55,7 @@ class PlanBuild(beam.PTransform):
         job = started | "FixVersion" >> _Spread(lambda _: 0)
         groups, not_found = job | "FindInputs" >> _Step(plan.group_inputs)
         groups = groups | "SpreadInputs" >> _Spread()
-        inputs, not_hashed = groups | "Fingerprint" >> _Step(plan.fingerprint_inputs)
+        inputs, not_hashed = groups | "Fingerprint" >> _Step(plan.fingerprint_inputs, needs=[job])
         work, not_cut = groups | "Cut" >> _Step(plan.cut_inputs, needs=[job])
         work = work | "SpreadWork" >> _Spread()
         surveys, not_surveyed = work | "Survey" >> _Step(plan.survey_work, needs=[job])
@@ -94,7 +94,9 @@ class ValidateShards(_Continuation):
         before = self.progress
         # Spread anew, so that what is checked is what stayed in storage after every attempt to write it.
         written = before.shards | "SpreadChecks" >> _Spread(lambda written: written.shard.file)
-        checked, not_checked = written | "Check" >> _Step(write.validate_shard, needs=[job, before.encoded])
+        checked, not_checked = written | "Check" >> _Step(
+            write.validate_shard, needs=[job, before.plan, before.encoded]
+        )
         return before._replace(shards=checked, failures=(*before.failures, not_checked))
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardwright.records.dtypes import Array
+from shardwright.records.manifest import StoredFile, Task
 from shardwright.records.schema import Schema
 
 
@@ -21,4 +23,7 @@ class Plan:
     schema: Schema
     bindings: dict[str, Binding]
     warnings: list[str] = field(default_factory=list)
+    task: Task | None = None
     labels: dict[str, int] | None = None
+    source_ids: dict[int, Array] = field(default_factory=dict)  # by work
+    files: list[StoredFile] = field(default_factory=list)  # already written into the version

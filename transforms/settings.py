@@ -30,6 +30,8 @@ from shardwright.records.schema import (
 )
 
 TRAIN = "train"
+_TABLE_KEYS = ("features", "exclude")
+_IMAGE_KEYS = ("max_side", "exif", "rotate_upright", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
 _LARGEST_RECORD = 2**31 - 1
 _BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
@@ -66,7 +68,11 @@ def _byte_size(size: Any) -> int:
 
 
 def _count_or_share(allowed: Any) -> int | str:
-    if isinstance(allowed, str) and (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", allowed)) and float(match[1]) <= 100:
+    if (
+        isinstance(allowed, str)
+        and (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", allowed))
+        and float(match[1]) <= 100
+    ):
         return allowed
     if re.fullmatch(r"\d+", str(allowed)):
         return int(allowed)
@@ -82,11 +88,14 @@ def _paths(path: Any) -> str | dict[str, str] | None:
         return path
     if isinstance(path, dict) and path and all(isinstance(one, str) and one for one in path.values()):
         return {_file_name_part(str(split)): one for split, one in path.items()}
-    raise ValueError(f"give a file, a folder or a glob, or one for each split as {{train: ..., test: ...}}, not {path!r}")
+    raise ValueError(
+        f"give a file, a folder or a glob, or one for each split as {{train: ..., test: ...}}, not {path!r}"
+    )
 
 
 Name = Annotated[str, AfterValidator(_file_name_part)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Frame = Literal["auto", "upright", "stored"]
 Paths = Annotated[str | dict[str, str] | None, PlainValidator(_paths)]
 
 
@@ -124,8 +133,20 @@ class SourceSpec(Section):
     path: Paths = None
     records: Literal["rows", "files"] = "rows"
     columns: dict[str, Any] | None = None
-    delimiter: str | None = Field(None, pattern=r'^[\t -!#-~]$')
-    images: Paths = None
+    delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    images: Annotated[Any, PlainValidator(lambda images: images if images is False else _paths(images))] = None
+    names: str | list[str] | None = None
+    units: Literal["pixels", "fractions"] | None = None
+    box_format: Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw", "xxyy"] | None = None
+    confidence: Literal["ignore"] | float | None = None
+    masks: StrictBool = False
+    keypoints: StrictBool = False
+    decode: StrictBool = False
+    exif: Frame | None = None
+    rename_classes: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    drop_classes: Names = []
+    keep_classes: Names | None = None
+    ignore_splits: StrictBool = False
 
     @field_validator("format")
     @classmethod
@@ -143,12 +164,15 @@ class SourceSpec(Section):
         reader = reader_class(self.format)
         for key in sorted(self.model_fields_set - {"format", "path", *reader.options}):
             raise ValueError(f"`{key}` does not apply to format {self.format}")
+        if self.ignore_splits and isinstance(self.path, dict):
+            raise ValueError("`ignore_splits` is for splits that the input gives. Give `path` without splits")
         reader.check_source(self)
         return self
 
 
 class Limits(Section):
     record_size: Annotated[int, BeforeValidator(_byte_size)] = 1 << 30
+    image_pixels: int = Field(250_000_000, ge=1)
 
     @field_validator("record_size")
     @classmethod
@@ -173,7 +197,25 @@ class Settings(Section):
     max_rejects: Annotated[Any, PlainValidator(_count_or_share)] = 0
     limits: Limits = Limits()
     image_check: Literal["decode", "header"] = "decode"
+    max_side: int | None = Field(None, ge=1)
+    exif: Frame = "auto"
+    rotate_upright: StrictBool = False
+    overhanging_boxes: Literal["clip", "reject"] = "clip"
+    empty_boxes: Literal["drop", "reject"] = "drop"
+    trust_boxes: StrictBool = False
+    label_map: str | list[str] | dict[str, int] | None = None
     output: str = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _suits_source(self) -> Self:
+        from shardwright.transforms.sources import reader_class
+
+        has_images = reader_class(self.source.format).has_images
+        for key in _TABLE_KEYS if has_images else _IMAGE_KEYS:
+            if getattr(self, key) != Settings.model_fields[key].default:
+                why = ", whose records have fixed keys" if has_images else ", which has no images"
+                raise ValueError(f"`{key}` does not apply to format {self.source.format}{why}")
+        return self
 
     @field_validator("compression", mode="before")
     @classmethod

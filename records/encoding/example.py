@@ -26,7 +26,9 @@ def encode_examples(schema: Schema, columns: Mapping[str, Column], size: int) ->
     for name in schema.dimensions:
         if name not in schema.features:
             column = columns[name]
-            pieces += _entry(name, "int64_list", [wire.packed_varints(column.values, column.offsets)], column.rows, size)
+            pieces += _entry(
+                name, "int64_list", [wire.packed_varints(column.values, column.offsets)], column.rows, size
+            )
     return [wire.look_up(wire.lengths_of(pieces), lambda length: wire.field_header(1, length)), *pieces]
 
 

@@ -104,7 +104,10 @@ def _padded(name: str, flat: Flat, batching: Batching, size: int | None) -> tupl
     checks = [
         tf.debugging.Assert(
             largest[axis] <= wanted[axis],
-            [f"{name} does not fit pad_to={wanted[axis]} on axis {axis}. Raise pad_to, or pass truncate=True.", largest],
+            [
+                f"{name} does not fit pad_to={wanted[axis]} on axis {axis}. Raise pad_to, or pass truncate=True.",
+                largest,
+            ],
         )
         for axis in axes
         if wanted[axis] is not None and not batching.truncate

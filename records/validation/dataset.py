@@ -28,7 +28,7 @@ def validate_dataset(path: str | os.PathLike[str], threads: int | None = None) -
     except DataError as error:
         return Verdict(os.fspath(path), 0, [Problem.of_file(MANIFEST, str(error))])
     sampler.warm_up()
-    expected = Expectations(folder, manifest.record_schema, manifest.compression)
+    expected = Expectations(folder, manifest.record_schema, manifest.compression, manifest.task, manifest.labels)
     with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
         reports = list(pool.map(lambda shard: check_shard(shard, expected), manifest.shards))
     return judge_version(folder, manifest, reports)

@@ -8,8 +8,8 @@ from google.protobuf.message import DecodeError
 
 from shardwright.records.dtypes import DTYPES
 from shardwright.records.errors import counted
+from shardwright.records.messages import Example, TensorProto
 from shardwright.records.schema import Feature, Schema, format_shape
-from shardwright.records.validation.messages import Example, TensorProto
 
 Finding = tuple[str | None, str]  # the feature, and a message
 _DTYPES_BY_CODE = {dtype.tensor_code: dtype for dtype in reversed(DTYPES.values())}
@@ -74,7 +74,9 @@ def _check_dimensions(name: str, feature: Feature, shape: list[int], stored: dic
         sizes = list(_values(stored, dimension, "int64_list"))
         if sizes != [shape[axis]]:
             found = sizes[0] if len(sizes) == 1 else sizes
-            raise _MismatchError(f"{name} has the shape {shape}, so {dimension} is {shape[axis]}, but {found} is stored.")
+            raise _MismatchError(
+                f"{name} has the shape {shape}, so {dimension} is {shape[axis]}, but {found} is stored."
+            )
 
 
 def _check_values(name: str, feature: Feature, shape: list[int], stored: dict[str, Any]) -> None:

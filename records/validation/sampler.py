@@ -75,18 +75,20 @@ def shut_down() -> None:
         helper.stop()
 
 
-def check_with_tensorflow(schema: Schema, messages: list[bytes], digests: list[dict[str, int]]) -> list[list[Finding]]:
+def check_with_tensorflow(
+    schema: Schema, messages: list[bytes], digests: list[dict[str, int]], has_images: bool
+) -> list[list[Finding]]:
     with _lock:
         warm_up()
         if _helper is not None:
             try:
-                return _helper.ask((schema, messages, digests))
+                return _helper.ask((schema, messages, digests, has_images))
             except BaseException:
                 shut_down()
                 raise
     from shardwright.records.validation.sample import check_sample
 
-    return check_sample(schema, messages, digests)
+    return check_sample(schema, messages, digests, has_images)
 
 
 def serve() -> None:

@@ -11,9 +11,10 @@ from shardwright.records import storage
 from shardwright.records.digests import ShardDigests
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import counted
-from shardwright.records.manifest import Compression, Shard, StoredFile
+from shardwright.records.manifest import Compression, Shard, StoredFile, Task
 from shardwright.records.schema import Schema
 from shardwright.records.validation import frames as framing
+from shardwright.records.validation.images import check_image_record
 from shardwright.records.validation.problems import Problem, ShardReport
 from shardwright.records.validation.record import check_record
 from shardwright.records.validation.sampler import check_with_tensorflow
@@ -27,6 +28,8 @@ class Expectations:
     folder: str
     schema: Schema
     compression: Compression
+    task: Task | None = None
+    labels: dict[str, int] | None = None
 
 
 @dataclass
@@ -102,11 +105,14 @@ def _check_records(
 def _check_frames(frames: framing.Frames, expected: Expectations, report: ShardReport) -> set[int]:
     passed = frames.is_intact & screen_records(frames.content, frames.starts, frames.ends, expected.schema)
     faulty = set()
-    for position in np.flatnonzero(~passed).tolist():
+    for position in range(len(passed)) if expected.task else np.flatnonzero(~passed).tolist():
         if report.is_full:
             break
         if frames.is_intact[position]:
-            findings = list(check_record(frames.message(position), expected.schema))
+            record = frames.message(position)
+            findings = [] if passed[position] else list(check_record(record, expected.schema))
+            if expected.task and not findings:
+                findings += check_image_record(record, expected.labels or {}, has_boxes=expected.task == "detection")
         else:
             findings = [(None, "the record's bytes do not match their CRC: they changed after it was written.")]
         for feature, message in findings:
@@ -121,7 +127,7 @@ def _check_sample(sample: _Sample, expected: Expectations, report: ShardReport) 
         return
     messages = [message for _, _, message in sample.found]
     digests = [sample.digests[number] for number, _, _ in sample.found]
-    results = check_with_tensorflow(expected.schema, messages, digests)
+    results = check_with_tensorflow(expected.schema, messages, digests, expected.task is not None)
     for (number, offset, _), findings in zip(sample.found, results, strict=True):
         report.problems += [Problem(report.file, number, offset, *finding) for finding in findings]
 

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns
+
+if TYPE_CHECKING:
+    from shardwright.transforms.detection.findings import ImageFindings
 
 BATCH_BYTES = 8 << 20
 BATCH_RECORDS = 1 << 15
@@ -39,6 +42,16 @@ class Origin(NamedTuple):
 
 
 @dataclass
+class Images:
+    """What a batch of images has besides its columns."""
+
+    findings: "ImageFindings"
+    names: list[str] = field(default_factory=list)
+    hashes: list[int] = field(default_factory=list)  # of the input's bytes: each record's identity
+    changes: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
 class Batch:
     origins: list[Origin]
     origin_of: Array  # for each record, a position in `origins`
@@ -47,6 +60,7 @@ class Batch:
     columns: dict[str, list[Column]] = field(default_factory=dict)  # one Column for each dtype that occurs
     faults: list[Fault] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)  # the input's columns that nothing asked for
+    images: Images | None = None
 
     @staticmethod
     def of(origin: Origin, rows: Array, split: str | None) -> "Batch":
@@ -63,7 +77,10 @@ class Batch:
         return self.origins[self.origin_of[position]]
 
     def place(self, position: int) -> str:
-        return self.origin(position).place(int(self.rows[position]))
+        origin = self.origin(position)
+        if self.images and not origin.file.endswith(self.images.names[position]):
+            return f"{origin.file}, {self.images.names[position]}"
+        return origin.place(int(self.rows[position]))
 
 
 def combine_small(batches: Iterable[Batch]) -> Iterator[Batch]:

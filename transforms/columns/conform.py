@@ -64,7 +64,9 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
         parts.append(_fit_shape(name, _fill_holes(name, part, feature, binding.default, faults), feature, faults))
-    column = _merge([part for part in parts if len(part.rows)] or [_fit_shape(name, parts[0], feature, faults)], faults, name)
+    column = _merge(
+        [part for part in parts if len(part.rows)] or [_fit_shape(name, parts[0], feature, faults)], faults, name
+    )
 
     if binding.default is not None and len(column.rows) < len(batch):
         default = default_column(name, feature, binding.default)
@@ -157,7 +159,9 @@ def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Co
     sizes[given.rows] = given.values
     is_set = np.zeros(len(batch), bool)
     is_set[given.rows] = True
-    users = [(user, axis) for user, feature in plan.schema.features.items() for axis, n in feature.named_axes if n == name]
+    users = [
+        (user, axis) for user, feature in plan.schema.features.items() for axis, n in feature.named_axes if n == name
+    ]
 
     for number, (user, axis) in enumerate(users):
         column = columns[user]

@@ -89,7 +89,9 @@ def _published_observation(job: Job, published: dict[str, Feature], name: str) -
     elif math.prod(largest) == 0:  # only empty lists so far, which settle neither the dtype nor the rank
         return Observation(least_rank=1, sizes=[{None}], empty_dtypes={feature.dtype})
     else:
-        seen = Observation(ranks={len(feature.shape)}, sizes=[{n if isinstance(n, int) else None} for n in feature.shape])
+        seen = Observation(
+            ranks={len(feature.shape)}, sizes=[{n if isinstance(n, int) else None} for n in feature.shape]
+        )
     seen.dtypes[feature.dtype] = "the published version"
     return seen
 
@@ -113,5 +115,7 @@ def _infer(name: str, seen: Observation, published: Observation | None, warnings
         dtype = widened
     shape = choose_shape(seen)
     if shape == "any":
-        warnings.append(f"{name} has values of different ranks, so its shape is `any`. Declare a shape if that is wrong.")
+        warnings.append(
+            f"{name} has values of different ranks, so its shape is `any`. Declare a shape if that is wrong."
+        )
     return dtype, shape

@@ -1,12 +1,30 @@
 """What the inputs hold, as far as the plan depends on it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from shardwright.transforms.inference.observation import Observation
 
 
 @dataclass
+class ImageSurvey:
+    declared: dict[int, list[str]] = field(default_factory=dict)  # by work: the classes that files declare
+    classes: set[str] = field(default_factory=set)  # those that are used
+    keys: dict[int, list[Any]] = field(default_factory=dict)  # by work: what identifies each image
+    has_masks: bool = False
+    keypoints: int = 0  # the most that an object has
+
+    def merge(self, other: "ImageSurvey") -> None:
+        self.declared |= other.declared
+        self.classes |= other.classes
+        self.keys |= other.keys
+        self.has_masks |= other.has_masks
+        self.keypoints = max(self.keypoints, other.keypoints)
+
+
+@dataclass
 class Survey:
+    images: ImageSurvey = field(default_factory=ImageSurvey)
     columns: dict[str, Observation] = field(default_factory=dict)
     first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # work and position: the features' order
 
@@ -19,6 +37,7 @@ class Survey:
         for name, observation in other.columns.items():
             self.columns.setdefault(name, Observation()).merge(observation)
             self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])
+        self.images.merge(other.images)
         return self
 
     @property

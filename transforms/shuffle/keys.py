@@ -41,11 +41,12 @@ def shuffle_keys(places: Array, seed: int) -> Array:
 
 def assign_splits(identities: Array, given: str | None, settings: Settings) -> tuple[list[str], Array]:
     """The splits' names, and for each record a position among them. `splits` divides only what would be train."""
+    given = None if settings.source.ignore_splits else given
     if not settings.splits or given not in (None, TRAIN):
         if given in (settings.splits or ()):
             raise ConfigError(
                 f"The input gives the split {given}, and `splits` names it too. `splits` divides the input's train "
-                "split and keeps the others: use other names in it, or remove it."
+                "split and keeps the others: use other names in it, remove it, or set `source.ignore_splits: true`."
             )
         return [given or TRAIN], np.zeros(len(identities), np.int64)
     names = sorted(settings.splits)  # not in the config's order, which must not matter

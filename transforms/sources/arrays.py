@@ -35,7 +35,7 @@ class StoredArray(Protocol):
 
 
 class ArrayReader(Reader):
-    options: ClassVar[tuple[str, ...]] = ("records",)
+    options: ClassVar[tuple[str, ...]] = ("records", "ignore_splits")
     has_bundles: ClassVar[bool] = True
 
     @abstractmethod
@@ -87,7 +87,9 @@ class ArrayReader(Reader):
             yield self._read_file(piece)
             return
         file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)
-        origin = Origin(f"{file.name}[{part}]" if part else file.name, f"{file.key}#{part}" if part else file.key, "row")
+        origin = Origin(
+            f"{file.name}[{part}]" if part else file.name, f"{file.key}#{part}" if part else file.key, "row"
+        )
         row_bytes = piece.size // (stop - piece.first_row)
         step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
         with self.open(file) as arrays:

@@ -57,12 +57,14 @@ def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dic
             faults.append(Fault(position, None, "not UTF-8", "is not UTF-8. Save the file as UTF-8."))
         except (ValueError, RecursionError) as error:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
-            faults.append(Fault(position, None, "not JSON", f"is not JSON ({cause}). Each line must be a whole object."))
+            faults.append(
+                Fault(position, None, "not JSON", f"is not JSON ({cause}). Each line must be a whole object.")
+            )
         else:
             if isinstance(record, dict):
                 yield position, record
             else:
-                message = f"is {text.strip()[:40]}, but each line must be an object, such as {{\"x\": 1}}."
+                message = f'is {text.strip()[:40]}, but each line must be an object, such as {{"x": 1}}.'
                 faults.append(Fault(position, None, "not an object", message))
 
 
@@ -70,7 +72,9 @@ def _has_infinity(value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(_has_infinity, value.values()))
     if isinstance(value, list):
-        return math.inf in value or -math.inf in value or any(_has_infinity(v) for v in value if type(v) in (list, dict))
+        return (
+            math.inf in value or -math.inf in value or any(_has_infinity(v) for v in value if type(v) in (list, dict))
+        )
     return value in (math.inf, -math.inf)
 
 

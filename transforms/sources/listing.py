@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
@@ -22,6 +23,7 @@ class Input:
     size: int
     split: str | None = None
     columns: tuple[tuple[str, "Input"], ...] = ()  # the files side by side that this one stands for
+    detail: Any = None  # whatever else the format needs
 
     @property
     def files(self) -> list["Input"]:

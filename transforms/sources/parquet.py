@@ -44,12 +44,18 @@ class ParquetReader(Reader):
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
                 fields = list(parquet.schema_arrow)
-            for name, kind, shape in (one for field in fields for one in from_arrow.describe_type(field.name, field.type)):
+            for name, kind, shape in (
+                one for field in fields for one in from_arrow.describe_type(field.name, field.type)
+            ):
                 if self.selection.wants(name):
                     dtype = from_arrow.dtype_name(kind)
                     if dtype is None:
                         raise unsupported(file.name, name, kind)
-                    seen = Observation() if pa.types.is_null(kind) and not shape else Observation.from_header(dtype, shape, file.name)
+                    seen = (
+                        Observation()
+                        if pa.types.is_null(kind) and not shape
+                        else Observation.from_header(dtype, shape, file.name)
+                    )
                     survey.add(work.number, {name: seen})
 
     def read(self, piece: Range) -> Iterator[Batch]:

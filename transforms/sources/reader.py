@@ -44,6 +44,7 @@ class Work:
 class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of the files to take from a folder
     options: ClassVar[tuple[str, ...]] = ()  # the keys of `source` that apply, besides `format` and `path`
+    has_images: ClassVar[bool] = False
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -67,6 +68,10 @@ class Reader(ABC):
     @abstractmethod
     def read(self, piece: Range) -> Iterator[Batch]:
         """A range's records. A bad one is a fault in its batch; a file that cannot be read at all is a DataError."""
+
+    def files_of(self, file: Input) -> list[Input]:
+        """The files to fingerprint before an input is read."""
+        return file.files
 
     def cut_group(self, files: list[Input]) -> Iterator[Range]:
         return (piece for file in files for piece in self.cut(file))

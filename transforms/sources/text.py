@@ -79,7 +79,9 @@ class TextReader(Reader):
                 with storage.open_file(file.path) as packed, gzip.open(packed) as text, storage.create(path) as copy:
                     shutil.copyfileobj(text, copy, storage.CHUNK_BYTES)
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise DataError(f"{file.name}: its gzip stream is damaged or cut short ({error}). Copy it again.") from None
+                raise DataError(
+                    f"{file.name}: its gzip stream is damaged or cut short ({error}). Copy it again."
+                ) from None
         if b"\0" in (start := storage.read(path, 0, 64)) or start.startswith((b"PAR1", b"\x93NUMPY", b"PK\x03\x04")):
             raise DataError(f"{file.name} is not UTF-8 text. Check `source.format`, or save the file as UTF-8.")
         return path

@@ -26,7 +26,12 @@ _BATCH_BITS = 20  # with no shuffle, a record's key is its work's number, then i
 
 def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
     tally, spiller, rejects = Tally(), Spiller(job, work.number), Listing(job, "rejects", work.number)
+    changes = Listing(job, "changes", work.number)
     for number, batch in enumerate(reader_for(job).read_work(work, plan)):
+        if batch.images:
+            tally.images.merge(batch.images.findings)
+            for change in batch.images.changes:
+                changes.add(change["file"], change)
         tally.read += len(batch)
         tally.columns |= batch.skipped | batch.columns.keys()
         columns, identities, faults = _check(batch, job.settings, plan)
@@ -38,6 +43,9 @@ def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
 
         shuffled = keys.shuffle_keys(keys.hash_places(batch)[kept], job.settings.seed)
         split_names, splits = keys.assign_splits(identities[kept], batch.split, job.settings)
+        if batch.images and job.settings.source.images is not False:
+            names, hashes = batch.images.names, batch.images.hashes
+            tally.images.placed += [(hashes[i], split_names[s], names[i]) for i, s in zip(kept, splits, strict=True)]
         in_order = np.full(len(kept), work.number << _BATCH_BITS | number, np.uint64)
         files = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
         sampled = _choose_sample(splits, shuffled, frames.nbytes, job.settings.num_shards)
@@ -57,7 +65,7 @@ def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
             f"{work.ranges[0].input.name}, from row {work.ranges[0].first_row}: {expected:,} records were expected, "
             f"but {tally.read:,} were read. Did the file change during the build?"
         )
-    tally.splits, tally.rejects = spiller.finish(), rejects.finish()
+    tally.splits, tally.rejects, tally.changes = spiller.finish(), rejects.finish(), changes.finish()
     return tally
 
 
@@ -66,7 +74,8 @@ def _check(batch: Batch, settings: Settings, plan: Plan) -> tuple[dict[str, Colu
     conformed = conform(batch, plan)
     name = settings.split_by
     if name is None:
-        return conformed.columns, keys.hash_places(batch), conformed.faults
+        own = np.array(batch.images.hashes, np.uint64) if batch.images else keys.hash_places(batch)
+        return conformed.columns, own, conformed.faults
     identities, is_known = np.zeros(len(batch), np.uint64), np.zeros(len(batch), bool)
     for part in [conformed.columns[name]] if name in plan.schema.features else batch.columns.get(name, []):
         single = part.where(part.counts == 1)
@@ -100,7 +109,9 @@ def _encode(
     fits = sizes <= limit
     if fits.all():
         return frames, columns, kept
-    faults += [too_large(row, size, limit) for row, size in zip(kept[~fits].tolist(), sizes[~fits].tolist(), strict=True)]
+    faults += [
+        too_large(row, size, limit) for row, size in zip(kept[~fits].tolist(), sizes[~fits].tolist(), strict=True)
+    ]
     return frames.filter(fits), {name: column.select(fits) for name, column in columns.items()}, kept[fits]
 
 
@@ -114,6 +125,8 @@ def _list_rejects(batch: Batch, faults: list[Fault], rejects: Listing) -> None:
             "reason": reason,
             "message": f"{feature or 'the record'} {message}",
         }
+        if batch.images:
+            entry["image"] = batch.images.names[position]
         rejects.add(batch.place(position), entry)
 
 

@@ -11,6 +11,8 @@ class BuildResult(BaseModel):
     records: dict[str, int]  # by split
     rejected: int
     shards: dict[str, int]  # `written` and `reused`
+    changes: dict[str, int]  # to images and boxes, by reason
+    leaks: int  # images whose bytes are in more than one split
     left_out: list[str]  # the input's columns that are not stored
     warnings: list[str]
 

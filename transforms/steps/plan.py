@@ -73,8 +73,9 @@ def cut_inputs(group: Group, job: Job) -> Iterator[Work]:
         yield Work(number, held)
 
 
-def fingerprint_inputs(group: Group) -> list[InputFile]:
-    files = (file for one in group.inputs for file in one.files)
+def fingerprint_inputs(group: Group, job: Job) -> list[InputFile]:
+    reader = reader_for(job)
+    files = (file for one in group.inputs for file in reader.files_of(one))
     return [InputFile(path=file.name, bytes=file.size, fingerprint=storage.checksum(file.path)) for file in files]
 
 

@@ -1,11 +1,21 @@
 """Writes the manifest, and publishes the version if validation found nothing."""
 
+import json
 import posixpath
 from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError, counted, nearest
-from shardwright.records.manifest import MANIFEST, Counts, FeatureSummary, InputFile, Manifest, Split, write_manifest
+from shardwright.records.manifest import (
+    MANIFEST,
+    Counts,
+    FeatureSummary,
+    InputFile,
+    Manifest,
+    Split,
+    store,
+    write_manifest,
+)
 from shardwright.records.validation.dataset import judge_version, origin_of
 from shardwright.records.validation.problems import describe_problems
 from shardwright.records.versions import advance_latest
@@ -18,20 +28,31 @@ from shardwright.transforms.steps.outcome import BuildResult, Failure, Outcome
 from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.write import Checked, Encoded
 
-REJECTS = "rejects/rejects.jsonl"
+REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 
 
 def publish_version(
     encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]
 ) -> BuildResult:
     target = posixpath.join(job.request.output, job.version)
-    manifest = _make_manifest(encoded, job, plan, shards, inputs)
+    manifest = _make_manifest(encoded, job, plan, shards, inputs + encoded.tally.images.files)
+    leaks = list(encoded.tally.images.leaks())
     if not storage.is_file(posixpath.join(target, MANIFEST)):  # unless an earlier attempt of this step got so far
         manifest.files.append(gather_listing(job, "rejects", encoded.tally.rejects, job.folder, REJECTS))
+        if plan.task:
+            listed = "".join(json.dumps(leak) + "\n" for leak in leaks).encode()
+            changes = gather_listing(job, "changes", encoded.tally.changes, job.folder, CHANGES)
+            manifest.files += [changes, store(job.folder, LEAKS, listed)]
         _require_sound(job, manifest, shards)
         write_manifest(job.folder, manifest)
         storage.move(job.folder, target)
     warnings = [*job.warnings, *plan.warnings, *_warnings(encoded, job, plan, manifest)]
+    if leaks:
+        first = " and ".join(f"{one['image']} in {one['split']}" for one in leaks[0]["images"][:3])
+        warnings.append(
+            f"Leak: {counted(len(leaks), 'image is', 'images are')} in more than one split with the same bytes, "
+            f"such as {first}. The list: {target}/{LEAKS}"
+        )
     if not advance_latest(job.request.output, job.version):
         warnings.append("LATEST does not name this version: a build that started later has been published.")
     return BuildResult(
@@ -40,6 +61,8 @@ def publish_version(
         records={name: split.records for name, split in manifest.splits.items()},
         rejected=manifest.counts.rejected,
         shards={"written": len(shards), "reused": 0},
+        changes=dict(sorted(encoded.tally.changes.counts.items())),
+        leaks=len(leaks),
         left_out=_left_out(encoded, plan),
         warnings=warnings,
     )
@@ -81,7 +104,9 @@ def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked]
         summaries=summaries,
         counts=Counts(read=tally.read, written=sum(s.records for s in splits.values()), rejected=tally.rejects.total),
         splits=splits,
+        task=plan.task,
         labels=plan.labels,
+        files=list(plan.files),
         config=settings.model_dump(mode="json", exclude_defaults=True),
         inputs=sorted({file.path: file for file in inputs}.values(), key=lambda file: file.path),
     )
@@ -111,6 +136,6 @@ def _warnings(encoded: Encoded, job: Job, plan: Plan, manifest: Manifest) -> Ite
     declared = [plan.bindings[name].column for name in settings.features or () if name not in encoded.schema.dimensions]
     for key, names in (("features", declared), ("exclude", settings.exclude)):
         for name in names:
-            if name not in known and (match := nearest(name, known) or "") is not None:
-                hint = f" Did you mean {match!r}?" if match else ""
+            if name not in known:
+                hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
                 yield f"`{key}` names the column {name!r}, which no input has.{hint}"

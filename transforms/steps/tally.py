@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from shardwright.transforms.detection.findings import ImageFindings
 from shardwright.transforms.shuffle.spill import Spilled
 from shardwright.transforms.steps.rejects import Rejects
 
@@ -12,6 +13,8 @@ from shardwright.transforms.steps.rejects import Rejects
 class Tally:
     read: int = 0
     rejects: Rejects = field(default_factory=Rejects)
+    changes: Rejects = field(default_factory=Rejects)
+    images: ImageFindings = field(default_factory=ImageFindings)
     splits: dict[str, Spilled] = field(default_factory=dict)
     present: Counter[str] = field(default_factory=Counter)  # by feature, among the records that are kept
     largest_shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -28,6 +31,8 @@ class Tally:
     def merge(self, other: "Tally") -> "Tally":
         self.read += other.read
         self.rejects.merge(other.rejects)
+        self.changes.merge(other.changes)
+        self.images.merge(other.images)
         for name, spilled in other.splits.items():
             self.splits.setdefault(name, Spilled()).merge(spilled)
         self.present += other.present

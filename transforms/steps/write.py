@@ -48,6 +48,8 @@ class Checked:
 
 def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
     settings, rejected = job.settings, tally.rejects.total
+    if not settings.trust_boxes:
+        tally.images.evidence.require_sense()
     if rejected > settings.rejects_allowed(tally.read) or (rejected and not tally.kept):
         file = gather_listing(job, "rejects", tally.rejects, job.request.output, f"rejects/{job.version}.jsonl").file
         verdict = f"max_rejects is {settings.max_rejects}" if tally.kept else "no record is left"
@@ -83,6 +85,6 @@ def write_planned_shard(planned: ShardPlan, job: Job, encoded: Encoded) -> Writt
     return Written(planned.split, shard.model_copy(update={"records": sum(window.take for window in planned.windows)}))
 
 
-def validate_shard(written: Written, job: Job, encoded: Encoded) -> Checked:
-    expected = Expectations(job.folder, encoded.schema, job.settings.compression)
+def validate_shard(written: Written, job: Job, plan: Plan, encoded: Encoded) -> Checked:
+    expected = Expectations(job.folder, encoded.schema, job.settings.compression, plan.task, plan.labels)
     return Checked(written.split, written.shard, check_shard(written.shard, expected))

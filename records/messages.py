@@ -5,7 +5,12 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"bytes": _Field.TYPE_BYTES, "float": _Field.TYPE_FLOAT, "int": _Field.TYPE_INT64, "text": _Field.TYPE_STRING}
+_SCALARS = {
+    "bytes": _Field.TYPE_BYTES,
+    "float": _Field.TYPE_FLOAT,
+    "int": _Field.TYPE_INT64,
+    "text": _Field.TYPE_STRING,
+}
 
 # message: {field: (number, type)}; a type that ends in * is repeated.
 _MESSAGES = {
@@ -16,6 +21,8 @@ _MESSAGES = {
     "Entry": {"key": (1, "text"), "value": (2, "Feature")},
     "Features": {"feature": (1, "Entry*")},
     "Example": {"features": (1, "Features")},
+    "Label": {"name": (1, "text"), "id": (2, "int"), "display_name": (3, "text")},
+    "LabelMap": {"item": (1, "Label*")},
     "Dim": {"size": (1, "int")},
     "Shape": {"dim": (2, "Dim*")},
     "TensorProto": {
@@ -47,4 +54,5 @@ def _declare() -> dict[str, Any]:
 
 _CLASSES = _declare()
 Example = _CLASSES["shardwright.Example"]
+LabelMap = _CLASSES["shardwright.LabelMap"]
 TensorProto = _CLASSES["shardwright.TensorProto"]

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import Project
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=3000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def small_ranges(monkeypatch):
+    """Makes a few kilobytes take the paths that gigabytes do."""
+    import importlib
+
+    sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000}
+    for name in ("sources.arrays", "sources.csv", "sources.parquet", "sources.text", "steps.plan", "shuffle.spill", "shuffle.layout", "detection.reader"):  # fmt: skip
+        module = importlib.import_module(f"shardwright.transforms.{name}")
+        for constant in sizes.keys() & vars(module).keys():
+            monkeypatch.setattr(module, constant, sizes[constant])

@@ -1,0 +1,45 @@
+"""Imports point down only, and the heavy ones happen only where they are needed."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+NEEDS_TENSORFLOW = ("reading.parse", "reading.shaping", "reading.stream", "reading.images", "validation.sample")
+
+
+def heavy_imports(code):
+    report = "import sys; print(*[name for name in ('apache_beam', 'tensorflow') if name in sys.modules])"
+    finished = subprocess.run([sys.executable, "-c", f"{code}\n{report}"], capture_output=True, text=True, check=True)
+    return finished.stdout.splitlines()[-1]
+
+
+def test_only_the_graph_and_the_readers_import_beam_and_tensorflow():
+    files = [
+        file.relative_to(ROOT) for part in ("records", "transforms", "pipeline") for file in (ROOT / part).rglob("*.py")
+    ]
+    modules = [".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in files]
+    light = [name for name in modules if not name.endswith((*NEEDS_TENSORFLOW, "transforms.graph"))]
+    assert heavy_imports("\n".join(f"import shardwright.{name}" for name in light)) == ""
+    assert heavy_imports("import shardwright.transforms.graph") == "apache_beam"
+
+
+def test_help_imports_neither():
+    assert (
+        heavy_imports("from shardwright.pipeline.cli import app; app(['build', '--help'], standalone_mode=False)") == ""
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("records", r"apache_beam|shardwright\.(transforms|pipeline)"),
+        ("transforms", r"shardwright\.pipeline"),
+        ("records/validation", r"shardwright\.records\.encoding"),
+    ],
+)
+def test_imports_point_down(folder, forbidden):
+    assert [file for file in (ROOT / folder).rglob("*.py") if re.search(forbidden, file.read_text())] == []

@@ -1,0 +1,144 @@
+"""npy, npz and HDF5."""
+
+import h5py
+import ml_dtypes
+import numpy as np
+import pytest
+
+from shardwright.records import DataError
+from shardwright.transforms.sources import npy
+from support import assert_same
+
+GRID = np.arange(400 * 6).reshape(400, 2, 3)
+ARRAYS = {
+    "big_endian": GRID.astype(">f4"),
+    "fortran": np.asfortranarray(GRID.astype(np.int16)),
+    "strided": GRID.astype(np.uint8)[:, ::-1, ::2],
+    "precise": GRID + 4.3,
+    "huge": GRID.astype(np.uint64) + 2**63,
+    "complex": (GRID * 1j).astype(">c8"),
+    "flags": GRID[:, 0, 0] % 4 == 0,
+    "empty": np.zeros((400, 0, 4), np.float32),
+    "bytes": GRID[:, 0, 0].astype("S"),
+}
+
+
+def save_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+@pytest.mark.parametrize("form", ["columns", "npz", "compressed", "hdf5"])
+def test_values_come_back_whatever_their_layout(project, small_ranges, form):
+    if form == "columns":
+        for name, array in ARRAYS.items():
+            np.save(project.path(f"{name}.npy"), array)
+        dataset = project.build("npy", None, {"columns": {name: f"{name}.npy" for name in ARRAYS}})
+    else:
+        {"npz": np.savez, "compressed": np.savez_compressed, "hdf5": save_hdf5}[form](project.path("a.npz"), **ARRAYS)
+        dataset = project.build("hdf5" if form == "hdf5" else "npz", "a.npz")
+    records = dataset.records()
+    for name, array in ARRAYS.items():
+        assert_same(np.stack([record[name] for record in records]), array)
+
+
+def test_a_lone_array_takes_the_declared_name_or_its_stem(project):
+    np.save(project.path("scan.npy"), np.array(["é", "b"]))
+    assert project.build("npy", "scan.npy", features={"x": "string"}).column("x") == ["é".encode(), b"b"]
+    assert list(project.build("npy", "scan.npy").features) == ["scan"]
+
+
+def test_a_file_a_record(project):
+    for number, shape in enumerate([(2, 3), (4, 3), (0,)]):
+        np.save(project.path(f"data/{number}.npy"), np.ones(shape, np.float32 if number < 2 else np.float64))
+    np.save(project.path("data/pickled.npy"), np.array([{}]))
+    project.write("data/short.npy", project.path("data/0.npy").read_bytes()[:-1])
+    dataset = project.build("npy", "data", {"records": "files"}, max_rejects=2)
+    assert dataset.kind("data") == ("float32", [None, 3])
+    assert [record["data"].shape for record in dataset.records()] == [(2, 3), (4, 3), (0, 3)]
+    pickled, short = dataset.listed()
+    assert (pickled["file"], short["file"]) == ("data/pickled.npy", "data/short.npy")
+    assert "save it again" in pickled["message"] and "cut short" in short["message"]
+
+
+def test_a_record_past_the_limit_is_rejected_without_being_read(project, monkeypatch):
+    np.save(project.path("data/small.npy"), np.zeros(4, np.uint8))
+    np.save(project.path("data/large.npy"), np.zeros(5000, np.uint8))
+    sound, counts = npy.NpyArray._read, []
+    monkeypatch.setattr(
+        npy.NpyArray, "_read", lambda self, first, count: counts.append(count) or sound(self, first, count)
+    )
+    dataset = project.build("npy", "data", {"records": "files"}, limits={"record_size": "1KiB"}, max_rejects=1)
+    assert (dataset.listed()[0]["file"], dataset.listed()[0]["reason"], counts) == ("data/large.npy", "too large", [4])
+
+
+def test_a_structured_array_is_a_table(project):
+    np.save(project.path("a.npy"), np.array([(1, [1.5, 2])], [("id", "u2"), ("xy", "f4", 2)]))
+    dataset = project.build("npy", "a.npy")
+    assert (dataset.column("id"), dataset.column("xy")) == ([1], [[1.5, 2]])
+
+
+def test_bfloat16_as_numpy_saves_it(project):
+    values = np.array([[1.5, -3e38]], ml_dtypes.bfloat16)
+    np.save(project.path("a.npy"), values)
+    with pytest.raises(DataError, match="declare that dtype"):
+        project.build("npy", "a.npy")
+    assert_same(
+        project.build("npy", "a.npy", features={"x": {"dtype": "bfloat16", "shape": [2]}}).records()[0]["x"], values[0]
+    )
+
+
+def test_hdf5_groups_and_variable_lengths(project):
+    with h5py.File(project.path("a.h5"), "w") as file:
+        file["meta/name"] = np.array(["é", ""], h5py.string_dtype())
+        file.create_dataset("hits", (2,), h5py.vlen_dtype(np.int16))[0] = [1, 2]
+    dataset = project.build("hdf5", "a.h5")
+    assert (dataset.column("meta/name"), dataset.column("hits")) == (["é".encode(), b""], [[1, 2], []])
+    assert dataset.kind("hits") == ("int16", [None])
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["X_train", "y_train", "X_test", "y_test"], {"train": ["X", "y"], "test": ["X", "y"]}),
+        (["train_images", "val_images"], {"train": ["images"], "val": ["images"]}),
+        (["test_score", "test_date"], {"train": ["test_score", "test_date"]}),
+        (["x_train", "other"], {"train": ["x_train", "other"]}),
+    ],
+)
+def test_a_bundle_gives_splits(project, names, expected):
+    np.savez(project.path("a.npz"), **dict.fromkeys(names, np.arange(3)))
+    dataset = project.build("npz", "a.npz")
+    assert {split: list(dataset.records(split)[0]) for split in dataset.result.records} == expected
+
+
+@pytest.mark.parametrize(
+    ("arrays", "expected"),
+    [
+        ({"x": np.zeros(3), "y": np.zeros(4)}, r"x is \[3\], y is \[4\].*records: files"),
+        ({"x_train": np.zeros(3), "x_test": np.zeros(4), "y": np.zeros(9)}, r"exclude: \[y\]"),
+        ({"x": np.zeros(3), "y": np.zeros(3, "datetime64[s]")}, r"'y' is of type datetime64.*exclude: \[y\]"),
+        ({"x": np.zeros(3), "y": np.array([{}, {}, {}])}, "array y: it holds pickled"),
+    ],
+)
+def test_an_odd_array_is_named_and_can_be_left_out(project, arrays, expected):
+    np.savez(project.path("a.npz"), **arrays)
+    with pytest.raises(DataError, match=expected):
+        project.build("npz", "a.npz")
+    assert list(project.build("npz", "a.npz", exclude=["y"]).features) == ["x"]
+
+
+@pytest.mark.parametrize("format", ["npy", "npz", "hdf5", "parquet", "jsonl", "csv", "coco"])
+def test_a_file_of_another_kind_is_named(project, format):
+    project.write("a.bin", bytes(range(200)))
+    with pytest.raises(DataError, match=r"a\.bin"):
+        project.build(format, "a.bin")
+
+
+def test_a_flipped_byte_in_an_npz_is_noticed(project, small_ranges):
+    np.savez(project.path("a.npz"), x=np.zeros(5000))
+    content = bytearray(project.path("a.npz").read_bytes())
+    content[20_000] = 1
+    project.write("a.npz", bytes(content))
+    with pytest.raises(DataError, match="Bad CRC"):
+        project.build("npz", "a.npz")

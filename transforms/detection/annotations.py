@@ -1,0 +1,107 @@
+"""What every annotation format is parsed into."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardwright.transforms.columns.batch import Origin
+
+Corners = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+
+# How four numbers as written give the corners.
+LAYOUTS: dict[str, Callable[[float, float, float, float], Corners]] = {
+    "xyxy": lambda xmin, ymin, xmax, ymax: (xmin, ymin, xmax, ymax),
+    "xywh": lambda x, y, w, h: (x, y, x + w, y + h),
+    "cxcywh": lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
+    "yxyx": lambda ymin, xmin, ymax, xmax: (xmin, ymin, xmax, ymax),
+    "yxhw": lambda y, x, h, w: (x, y, x + w, y + h),
+    "xxyy": lambda xmin, xmax, ymin, ymax: (xmin, ymin, xmax, ymax),
+}
+
+
+class RejectedImageError(Exception):
+    """Rejects the record of one image."""
+
+    def __init__(self, feature: str | None, reason: str, message: str) -> None:
+        super().__init__(feature, reason, message)
+
+
+@dataclass(kw_only=True, slots=True)
+class Box:
+    label: str
+    place: str  # which object of the annotation file, such as "annotation 309" or "line 4"
+    numbers: Corners  # as written, since a wrong layout is diagnosed by trying the others
+    layout: str
+    is_crowd: bool = False
+    difficult: bool = False
+    truncated: bool = False
+    area: float | None = None  # of the object's mask
+    segmentation: Any = None
+    keypoints: list[float] | None = None
+
+    @property
+    def corners(self) -> Corners:
+        return LAYOUTS[self.layout](*self.numbers)
+
+
+@dataclass(kw_only=True, slots=True)
+class AnnotatedImage:
+    origin: Origin
+    row: int = 0
+    name: str  # of the image, as the annotation gives it
+    split: str | None
+    path: str | None = None  # of the image that was found
+    original_id: str | None = None
+    declared_size: tuple[int, int] | None = None  # width, height
+    boxes: list[Box] = field(default_factory=list)
+    in_fractions: bool = False
+    label: str | None = None  # of the whole image
+    notes: list[tuple[str, str]] = field(default_factory=list)  # reason and message
+    rejection: RejectedImageError | None = None
+
+    def reject(self, feature: str | None, reason: str, message: str) -> None:
+        self.rejection = self.rejection or RejectedImageError(feature, reason, message)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes that a file declares, in its order."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that gives no record, but must not go unmentioned."""
+
+    file: str
+    reason: str
+    message: str
+
+
+Parsed = AnnotatedImage | Classes | Note
+
+
+def to_number(value: Any) -> float:
+    """NaN for what is no number, so that the box checks list it."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def to_flag(value: Any) -> bool:
+    return str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def to_size(width: Any, height: Any) -> tuple[int, int] | None:
+    sizes = to_number(width), to_number(height)
+    return (round(sizes[0]), round(sizes[1])) if all(abs(size) < 2**31 for size in sizes) else None
+
+
+def enclosing(points: list[float]) -> Corners:
+    """The box around a polygon given as x, y, x, y and so on."""
+    if len(points) < 2 or any(map(math.isnan, points)):
+        return (math.nan,) * 4
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

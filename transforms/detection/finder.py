@@ -1,0 +1,136 @@
+"""Finds the image that an annotation names, and never outside the folder of images."""
+
+import functools
+import posixpath
+import unicodedata
+import urllib.parse
+from collections import defaultdict
+from collections.abc import Iterable
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, some_of
+from shardwright.transforms.detection.annotations import AnnotatedImage
+from shardwright.transforms.job import Request
+from shardwright.transforms.sources.listing import files_below, shown_name
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif", ".jp2", ".heic")  # fmt: skip
+_TRIAL_IMAGES = 50
+
+
+class ImageFolder:
+    def __init__(self, request: Request, path: str) -> None:
+        self._request, self.path = request, path
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        """Every image below the folder, by its path from there."""
+        files = files_below(self._request, self.path) if storage.is_folder(self.path) else ()
+        return [file[len(self.path) :].lstrip("/") for file in files if file.lower().endswith(IMAGE_SUFFIXES)]
+
+    def find(self, name: str) -> list[str]:
+        """The paths that a name may mean: one if it is found, several if it is ambiguous."""
+        spellings = dict.fromkeys([name, name.replace("\\", "/"), urllib.parse.unquote(name).replace("\\", "/")])
+        for spelling in spellings:
+            path = posixpath.normpath(posixpath.join(self.path, spelling))
+            if path.startswith(self.path.rstrip("/") + "/") and "\0" not in path and storage.is_file(path):
+                return [path]
+        for spelling in spellings:
+            if found := self._search(_fold(spelling)):
+                return [posixpath.join(self.path, image) for image in sorted(found)]
+        return []
+
+    def attach(self, image: AnnotatedImage, name: str | None = None) -> None:
+        """Gives an annotation its image, or rejects it."""
+        found = self.find(name or image.name)
+        shown = shown_name(self._request, self.path)
+        if len(found) == 1:
+            image.path = found[0]
+            if not found[0].endswith("/" + image.name.removeprefix("./")) and strip_suffix(image.name) != image.name:
+                message = f"{image.name} was found as {shown_name(self._request, found[0])}."
+                image.notes.append(("image found under another name", message))
+        elif found:
+            names = some_of((path[len(self.path) + 1 :] for path in found), 5)
+            image.reject(
+                None, "image is ambiguous", f"may mean any of {names} in {shown}. Write the image's full name."
+            )
+        else:
+            image.reject(
+                None,
+                "image not found",
+                f"has no image in {shown}. Set `source.images` to the images' folder, or to false to store the "
+                "annotations alone.",
+            )
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[strip_suffix(_fold(posixpath.basename(image)))].append(image)
+        return index
+
+    def _search(self, folded: str) -> list[str]:
+        folders = folded.split("/")
+        last = folders.pop()
+        candidates = self._by_stem.get(strip_suffix(last), [])
+
+        def likeness(image: str) -> tuple[int, bool, bool]:
+            *own, own_last = _fold(image).split("/")
+            shared = min(len(own), len(folders))
+            # One path may have further folders in front, but where both have a folder it must be the same one:
+            # batch_1/7.jpg is not batch_2/7.jpg.
+            agrees = own[len(own) - shared :] == folders[len(folders) - shared :]
+            return shared if agrees else -1, len(own) <= len(folders), own_last == last
+
+        best = max(map(likeness, candidates), default=(-1, False, False))
+        return [image for image in candidates if likeness(image) == best] if best[0] >= 0 else []
+
+
+class Folders:
+    """The image folders of one build. Each is listed at most once a process."""
+
+    def __init__(self, request: Request, version: str) -> None:
+        self._request, self._known = request, _folders_of(request.token, version)
+
+    def at(self, path: str) -> ImageFolder:
+        return self._known.setdefault(path, ImageFolder(self._request, path))
+
+    def configured(self, split: str | None) -> ImageFolder | None:
+        images = self._request.settings.source.images
+        if isinstance(images, dict):
+            if split not in images:
+                raise ConfigError(f"`source.images` has no folder for the split {split or 'train'}. Add one for it.")
+            images = images[split]
+        if not isinstance(images, str):
+            return None
+        path = storage.resolve(images, self._request.base)
+        if not storage.is_folder(path):
+            raise ConfigError(f"`source.images` is {path}, which is not a folder.")
+        return self.at(path)
+
+    def choose(self, split: str | None, usual: Iterable[str], names: list[str]) -> ImageFolder:
+        """The configured folder, or else the first of the usual ones that has most of the first names."""
+        if configured := self.configured(split):
+            return configured
+        folders, trial = [self.at(path) for path in usual if storage.is_folder(path)], names[:_TRIAL_IMAGES]
+        best, most = folders[0], 0
+        for folder in folders:
+            found = sum(len(folder.find(name)) == 1 for name in trial)
+            if found > most:
+                best, most = folder, found
+            if most == len(trial):
+                break
+        return best
+
+
+def strip_suffix(name: str) -> str:
+    """A name without its extension, if that is an image's: the 1 of frame.1 is not one."""
+    return posixpath.splitext(name)[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().strip()
+
+
+@functools.lru_cache(maxsize=1)
+def _folders_of(token: str, version: str) -> dict[str, ImageFolder]:
+    return {}

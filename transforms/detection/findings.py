@@ -1,0 +1,29 @@
+"""What reading images finds, besides the records."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardwright.records.manifest import InputFile
+from shardwright.transforms.detection.evidence import BoxEvidence
+
+
+@dataclass
+class ImageFindings:
+    files: list[InputFile] = field(default_factory=list)
+    evidence: BoxEvidence = field(default_factory=BoxEvidence)
+    placed: list[tuple[int, str, str]] = field(default_factory=list)  # each stored image's hash, split and name
+
+    def merge(self, other: "ImageFindings") -> None:
+        self.files += other.files
+        self.evidence.merge(other.evidence)
+        self.placed += other.placed
+
+    def leaks(self) -> Iterator[dict[str, Any]]:
+        """The images whose bytes are in more than one split."""
+        by_hash = defaultdict(list)
+        for content_hash, split, name in self.placed:
+            by_hash[content_hash].append((split, name))
+        for same in sorted(sorted(same) for same in by_hash.values() if len({split for split, _ in same}) > 1):
+            yield {"images": [{"split": split, "image": name} for split, name in same]}

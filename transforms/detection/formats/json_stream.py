@@ -1,0 +1,89 @@
+"""Streams the arrays of a large JSON object, an item at a time.
+
+The parsing is the standard library's. ijson is not used because it refuses NaN, which Python writes into annotation
+files, and because it needs one pass over the file for each array.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+_CHUNK = 1 << 20
+_LONGEST_ITEM = 1 << 28
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_DECODER = json.JSONDecoder()
+
+
+def stream_arrays(stream: TextIO) -> Iterator[tuple[str, Any]]:
+    """Each item of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
+    text = _Text(stream)
+    for _ in text.members("{", "}"):
+        key = text.value()
+        text.expect(":")
+        if text.peek() == "[":
+            for _ in text.members("[", "]"):
+                yield key, text.value()
+        else:
+            text.value()
+    if text.peek():
+        raise text.error("Extra data after the object")
+
+
+class _Text:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._text, self._position, self._lines = stream, "", 0, 0
+
+    def members(self, opening: str, closing: str) -> Iterator[None]:
+        self.expect(opening)
+        if self.peek() == closing:
+            self._position += 1
+            return
+        yield
+        while self.expect("," + closing) == ",":
+            yield
+
+    def peek(self) -> str:
+        while not (match := _NOT_SPACE.search(self._text, self._position)):
+            self._position = len(self._text)
+            if not self._read_more():
+                return ""
+        self._position = match.start()
+        return match[0]
+
+    def expect(self, characters: str) -> str:
+        found = self.peek()
+        if not found or found not in characters:
+            raise self.error(
+                f"Expecting {' or '.join(map(repr, characters))}, found {repr(found) if found else 'the end'}"
+            )
+        self._position += 1
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._position)
+            except json.JSONDecodeError as error:
+                may_be_cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if may_be_cut and len(self._text) < _LONGEST_ITEM and self._read_more():
+                    continue
+                self._position = min(error.pos, len(self._text))
+                raise self.error(error.msg) from None
+            except RecursionError:
+                raise self.error("Nested too deeply") from None
+            if end < len(self._text) - 2 or not self._read_more():  # 1.5 or 1e+5 may go on in the next chunk
+                self._position = end
+                return value
+
+    def error(self, cause: str) -> ValueError:
+        line = 1 + self._lines + self._text.count("\n", 0, self._position)
+        return ValueError(f"{cause}, on line {line}")
+
+    def _read_more(self) -> bool:
+        more = self._stream.read(max(_CHUNK, len(self._text) - self._position))
+        if more:
+            self._lines += self._text.count("\n", 0, self._position)
+            self._text, self._position = self._text[self._position :] + more, 0
+        return bool(more)

@@ -1,0 +1,226 @@
+"""What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
+
+import pickle
+import posixpath
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.labels import LABEL_MAP, format_label_map
+from shardwright.records.manifest import InputFile, store
+from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images
+from shardwright.transforms.columns.from_objects import add_records
+from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
+from shardwright.transforms.detection.classes import settle_labels
+from shardwright.transforms.detection.finder import Folders
+from shardwright.transforms.detection.findings import ImageFindings
+from shardwright.transforms.detection.pictures import Picture, prepare_picture
+from shardwright.transforms.detection.records import RecordMaker, image_schema
+from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
+from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.job import Job
+from shardwright.transforms.plan import Binding, Plan
+from shardwright.transforms.sources.listing import Input, natural_order, shown_name
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
+
+CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
+BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format")
+_LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
+_SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
+
+
+class ImageReader(Reader):
+    has_images = True
+    has_boxes: ClassVar[bool] = True
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.folders = Folders(job.request, job.version)
+
+    @abstractmethod
+    def parse(self, file: Input) -> Iterable[Parsed]:
+        """An input's annotations, each with its image found unless `source.images` is false."""
+
+    def named_splits(self, files: list[Input]) -> list[Input]:
+        """Takes splits from paths such as valid/x.xml or instances_train2017.json, if all have one and they differ."""
+        if self.job.settings.splits or self.source.ignore_splits or any(file.split for file in files):
+            return files
+        matches = [_SPLIT_WORD.search(file.key.lower()) for file in files]
+        splits = [match[1] for match in matches if match]
+        if len(splits) < len(files) or len(set(splits)) < 2:
+            return files
+        return [replace(file, split=split) for file, split in zip(files, splits, strict=True)]
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        return self.cut_group([file])
+
+    def cut_group(self, files: list[Input]) -> Iterator[Range]:
+        held: list[Parsed] = []
+        number = size = 0
+        for item in (item for file in files for item in self.parse(file)):
+            if size >= RANGE_BYTES // 2:
+                yield self._store_range(files[0], number, held, size)
+                held, number, size = [], number + 1, 0
+            held.append(item)
+            if isinstance(item, AnnotatedImage):
+                size += max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
+        if held:
+            yield self._store_range(files[0], number, held, size)
+
+    def survey(self, work: Work) -> Survey:
+        survey = Survey()
+        seen = survey.images
+        for item in _items(work):
+            if isinstance(item, Classes):
+                seen.declared.setdefault(work.number, []).extend(item.names)
+            elif isinstance(item, AnnotatedImage):
+                key = ImageKey(
+                    _encodable(item.name), _encodable(f"{item.split or ''}/{item.origin.key}"), item.original_id
+                )
+                seen.keys.setdefault(work.number, []).append(key)
+                seen.classes.update([box.label for box in item.boxes] if item.label is None else [item.label])
+                seen.has_masks |= any(box.segmentation for box in item.boxes)
+                seen.keypoints = max([seen.keypoints, *(-(-len(box.keypoints or ()) // 3) for box in item.boxes)])
+        return survey
+
+    def settle(self, survey: Survey) -> Plan:
+        seen, source = survey.images, self.source
+        for key, is_wanted, is_there in (
+            ("masks", source.masks, seen.has_masks),
+            ("keypoints", source.keypoints, seen.keypoints),
+        ):
+            if is_wanted and not is_there:
+                raise DataError(
+                    f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
+                )
+        declared = [name for _, names in sorted(seen.declared.items()) for name in names]
+        labels, warnings = settle_labels(self.job, [*declared, *sorted(seen.classes, key=natural_order)])
+        works = sorted(seen.keys)
+        numbers, table = settle_source_ids(self.job, [key for work in works for key in seen.keys[work]])
+        by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(seen.keys[work]) for work in works]))
+        schema = image_schema(self.job.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints)
+        return Plan(
+            schema,
+            {name: Binding(name) for name in schema.features},
+            warnings,
+            task="detection" if self.has_boxes else "classification",
+            labels=labels,
+            source_ids=dict(zip(works, by_work, strict=False)),
+            files=[store(self.job.folder, LABEL_MAP, format_label_map(labels).encode()), table],
+        )
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        raise NotImplementedError("images are read by work, with the plan's ids")
+
+    def read_work(self, work: Work, plan: Plan | None) -> Iterator[Batch]:
+        assert plan is not None
+        source_ids = iter(plan.source_ids.get(work.number, np.zeros(0)).tolist())
+        pending = _Pending(self.job, plan)
+        for item in _items(work):
+            if isinstance(item, Note):
+                pending.images.changes.append({"file": item.file, "reason": item.reason, "message": item.message})
+            elif isinstance(item, AnnotatedImage):
+                if pending.items and (pending.size >= BATCH_BYTES or pending.items[0].split != item.split):
+                    yield pending.to_batch()
+                    pending = _Pending(self.job, plan)
+                pending.add(item, next(source_ids))
+        yield pending.to_batch()
+
+    def require_images(self) -> None:
+        if self.source.images is False:
+            raise ConfigError(f"Format {self.source.format} states no image sizes, so `source.images` cannot be false.")
+
+    def _store_range(self, file: Input, number: int, items: list[Parsed], size: int) -> Range:
+        path = self.scratch_for(file, f"{number}.annotations")
+        storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+        return Range(file, 0, sum(isinstance(item, AnnotatedImage) for item in items), size, None, path)
+
+
+class _Pending:
+    """The images of the batch that is being filled."""
+
+    def __init__(self, job: Job, plan: Plan) -> None:
+        self._job = job
+        self.items: list[AnnotatedImage] = []
+        self.images = Images(ImageFindings())
+        self.size = 0
+        self._records: list[tuple[int, dict[str, Any]]] = []
+        self._faults: list[Fault] = []
+        self._maker = RecordMaker(job.settings, plan.schema, plan.labels or {}, self.images.findings.evidence)
+
+    def add(self, image: AnnotatedImage, source_id: int) -> None:
+        position = len(self.items)
+        self.items.append(image)
+        self.images.names.append(image.name)
+        self.images.hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
+        try:
+            picture = self._picture(image)
+            record, changes = self._maker.make(image, picture, source_id)
+        except RejectedImageError as rejection:
+            self._faults.append(Fault(position, *rejection.args))
+            return
+        self._records.append((position, record))
+        self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
+        notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
+        for place, reason, message in [*((None, *note) for note in notes), *changes]:
+            entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
+            self.images.changes.append(entry | {"reason": reason, "message": message})
+
+    def to_batch(self) -> Batch:
+        rows = np.array([image.row for image in self.items], np.int64)
+        split = self.items[0].split if self.items else None
+        batch = Batch([image.origin for image in self.items], np.arange(len(rows)), rows, split, faults=self._faults)
+        batch.images = self.images
+        add_records(batch, self._records, Selection(frozenset()))
+        return batch
+
+    def _picture(self, image: AnnotatedImage) -> Picture:
+        settings = self._job.settings
+        if image.path is None:
+            if image.rejection is None and min(image.declared_size or (0, 0)) <= 0:
+                image.reject(
+                    None, "no image size", "states no size, and with `source.images: false` none can be measured."
+                )
+            if image.rejection or image.declared_size is None:
+                raise image.rejection or AssertionError
+            return Picture.absent(image.declared_size, settings.max_side)
+        size, limit = storage.size(image.path), settings.limits.record_size
+        if size > limit:
+            message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
+            raise RejectedImageError(None, "too large", message)
+        content, name = storage.read(image.path), shown_name(self._job.request, image.path)
+        self.images.findings.files.append(InputFile(path=name, bytes=size, fingerprint=str(storage.Checksum(content))))
+        self.images.hashes[-1] = xxh3_64_intdigest(content)
+        if image.rejection:
+            raise image.rejection
+        try:
+            return prepare_picture(content, image.declared_size, settings, as_pixels=settings.source.decode)
+        except RejectedImageError as error:
+            raise RejectedImageError(None, error.args[1], f"has an image, {name}, that {error.args[2]}") from None
+
+
+def usual_folders(path: str) -> list[str]:
+    """Where the images of an annotation file usually are."""
+    folder, stem = posixpath.dirname(path), posixpath.basename(path).partition(".")[0]
+    parent, words = posixpath.dirname(folder), re.split(r"[_-]", stem)
+    names = [word for word in dict.fromkeys([stem, words[-1], words[0]]) if word]
+    roots = [folder, parent] if posixpath.basename(folder).lower() in ("annotations", "labels", "data") else [folder]
+    below = [*(f"images/{name}" for name in names), *names, "images", "JPEGImages"]
+    return [*(posixpath.join(root, one) for root in roots for one in below), *roots]
+
+
+def _items(work: Work) -> Iterator[Parsed]:
+    for piece in work.ranges:
+        yield from pickle.loads(storage.read(piece.detail))  # this build wrote it
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
