@@ -47,10 +47,11 @@ def run_request(request: Request, options: Any = None) -> BuildResult:
     from shardwright.transforms.graph import BuildDataset
 
     try:
+        storage.write(request.outcome_path, b"")  # fails now, not after the work, if the output cannot be written
         runner.run_graph(BuildDataset(request), options)
         outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
     except OSError as error:
-        raise ShardwrightError(_explain(error)) from error
+        raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
     finally:
         storage.delete(request.staging)
         storage.delete_if_empty(posixpath.dirname(request.staging))
@@ -61,7 +62,3 @@ def run_request(request: Request, options: Any = None) -> BuildResult:
         raise kind(outcome.failure.message)
     assert outcome.result is not None
     return outcome.result
-
-
-def _explain(error: OSError) -> str:
-    return str(error).partition(" [while running")[0]

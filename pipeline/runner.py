@@ -1,5 +1,6 @@
 """Chooses and sets up the Beam runner."""
 
+import argparse
 import contextlib
 import logging
 import os
@@ -10,25 +11,8 @@ from typing import Any
 from shardwright.records.errors import ConfigError, nearest
 
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
+_NOISE = ("If direct_num_workers is not equal", "apitools not found")  # warnings that do not apply to this graph
 _log = logging.getLogger("shardwright")
-
-
-class _BeamNoise(logging.Filter):
-    """Warnings that do not apply to this graph."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not any(
-            words in str(record.msg) for words in ("If direct_num_workers is not equal", "apitools not found")
-        )
-
-
-@contextlib.contextmanager
-def _without_noise(logger: logging.Logger) -> Iterator[None]:
-    logger.addFilter(noise := _BeamNoise())
-    try:
-        yield
-    finally:
-        logger.removeFilter(noise)
 
 
 def parse_options(options: Any) -> Any:
@@ -41,53 +25,34 @@ def parse_options(options: Any) -> Any:
     if options is not None and (isinstance(options, str) or not isinstance(options, Sequence)):
         raise ConfigError(f"options must be Beam's PipelineOptions or a list of flags, not {options!r}.")
     flags = list(options or ())
-    known = PipelineOptions([]).get_all_options()
-    for position, flag in enumerate(flags):
-        name = flag.removeprefix("--").partition("=")[0]
-        is_value = position > 0 and flags[position - 1].startswith("--") and "=" not in flags[position - 1]
-        if not flag.startswith("--") and not is_value:
-            raise ConfigError(f"{flag!r} is neither a flag nor a flag's value. A build takes one config.")
-        if flag.startswith("--") and name not in known and not _is_beam_alias(flag):
-            match = nearest(name, ["json", "full", "set", *known])
-            raise ConfigError(
-                f"--{name} is not a flag of Shardwright or Beam." + (f" Did you mean --{match}?" if match else "")
-            )
+    if flags:
+        _check_flags(flags)
     return PipelineOptions(flags)
-
-
-def _is_beam_alias(flag: str) -> bool:
-    import argparse
-
-    from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
-
-    parser = _BeamArgumentParser(conflict_handler="resolve")
-    for section in PipelineOptions.__subclasses__():
-        with contextlib.suppress(argparse.ArgumentError):
-            section._add_argparse_args(parser)
-    return flag.partition("=")[0] in parser._option_string_actions
-
-
-def is_local(options: Any) -> bool:
-    name = options.get_all_options()["runner"] or "DirectRunner"
-    return str(name).rpartition(".")[2].lower().removesuffix("runner") in _LOCAL_RUNNERS
 
 
 def run_graph(transform: Any, options: Any) -> None:
     import apache_beam as beam
+    from apache_beam.options.pipeline_options import StandardOptions
 
-    if not is_local(options):
-        try:
-            pipeline = beam.Pipeline(options=options)
-        except (ValueError, ImportError) as error:
-            raise ConfigError(f"Beam cannot start this runner: {error}") from None
-        _ = pipeline | transform
-        pipeline.run().wait_until_finish()
+    name = str(options.view_as(StandardOptions).runner or "DirectRunner")
+    if name.rpartition(".")[2].lower().removesuffix("runner") in _LOCAL_RUNNERS:
+        _run_locally(transform, options)
         return
+    try:
+        pipeline = beam.Pipeline(options=options)
+    except (ValueError, ImportError) as error:
+        raise ConfigError(f"Beam cannot start this runner: {error}") from None
+    _ = pipeline | transform
+    pipeline.run().wait_until_finish()
 
+
+def _run_locally(transform: Any, options: Any) -> None:
+    import apache_beam as beam
     from apache_beam.runners.portability.fn_api_runner import fn_runner
 
     # DirectRunner's own batch engine: DirectRunner would first download Prism.
     pipeline = beam.Pipeline(fn_runner.FnApiRunner(), _local_options(options))
+    _remember_views(pipeline.options)
     _ = pipeline | transform
     interval = sys.getswitchinterval()
     # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
@@ -100,19 +65,51 @@ def run_graph(transform: Any, options: Any) -> None:
 
 
 def _local_options(options: Any) -> Any:
-    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 
+    direct = options.view_as(DirectOptions)
+    if (mode := direct.direct_running_mode) != "in_memory":
+        _log.warning("Workers run as threads: --direct_running_mode=%s would listen on every interface.", mode)
+    is_chosen = direct.direct_num_workers != 1 or any("direct_num_workers" in flag for flag in options._flags or ())
+    workers = (direct.direct_num_workers if is_chosen else 0) or _cores()
     given = options.get_all_options(drop_default=True)
-    if given.get("direct_running_mode", "in_memory") != "in_memory":
-        _log.warning(
-            "Workers run as threads: --direct_running_mode=%s would listen on every interface.",
-            given["direct_running_mode"],
-        )
-    is_chosen = "direct_num_workers" in given or any("direct_num_workers" in flag for flag in options._flags or ())
-    workers = options.get_all_options()["direct_num_workers"] if is_chosen else 0
-    return PipelineOptions(
-        [], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers or _cores()}
-    )
+    return PipelineOptions([], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers})
+
+
+def _remember_views(options: Any) -> None:
+    """Beam builds an argument parser for each view, 500 times for this graph. Views share their values."""
+    views: dict[type, Any] = {}
+    make_view = options.view_as
+    object.__setattr__(options, "view_as", lambda kind: views.get(kind) or views.setdefault(kind, make_view(kind)))
+
+
+def _check_flags(flags: list[str]) -> None:
+    """Beam would only log an unknown flag, and a misspelled --json would then go unnoticed."""
+    from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+
+    parser = _BeamArgumentParser(allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
+    for section in PipelineOptions.__subclasses__():
+        section._add_argparse_args(parser)
+    try:
+        unknown = parser.parse_known_args(flags)[1]
+    except argparse.ArgumentError as error:
+        raise ConfigError(f"Beam's {error}") from None
+    for word in unknown:
+        match = nearest(word.partition("=")[0], ["--json", "--full", "--set", *parser._option_string_actions])
+        hint = f"Did you mean {match}?" if match else "A build takes one config, and then flags."
+        raise ConfigError(f"{word} is not a flag of Shardwright or Beam. {hint}")
+
+
+@contextlib.contextmanager
+def _without_noise(logger: logging.Logger) -> Iterator[None]:
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return not any(words in str(record.msg) for words in _NOISE)
+
+    logger.addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_wanted)
 
 
 def _cores() -> int:

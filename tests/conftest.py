@@ -24,7 +24,16 @@ def small_ranges(monkeypatch):
     import importlib
 
     sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000}
-    for name in ("sources.arrays", "sources.csv", "sources.parquet", "sources.text", "steps.plan", "shuffle.spill", "shuffle.layout", "detection.reader"):  # fmt: skip
+    for name in (
+        "sources.arrays",
+        "sources.csv",
+        "sources.parquet",
+        "sources.text",
+        "steps.plan",
+        "shuffle.spill",
+        "shuffle.layout",
+        "detection.reader",
+    ):
         module = importlib.import_module(f"shardwright.transforms.{name}")
         for constant in sizes.keys() & vars(module).keys():
             monkeypatch.setattr(module, constant, sizes[constant])

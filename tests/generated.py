@@ -37,8 +37,11 @@ def random_values(random, dtype, encoding, shape):
     return values.reshape(shape)
 
 
+SOME_KINDS = st.lists(st.sampled_from(KINDS), min_size=1, max_size=3)
+
+
 @st.composite
-def datasets(draw, kinds=st.lists(st.sampled_from(KINDS), min_size=1, max_size=3)):
+def datasets(draw, kinds=SOME_KINDS):
     """A schema, and records that fit it."""
     features = {}
     for number, (dtype, encoding) in enumerate(draw(kinds)):

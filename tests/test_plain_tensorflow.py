@@ -1,6 +1,7 @@
-"""The five common ways of reading. The command builds each example, and this file imports nothing of the package."""
+"""The five common ways of reading. Another process builds the examples: this file imports none of the package."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,16 +14,29 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 BYTES, INTEGER = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.int64)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def build_and_parse(name, spec):
-        command = [Path(sys.executable).with_name("shardwright"), "build", CONFIGS / f"{name}.yaml"]
-        subprocess.run([*command, "--set", f"output={tmp_path}", "--set", "shuffle=false"], check=True)
-        version = tmp_path / (tmp_path / "LATEST").read_text().strip()
+BUILD_ALL = """
+import sys
+from shardwright.pipeline import build
+for config in sys.argv[1:]:
+    build(config)
+"""
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    copy = shutil.copytree(CONFIGS, tmp_path_factory.mktemp("plain") / "configs")
+    configs = [copy / f"{name}.yaml" for name in ("pictures", "clips", "boxes", "boxes_raw", "sequences", "graph")]
+    for config in configs:
+        config.write_text(config.read_text() + "shuffle: false\n")
+    subprocess.run([sys.executable, "-c", BUILD_ALL, *configs], check=True)
+
+    def parse(name, spec):
+        root = copy.parent / "out" / name
+        version = root / (root / "LATEST").read_text().strip()
         files = sorted(tf.io.gfile.glob(f"{version}/{name}-train.tfrecord-*"))
         return list(tf.data.TFRecordDataset(files).map(lambda record: tf.io.parse_single_example(record, spec)))
 
-    return build_and_parse
+    return parse
 
 
 def lines(name):

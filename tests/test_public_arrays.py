@@ -32,7 +32,16 @@ def test_npz_bundle(project, split):
         assert_same(values, np.load(path)[f"{name}_{split}"])
 
 
-@pytest.mark.parametrize("name", ["hdf5-caffe/sample_data.h5", "hdf5-caffe/sample_data_2_gzip.h5", "hdf5-caffe/solver_data.h5", "hdf5-h5py/vlen_string_s390x.h5", "hdf5-h5py/compound-dtype-complex.h5"])  # fmt: skip
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hdf5-caffe/sample_data.h5",
+        "hdf5-caffe/sample_data_2_gzip.h5",
+        "hdf5-caffe/solver_data.h5",
+        "hdf5-h5py/vlen_string_s390x.h5",
+        "hdf5-h5py/compound-dtype-complex.h5",
+    ],
+)
 def test_hdf5(project, name):
     batch = loaded(project, "hdf5", public_data(name))
     with h5py.File(public_data(name)) as file:
@@ -75,7 +84,15 @@ def test_jsonl(project):
     assert all(as_list(batch, name) == [line[name] for line in lines] for name in ("question", "answer"))
 
 
-@pytest.mark.parametrize("name", ["components/testdata/external/csv/data.csv", "components/testdata/external/csv_empty/data.csv", "components/testdata/external/csv_multi_line_string/data.csv", "examples/penguin/data/labelled/penguins_processed.csv"])  # fmt: skip
+@pytest.mark.parametrize(
+    "name",
+    [
+        "components/testdata/external/csv/data.csv",
+        "components/testdata/external/csv_empty/data.csv",
+        "components/testdata/external/csv_multi_line_string/data.csv",
+        "examples/penguin/data/labelled/penguins_processed.csv",
+    ],
+)
 def test_csv(project, name):
     path = public_data("table-csv-tfx") / name
     expected = json.loads(public_data("expected.json").read_text())["cases"]["table-csv-tfx"]["arrays"][name]

@@ -20,6 +20,7 @@ from shardwright.transforms.steps.tally import Tally
 class Progress(NamedTuple):
     """The PCollections that later transforms draw on. Those of one element are empty once the build has failed."""
 
+    request: beam.PCollection
     job: beam.PCollection
     failures: tuple[beam.PCollection, ...]
     inputs: beam.PCollection = None
@@ -40,7 +41,7 @@ class BuildDataset(beam.PTransform):
         progress = begin | PlanBuild(self.request)
         for transform in (EncodeRecords, WriteShards, ValidateShards):
             progress = progress.job | transform(progress)
-        return progress.job | PublishVersion(self.request, progress)
+        return progress.job | PublishVersion(progress)
 
 
 class PlanBuild(beam.PTransform):
@@ -49,7 +50,7 @@ class PlanBuild(beam.PTransform):
         self.request = request
 
     def expand(self, begin: Any) -> Any:
-        request = begin | "Request" >> beam.Create([self.request], reshuffle=False)
+        request = begin | beam.Impulse() | "Request" >> beam.Map(lambda _, request: request, self.request)
         started, not_started = request | "Start" >> _Step(plan.start_job)
         # Behind a GroupByKey, so that a retry further on cannot name the version anew.
         job = started | "FixVersion" >> _Spread(lambda _: 0)
@@ -62,7 +63,7 @@ class PlanBuild(beam.PTransform):
         failures = (not_started, not_found, not_hashed, not_cut, not_surveyed)
         survey = surveys | "MergeSurveys" >> beam.CombineGlobally(_Merge(Survey))
         settled, not_settled = survey | "Settle" >> _Step(plan.settle_plan, needs=[job], unless=failures)
-        return Progress(job, (*failures, not_settled), inputs, work, settled)
+        return Progress(request, job, (*failures, not_settled), inputs, work, settled)
 
 
 class _Continuation(beam.PTransform):
@@ -101,17 +102,12 @@ class ValidateShards(_Continuation):
 
 
 class PublishVersion(_Continuation):
-    def __init__(self, request: Request, progress: Progress) -> None:
-        super().__init__(progress)
-        self.request = request
-
     def expand(self, job: beam.PCollection) -> beam.PCollection:
         before = self.progress
         step = _Step(publish.publish_version, [job, before.plan], [before.shards, before.inputs], before.failures)
         results, not_published = before.encoded | "Publish" >> step
         failures = (*before.failures, not_published) | "AllFailures" >> beam.Flatten()
-        request = job.pipeline | "Request" >> beam.Create([self.request], reshuffle=False)
-        return request | "Conclude" >> beam.Map(publish.conclude, AsList(job), AsList(results), AsList(failures))
+        return before.request | "Conclude" >> beam.Map(publish.conclude, AsList(job), AsList(results), AsList(failures))
 
 
 class _Step(beam.PTransform):
@@ -152,8 +148,8 @@ class _Attempt(beam.DoFn):
         try:
             result = self.function(element, *(side[0] for side in needs), *rest[: self.gathers])
             results = list(result) if isinstance(result, Iterator | list) else [result]
-        except ShardwrightError as error:
-            yield TaggedOutput("failures", Failure(message=str(error), exit_status=error.exit_status))
+        except (ShardwrightError, OSError) as error:
+            yield TaggedOutput("failures", Failure(message=str(error), exit_status=getattr(error, "exit_status", 1)))
         else:
             yield from results
 

@@ -109,10 +109,10 @@ class FeatureSpec(Section):
     dtype: Annotated[str, AfterValidator(check_dtype)] | None = None
     shape: Annotated[Any, PlainValidator(_shape)] = None
     encoding: Encoding | None = None
-    shape_key: str | None = Field(None, min_length=1)
+    shape_key: str | None = Field(default=None, min_length=1)
     optional: StrictBool = False
     default: Any = None
-    column: str | None = Field(None, alias="from")
+    column: str | None = Field(default=None, alias="from")
 
     @model_validator(mode="before")
     @classmethod
@@ -133,7 +133,7 @@ class SourceSpec(Section):
     path: Paths = None
     records: Literal["rows", "files"] = "rows"
     columns: dict[str, Any] | None = None
-    delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     images: Annotated[Any, PlainValidator(lambda images: images if images is False else _paths(images))] = None
     names: str | list[str] | None = None
     units: Literal["pixels", "fractions"] | None = None
@@ -172,7 +172,7 @@ class SourceSpec(Section):
 
 class Limits(Section):
     record_size: Annotated[int, BeforeValidator(_byte_size)] = 1 << 30
-    image_pixels: int = Field(250_000_000, ge=1)
+    image_pixels: int = Field(default=250_000_000, ge=1)
 
     @field_validator("record_size")
     @classmethod
@@ -185,19 +185,19 @@ class Limits(Section):
 class Settings(Section):
     name: Name | None = None
     source: SourceSpec
-    features: dict[Annotated[str, Field(min_length=1)], FeatureSpec] | None = Field(None, min_length=1)
+    features: dict[Annotated[str, Field(min_length=1)], FeatureSpec] | None = Field(default=None, min_length=1)
     other_columns: Literal["drop", "keep"] = "drop"
     exclude: Names = []
     splits: dict[Name, Annotated[float, Field(ge=0, le=1)]] | None = None
     split_by: str | None = None
     shuffle: StrictBool = True
     seed: int = 0
-    num_shards: int | None = Field(None, ge=1, le=99_999)
+    num_shards: int | None = Field(default=None, ge=1, le=99_999)
     compression: Compression = "none"
     max_rejects: Annotated[Any, PlainValidator(_count_or_share)] = 0
     limits: Limits = Limits()
     image_check: Literal["decode", "header"] = "decode"
-    max_side: int | None = Field(None, ge=1)
+    max_side: int | None = Field(default=None, ge=1)
     exif: Frame = "auto"
     rotate_upright: StrictBool = False
     overhanging_boxes: Literal["clip", "reject"] = "clip"

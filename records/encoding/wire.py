@@ -30,7 +30,7 @@ def field_header(field: int, length: int) -> bytes:
 
 def packed_varints(numbers: Array, offsets: Array) -> pa.Array:
     """A piece of varints. `offsets` says which numbers belong to each record."""
-    words = numbers.astype(np.int64, copy=False).view(np.uint64)
+    words: Array = numbers.astype(np.int64, copy=False).view(np.uint64)
     widest = -(-int(words.max(initial=1)).bit_length() // 7)
     if widest == 1:
         return binary_array(words.astype(np.uint8), offsets)

@@ -70,7 +70,7 @@ def _padded_shape(name: str, shape: tuple[Dimension, ...], pad_to: PadTo | None)
             if isinstance(own, Sequence) and size not in (None, dimension):
                 raise ConfigError(f"pad_to gives axis {axis} of {name} the size {size}, but it is always {dimension}.")
             size = dimension
-        elif size is None and isinstance(pad_to, Mapping) and dimension in pad_to:
+        elif size is None and isinstance(pad_to, Mapping) and dimension is not None and dimension in pad_to:
             check_count(f"pad_to[{dimension!r}]", pad_to[dimension])
             size = pad_to[dimension]  # type: ignore[assignment]
         elif size is not None:

@@ -22,7 +22,7 @@ class Flat(NamedTuple):
 
 
 def parse_batch(serialized: tf.Tensor, schema: Schema) -> dict[str, Flat]:
-    spec = {}
+    spec: dict[str, Any] = {}
     for feature in schema.features.values():
         spec |= _parsing_spec(feature)
     parsed = tf.io.parse_example(serialized, spec)
@@ -56,7 +56,7 @@ def _flatten(feature: Feature, parsed: dict[str, Any], size: tf.Tensor) -> Flat:
     sizes = parsed[feature.keys.shape] if feature.keys.shape else tf.zeros([size, 0], tf.int64)
     if isinstance(sizes, tf.RaggedTensor):
         ranks = sizes.row_lengths()
-        shapes = sizes.to_tensor(1, None if feature.shape == "any" else [None, len(feature.shape)])
+        shapes = sizes.to_tensor(1, shape=None if feature.shape == "any" else [None, len(feature.shape)])
     else:
         ranks, shapes = tf.fill([size], tf.constant(len(feature.shape), tf.int64)), sizes
 

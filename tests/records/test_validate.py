@@ -69,7 +69,7 @@ def test_a_flip_of_any_byte_of_a_record_names_that_record(version):
         (
             FIRST,
             lambda content: content[:-1],
-            "truncated 51 bytes into this record, 1 before its end. The last good record is 8.",
+            "truncated 48 bytes into this record, 1 before its end. The last good record is 8.",
         ),
         (FIRST, lambda content: content[: len(content) // 2], "holds 5 whole records, but 10 are expected"),
         (FIRST, lambda content: b"", "holds 0 whole records"),

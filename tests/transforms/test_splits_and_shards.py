@@ -34,8 +34,21 @@ def test_a_split_outlasts_other_inputs_moves_and_names(project):
 def test_the_hashes_never_change():
     batch = Batch.of(Origin("x", "a.jsonl", "line"), np.arange(12), None)
     settings = Settings(source={"format": "jsonl", "path": "x"}, output="x", splits=SHARES)
-    assert keys.assign_splits(keys.hash_places(batch), None, settings)[1].tolist() == "PIN1"
-    assert np.argsort(keys.shuffle_keys(keys.hash_places(batch), 0)).tolist() == "PIN2"
+    assert keys.assign_splits(keys.hash_places(batch), None, settings)[1].tolist() == [
+        1,
+        0,
+        0,
+        0,
+        0,
+        0,
+        1,
+        1,
+        0,
+        0,
+        0,
+        0,
+    ]
+    assert np.argsort(keys.shuffle_keys(keys.hash_places(batch), 0)).tolist() == [8, 1, 0, 2, 5, 6, 10, 4, 11, 7, 3, 9]
 
 
 def test_split_by_keeps_a_group_together_whatever_its_dtype(project):

@@ -110,7 +110,7 @@ def columns_from_values(name: str, entries: Iterable[tuple[int, Any]]) -> tuple[
 
 
 def _flatten(given: Any) -> _Value:
-    shape, items, kinds = [], [given], {type(given)}
+    shape, items, kinds = list[int](), [given], {type(given)}
     while kinds and kinds <= _LISTS:
         if len(lengths := set(map(len, items))) > 1:
             raise _NoFormError(*UNEVEN)

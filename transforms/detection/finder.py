@@ -13,7 +13,8 @@ from shardwright.transforms.detection.annotations import AnnotatedImage
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.listing import files_below, shown_name
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif", ".jp2", ".heic")  # fmt: skip
+IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".heic")
 _TRIAL_IMAGES = 50
 
 

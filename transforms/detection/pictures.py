@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from shardwright.records.dtypes import Array
 from shardwright.transforms.detection.annotations import RejectedImageError
@@ -95,7 +95,7 @@ def encode_image(image: Image.Image, kind: str) -> bytes:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise RejectedImageError(
             None, "not an image", "is not an image of a known format. Save it as JPEG or PNG."
         ) from None
@@ -105,7 +105,7 @@ def _decoding() -> Iterator[None]:
 
 def _check_header(image: Image.Image, kind: str, content: bytes, most_pixels: int) -> None:
     if image.width * image.height > most_pixels:
-        message = f"is {_spell(image.size)}, past the limit of {most_pixels:,} pixels. Tile it, or raise `limits.image_pixels`."
+        message = f"is {_spell(image.size)}, past `limits.image_pixels` ({most_pixels:,}). Tile it, or raise that."
         raise RejectedImageError(None, "too many pixels", message)
     # The header has been read, so an end marker before this position is a thumbnail's.
     marker, position = {"jpeg": b"\xff\xd9", "png": b"IEND"}.get(kind), image.fp.tell()  # type: ignore[attr-defined]

@@ -1,6 +1,5 @@
 """Settles the schema from the config, the survey of the inputs and the published version."""
 
-import copy
 import math
 
 from pydantic import ValidationError
@@ -37,7 +36,7 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             if dtype is None:
                 if column not in survey.columns and name not in published and survey.columns:
                     raise ConfigError(f"The input has no column {column!r}. {suggest(column, survey.columns)}")
-                seen = survey.columns.get(column, Observation())
+                seen = survey.observation_of(column)
                 dtype, inferred_shape = _infer(name, seen, _published_observation(job, published, name), warnings)
                 shape = inferred_shape if spec.shape is None else spec.shape
             is_other = name not in declared
@@ -104,7 +103,7 @@ def _infer(name: str, seen: Observation, published: Observation | None, warnings
             f"({seen.dtypes['string']}). Declare its dtype to reject those rows and keep the numbers."
         )
     if published is not None:
-        own, seen = bool(seen.dtypes), copy.deepcopy(seen)
+        own = bool(seen.dtypes)
         seen.merge(published)
         widened = (common_dtype(seen) or dtype) if seen.dtypes else choose_dtype(name, seen)
         if own and widened != dtype:

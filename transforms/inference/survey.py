@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.inference.observation import Observation
 
 
@@ -39,6 +40,15 @@ class Survey:
             self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])
         self.images.merge(other.images)
         return self
+
+    def observation_of(self, name: str) -> Observation:
+        """An empty list of objects is an empty list of each of their fields."""
+        seen = Observation()
+        seen.merge(self.columns.get(name, seen))
+        for parent in parents_of(name):
+            if rank := self.columns.get(parent, Observation()).least_rank:
+                seen.merge(Observation(least_rank=rank, sizes=[{None}] * rank))
+        return seen
 
     @property
     def names(self) -> list[str]:

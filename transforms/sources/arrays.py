@@ -52,7 +52,7 @@ class ArrayReader(Reader):
         ranges = []
         with self.open(file) as arrays:
             bundle = find_bundle(file, list(arrays), self.selection) if self.has_bundles else None
-            groups: dict[str | None, dict[str, str]] = {**bundle} if bundle else {None: {name: name for name in arrays}}
+            groups = bundle or {"": {name: name for name in arrays}}
             for part, names in groups.items():
                 wanted = {stored: arrays[stored] for name, stored in names.items() if self._wants(name, arrays[stored])}
                 rows = _count_rows(file, wanted, list(names))
@@ -60,7 +60,9 @@ class ArrayReader(Reader):
                 step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
                 for start in range(0, rows, step):
                     count = min(step, rows - start)
-                    ranges.append(Range(file, start, count, count * row_bytes, file.split or part, (part, names)))
+                    ranges.append(
+                        Range(file, start, count, count * row_bytes, file.split or part or None, (part, names))
+                    )
                 if rows > step and row_bytes <= self.record_limit:
                     self.prepare(file, list(wanted))
         yield from ranges

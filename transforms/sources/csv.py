@@ -57,10 +57,6 @@ class CsvReader(TextReader):
         return match.end() if match else 0
 
     def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
-        start, header = stream.tell(), stream.read(BATCH_BYTES)
-        if len(header) < BATCH_BYTES and b"\n" not in header:
-            return 1  # the last line, with no line end
-        stream.seek(start)
         quotes = lines = 0
         while part := stream.readline(storage.CHUNK_BYTES):
             quotes, lines = quotes + part.count(b'"'), lines + part.endswith(b"\n")
@@ -117,7 +113,7 @@ def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
 
 def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
     width = len(piece.detail.header.names)
-    lines, rows, faults = [], [], []
+    lines, rows, faults = [], list[list[str]](), []
     for line, cells in _rows(text, piece):
         if len(cells) != width:
             message = (

@@ -139,7 +139,7 @@ class NpyReader(ArrayReader):
 
 def _by_split(columns: dict[str, Any]) -> dict[str | None, dict[str, Any]]:
     is_by_split = columns and all(isinstance(group, dict) for group in columns.values())
-    return {**columns} if is_by_split else {None: columns}
+    return dict(columns.items()) if is_by_split else {None: columns}
 
 
 warnings.filterwarnings("ignore", "Reading `.npy` or `.npz` file required additional header parsing")

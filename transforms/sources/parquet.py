@@ -30,7 +30,7 @@ class ParquetReader(Reader):
     suffixes = (".parquet", ".parq", ".pq")
 
     def cut(self, file: Input) -> Iterator[Range]:
-        ranges, start = [], 0
+        ranges, start = list[Range](), 0
         with self._open(file) as parquet:
             for group in range(parquet.num_row_groups):
                 rows, size = parquet.metadata.row_group(group).num_rows, self._size(parquet, group)

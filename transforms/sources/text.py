@@ -47,7 +47,8 @@ class TextReader(Reader):
             header, lines = self.read_header(file, stream)
             line, start = 1 + lines, stream.tell()
             while block := stream.read(BATCH_BYTES):
-                size = self.whole_records(block, header)
+                ending = b"\n" if len(block) < BATCH_BYTES else b""  # the last line may have none
+                size = min(len(block), self.whole_records(block + ending, header))
                 is_one_record = size == 0
                 if is_one_record:
                     stream.seek(start)
@@ -55,8 +56,6 @@ class TextReader(Reader):
                     size = stream.tell() - start
                 else:
                     lines = block.count(b"\n", 0, size)
-                    if len(block) < BATCH_BYTES and b'"' not in block[size:]:
-                        size = len(block)  # the last line has no line end
                 yield Range(file, line, None, size, file.split, Lines(path, start, is_one_record, header))
                 line, start = line + lines, stream.seek(start + size)
 

@@ -3,7 +3,17 @@ import pytest
 from shardwright.pipeline.run import make_request
 from shardwright.transforms.sources.listing import find_files
 
-FILES = ["run [1]/a.jsonl", "run 1/b.jsonl", "d/p10.jsonl", "d/p2.JSONL", "d/sub/p3.jsonl", "d/notes.txt", "d/.hidden.jsonl", "d/__MACOSX/p.jsonl", "d/out/old.jsonl"]  # fmt: skip
+FILES = [
+    "run [1]/a.jsonl",
+    "run 1/b.jsonl",
+    "d/p10.jsonl",
+    "d/p2.JSONL",
+    "d/sub/p3.jsonl",
+    "d/notes.txt",
+    "d/.hidden.jsonl",
+    "d/__MACOSX/p.jsonl",
+    "d/out/old.jsonl",
+]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,11 @@ def test_lists_without_a_shape_reject_their_own_record(project):
     pq.write_table(pa.table({"x": rows}), project.path("a.parquet"))
     dataset = project.build("parquet", "a.parquet", max_rejects=3)
     assert dataset.column("x") == [rows[0], [], rows[5], rows[6]]
-    assert [(one["row"], one["reason"]) for one in dataset.listed()] == [(1, "uneven lists"), (3, "null in a list"), (4, "uneven lists")]  # fmt: skip
+    assert [(one["row"], one["reason"]) for one in dataset.listed()] == [
+        (1, "uneven lists"),
+        (3, "null in a list"),
+        (4, "uneven lists"),
+    ]
 
 
 @pytest.mark.parametrize("group_size", [100, 10_000])

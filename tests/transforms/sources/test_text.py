@@ -54,7 +54,14 @@ def test_a_gzip_file_that_is_cut_short(project):
         project.build(path="a.gz")
 
 
-LEAVES = [st.integers(-(2**64), 2**64), st.integers(-5, 5), st.floats(), st.floats(-9, 9) | st.integers(-5, 5), st.booleans(), st.text(max_size=3)]  # fmt: skip
+LEAVES = [
+    st.integers(-(2**64), 2**64),
+    st.integers(-5, 5),
+    st.floats(),
+    st.floats(-9, 9) | st.integers(-5, 5),
+    st.booleans(),
+    st.text(max_size=3),
+]
 COLUMNS = st.recursive(
     st.sampled_from(LEAVES),
     lambda inner: (
@@ -147,8 +154,14 @@ def test_a_bad_csv_row_is_rejected_by_its_line(project):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [('x,y\n1,a\n2,"b\n3,c\n', "line 3: a quote is opened"), ('x,y\n1,"a', "line 2: a quote is opened"), ("x,x\n1,2\n", "'x' twice"), ("", "no record"), ("x,y", "no record")],
-)  # fmt: skip
+    [
+        ('x,y\n1,a\n2,"b\n3,c\n', "line 3: a quote is opened"),
+        ('x,y\n1,"a', "line 2: a quote is opened"),
+        ("x,x\n1,2\n", "'x' twice"),
+        ("", "no record"),
+        ("x,y", "no record"),
+    ],
+)
 def test_a_csv_that_cannot_be_read(project, text, expected):
     project.write("a.csv", text)
     with pytest.raises(DataError, match=expected):
