@@ -29,4 +29,6 @@ clean:
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# Tests use one module of Model Garden, which needs none of its many dependencies.
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --no-compile tf-models-official
 	touch $@

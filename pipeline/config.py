@@ -120,6 +120,8 @@ def _explain(error: Any, places: Mapping[Location, str]) -> str:
     key = ".".join(map(str, location))
     if error["type"] == "extra_forbidden":
         match = _meant(location)
+        if location[-1] in _keys_at(() if location[:-1] else ("source",)):
+            return f"{place}: `{location[-1]}` belongs {'at the top level' if location[:-1] else 'under `source`'}."
         hint = f"Did you mean `{match}`?" if match else f"The keys here: {', '.join(_keys_at(location[:-1]))}."
         return f"{place}: `{key}` is not a known key. {hint}"
     if error["type"] == "missing":

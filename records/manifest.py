@@ -78,6 +78,7 @@ class Manifest(BaseModel):
     splits: dict[str, Split]
     task: Task | None = None  # for a dataset of images, which then has the keys and the checks of its task
     labels: dict[str, int] | None = None
+    retired_labels: dict[str, int] = {}  # those that a given label map left out: their ids stay theirs
     files: list[StoredFile] = []  # those that belong to no one shard
     config: dict[str, Any]
     inputs: list[InputFile]

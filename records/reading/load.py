@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from shardwright.records.errors import ConfigError
 from shardwright.records.manifest import read_manifest
-from shardwright.records.reading.options import PadTo, check_count, find_length, plan_batching
+from shardwright.records.reading.options import PadTo, check_count, find_length, plan_batching, plan_imaging
 from shardwright.records.versions import find_version
 
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ def load(
     shuffle: bool | int = False,
     seed: int | None = None,
     part: tuple[int, int] | None = None,
+    decode_images: bool = False,
+    image_size: tuple[int, int] | None = None,
+    keep_aspect: bool = False,
+    box_format: Literal["xyxy", "yxyx", "xywh", "cxcywh"] = "xyxy",
+    box_units: Literal["pixels", "fractions"] = "pixels",
 ) -> "tf.data.Dataset":
     """Reads one split as dicts of tensors: one a record in stored order, unless the options ask for more.
 
@@ -53,9 +58,15 @@ def load(
         shuffle: Shuffles anew each epoch. A number is the size of the buffer, in records.
         seed: Makes the shuffle repeatable.
         part: `(index, count)` reads one of `count` disjoint parts, for multi-worker training.
+        decode_images: Gives `image` as uint8 RGB, and `masks`, in place of their encoded bytes.
+        image_size: `(height, width)`. Decodes the images, and resizes them with their boxes, masks and keypoints.
+        keep_aspect: Fits each image into `image_size`, and pads it below or to the right.
+        box_format: The order of the four numbers of `bbox`.
+        box_units: Of `bbox` and `keypoints`. Fractions are of the image that is returned.
     """
     folder = find_version(path)
-    manifest = read_manifest(folder)
+    published = read_manifest(folder)
+    imaging, manifest = plan_imaging(published, decode_images, image_size, keep_aspect, box_format, box_units)
     stored = manifest.split(split)
     names = [features] if isinstance(features, str) else features
     if names is not None and not len(names):
@@ -77,16 +88,25 @@ def load(
     import tensorflow as tf
 
     from shardwright.records.reading import shaping, stream
-    from shardwright.records.reading.parse import parse_batch
+    from shardwright.records.reading.images import transform_images
+    from shardwright.records.reading.parse import Flat, parse_batch
 
     # AutoGraph has nothing to convert here, and takes a second to find that out.
     plain = tf.autograph.experimental.do_not_convert
+    to_parse = published.select(imaging.sources(schema.features, published.record_schema)) if imaging else schema
+
+    def parse(batch: tf.Tensor) -> dict[str, Flat]:
+        parsed = parse_batch(batch, to_parse)
+        return transform_images(parsed, imaging) if imaging else parsed
+
     stretches = stream.find_stretches(folder, stored, index, parts)
     count = sum(stretch.take for stretch in stretches)
     records = stream.stream_records(stretches, manifest.compression, shuffle, seed)
     if batch_size is None:
-        batches = records.batch(min(_PARSE_RECORDS, 1 + _PARSE_BYTES // record_bytes))
-        parsed = batches.map(plain(lambda batch: parse_batch(batch, schema)), tf.data.AUTOTUNE, deterministic=True)
+        batches = records.batch(
+            1 if imaging and imaging.decode else min(_PARSE_RECORDS, 1 + _PARSE_BYTES // record_bytes)
+        )
+        parsed = batches.map(plain(parse), tf.data.AUTOTUNE, deterministic=True)
         dataset = parsed.flat_map(plain(lambda batch: shaping.split_into_records(batch, schema, batching.shapes)))
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     else:
@@ -94,12 +114,12 @@ def load(
             steps = count // batch_size if drop_remainder else -(-count // batch_size)
             batches = records.batch(batch_size, drop_remainder).apply(tf.data.experimental.assert_cardinality(steps))
         else:
-            name, axis = find_length(manifest, bucket_by)
-            shape_key = str(manifest.record_schema.features[name].keys.shape)
+            name, axis = find_length(published, bucket_by)
+            shape_key = str(published.record_schema.features[name].keys.shape)
             boundaries = sorted(map(int, bucket_boundaries))
             batches = stream.batch_by_length(records, shape_key, axis, boundaries, batch_size, drop_remainder)
         size = batch_size if drop_remainder else None
-        shape = plain(lambda batch: shaping.shape_batch(parse_batch(batch, schema), schema, batching, size))
+        shape = plain(lambda batch: shaping.shape_batch(parse(batch), schema, batching, size))
         dataset = batches.map(shape, tf.data.AUTOTUNE, deterministic=True).prefetch(tf.data.AUTOTUNE)
 
     if part is None:

@@ -23,7 +23,7 @@ def settle_labels(job: Job, found: list[str]) -> tuple[dict[str, int], list[str]
     """The label map, and warnings. `found` has the inputs' own names, in the order that new ids follow."""
     source = job.settings.source
     names = list(dict.fromkeys(filter(None, (final_name(name, source) for name in found))))
-    published = (job.previous.labels if job.previous else None) or {}
+    published = published_labels(job)
     warnings = list(_unused_options(source, found))
     if job.settings.label_map is not None:
         given = _given_labels(job, names)
@@ -40,6 +40,17 @@ def settle_labels(job: Job, found: list[str]) -> tuple[dict[str, int], list[str]
                 f"If they are one, set `source.rename_classes: {{{name}: {other}}}`."
             )
     return labels, warnings
+
+
+def published_labels(job: Job) -> dict[str, int]:
+    """Every id that the dataset has ever given."""
+    ever = (job.previous.labels or {}) | job.previous.retired_labels if job.previous else {}
+    return dict(sorted(ever.items(), key=lambda item: item[1]))
+
+
+def retired_labels(job: Job, labels: dict[str, int]) -> dict[str, int]:
+    in_use = set(labels.values())
+    return {name: number for name, number in published_labels(job).items() if number not in in_use}
 
 
 def explain_unknown(name: str, labels: dict[str, int]) -> str:

@@ -23,10 +23,13 @@ class ImageFolder:
         self._request, self.path = request, path
 
     @functools.cached_property
+    def files(self) -> list[str]:
+        return list(files_below(self._request, self.path)) if storage.is_folder(self.path) else []
+
+    @functools.cached_property
     def images(self) -> list[str]:
         """Every image below the folder, by its path from there."""
-        files = files_below(self._request, self.path) if storage.is_folder(self.path) else ()
-        return [file[len(self.path) :].lstrip("/") for file in files if file.lower().endswith(IMAGE_SUFFIXES)]
+        return [file[len(self.path) :].lstrip("/") for file in self.files if file.lower().endswith(IMAGE_SUFFIXES)]
 
     def find(self, name: str) -> list[str]:
         """The paths that a name may mean: one if it is found, several if it is ambiguous."""
@@ -45,10 +48,10 @@ class ImageFolder:
         found = self.find(name or image.name)
         shown = shown_name(self._request, self.path)
         if len(found) == 1:
-            image.path = found[0]
-            if not found[0].endswith("/" + image.name.removeprefix("./")) and strip_suffix(image.name) != image.name:
-                message = f"{image.name} was found as {shown_name(self._request, found[0])}."
-                image.notes.append(("image found under another name", message))
+            written, image.path, image.name = image.name, found[0], found[0].removeprefix(self.path).lstrip("/")
+            image.original_id = image.original_id or written
+            if not image.path.endswith("/" + written.removeprefix("./")) and strip_suffix(written) != written:
+                image.notes.append(("image found under another name", f"{written} was found as {image.name}."))
         elif found:
             names = some_of((path[len(self.path) + 1 :] for path in found), 5)
             image.reject(
@@ -95,12 +98,12 @@ class Folders:
     def at(self, path: str) -> ImageFolder:
         return self._known.setdefault(path, ImageFolder(self._request, path))
 
-    def configured(self, split: str | None) -> ImageFolder | None:
+    def configured(self, split: str | None, *, is_optional: bool = False) -> ImageFolder | None:
         images = self._request.settings.source.images
         if isinstance(images, dict):
-            if split not in images:
+            if split not in images and not is_optional:
                 raise ConfigError(f"`source.images` has no folder for the split {split or 'train'}. Add one for it.")
-            images = images[split]
+            images = images.get(split)
         if not isinstance(images, str):
             return None
         path = storage.resolve(images, self._request.base)
@@ -108,7 +111,9 @@ class Folders:
             raise ConfigError(f"`source.images` is {path}, which is not a folder.")
         return self.at(path)
 
-    def choose(self, split: str | None, usual: Iterable[str], names: list[str]) -> ImageFolder:
+    def choose(
+        self, split: str | None, usual: Iterable[str], names: list[str], enough: int = _TRIAL_IMAGES
+    ) -> ImageFolder:
         """The configured folder, or else the first of the usual ones that has most of the first names."""
         if configured := self.configured(split):
             return configured
@@ -118,7 +123,7 @@ class Folders:
             found = sum(len(folder.find(name)) == 1 for name in trial)
             if found > most:
                 best, most = folder, found
-            if most == len(trial):
+            if most >= min(enough, len(trial)):
                 break
         return best
 

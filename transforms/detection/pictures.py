@@ -21,7 +21,6 @@ _READABLE = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG20
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _JPEG_QUALITY = 95
 
-Image.MAX_IMAGE_PIXELS = None  # `limits.image_pixels` takes its place
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, which is not stored
 
 
@@ -47,6 +46,8 @@ class Picture:
 
 
 def prepare_picture(content: bytes, declared: Size | None, settings: Settings, *, as_pixels: bool = False) -> Picture:
+    if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit must not undercut the config's
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, settings.limits.image_pixels)
     with _decoding():
         image = Image.open(io.BytesIO(content), formats=_READABLE)
         kind = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
@@ -95,6 +96,9 @@ def encode_image(image: Image.Image, kind: str) -> bytes:
 def _decoding() -> Iterator[None]:
     try:
         yield
+    except Image.DecompressionBombError:
+        message = "is past `limits.image_pixels`. Tile it, or raise that."
+        raise RejectedImageError(None, "too many pixels", message) from None
     except UnidentifiedImageError:
         raise RejectedImageError(
             None, "not an image", "is not an image of a known format. Save it as JPEG or PNG."

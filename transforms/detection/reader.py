@@ -4,15 +4,15 @@ import pickle
 import posixpath
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images
@@ -34,7 +34,15 @@ from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Wo
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
 BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format")
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
-_SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
+SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class SideFile:
+    """The `detail` of an input that holds no annotations, such as a list of names, with what was read from it."""
+
+    items: Sequence[Parsed]
+    is_stored: bool = True  # False if the config itself holds the names
 
 
 class ImageReader(Reader):
@@ -53,11 +61,14 @@ class ImageReader(Reader):
         """Takes splits from paths such as valid/x.xml or instances_train2017.json, if all have one and they differ."""
         if self.job.settings.splits or self.source.ignore_splits or any(file.split for file in files):
             return files
-        matches = [_SPLIT_WORD.search(file.key.lower()) for file in files]
+        matches = [SPLIT_WORD.search(file.key.lower()) for file in files]
         splits = [match[1] for match in matches if match]
         if len(splits) < len(files) or len(set(splits)) < 2:
             return files
         return [replace(file, split=split) for file, split in zip(files, splits, strict=True)]
+
+    def files_of(self, file: Input) -> list[Input]:
+        return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]
 
     def cut(self, file: Input) -> Iterator[Range]:
         return self.cut_group([file])
@@ -65,7 +76,7 @@ class ImageReader(Reader):
     def cut_group(self, files: list[Input]) -> Iterator[Range]:
         held: list[Parsed] = []
         number = size = 0
-        for item in (item for file in files for item in self.parse(file)):
+        for item in (item for file in files for item in self._items_of(file)):
             if size >= RANGE_BYTES // 2:
                 yield self._store_range(files[0], number, held, size)
                 held, number, size = [], number + 1, 0
@@ -134,12 +145,11 @@ class ImageReader(Reader):
                 pending.add(item, next(source_ids))
         yield pending.to_batch()
 
-    def require_images(self) -> None:
-        if self.source.images is False:
-            raise ConfigError(f"Format {self.source.format} states no image sizes, so `source.images` cannot be false.")
+    def _items_of(self, file: Input) -> Iterable[Parsed]:
+        return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
 
     def _store_range(self, file: Input, number: int, items: list[Parsed], size: int) -> Range:
-        path = self.scratch_for(file, f"{number}.annotations")
+        path = self.scratch_for(file, f"{xxh3_64_intdigest(_encodable(file.key).encode()):x}-{number}.annotations")
         storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
         return Range(file, 0, sum(isinstance(item, AnnotatedImage) for item in items), size, None, path)
 

@@ -15,6 +15,10 @@ FORMATS = {
     "jsonl": "sources.jsonl:JsonLinesReader",
     "csv": "sources.csv:CsvReader",
     "coco": "detection.formats.coco:CocoReader",
+    "voc": "detection.formats.voc:VocReader",
+    "yolo": "detection.formats.yolo:YoloReader",
+    "box_csv": "detection.formats.box_csv:BoxCsvReader",
+    "image_folder": "detection.formats.image_folder:ImageFolderReader",
 }
 
 

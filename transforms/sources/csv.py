@@ -34,8 +34,7 @@ class CsvReader(TextReader):
     def read_header(self, file: Input, stream: BinaryIO) -> tuple[Header, int]:
         start, block = stream.tell(), stream.read(BATCH_BYTES)
         blank = len(block) - len(block.lstrip(b"\r\n"))
-        unquoted = re.sub(rb'"[^"]*"', b"", block[blank : blank + (1 << 16)]).partition(b"\n")[0]
-        delimiter = self.source.delimiter or max(_DELIMITERS, key=lambda one: unquoted.count(one.encode()))
+        delimiter = self.source.delimiter or guess_delimiter(block[blank : blank + (1 << 16)])
         match = _record(delimiter).match(block + b"\n", blank)
         if match is None:
             raise _never_closed(file, 1)
@@ -80,6 +79,12 @@ class CsvReader(TextReader):
             rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
             batch.columns[name] = [Column.uniform(CELL, rows, column.drop_null())]
         return batch
+
+
+def guess_delimiter(start: bytes) -> str:
+    """The candidate that is most frequent in the first line, outside quotes."""
+    unquoted = re.sub(rb'"[^"]*"', b"", start).partition(b"\n")[0]
+    return max(_DELIMITERS, key=lambda one: unquoted.count(one.encode()))
 
 
 @functools.cache

@@ -20,6 +20,7 @@ from shardwright.records.validation.dataset import judge_version, origin_of
 from shardwright.records.validation.problems import describe_problems
 from shardwright.records.versions import advance_latest
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job, Request
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import TRAIN
@@ -106,6 +107,7 @@ def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked]
         splits=splits,
         task=plan.task,
         labels=plan.labels,
+        retired_labels=retired_labels(job, plan.labels or {}),
         files=list(plan.files),
         config=settings.model_dump(mode="json", exclude_defaults=True),
         inputs=sorted({file.path: file for file in inputs}.values(), key=lambda file: file.path),

@@ -1,0 +1,198 @@
+import hashlib
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pictures import by_name, decoded, extent, noise, saved, turned, with_object, write_coco
+from shardwright.pipeline.run import make_request
+from shardwright.records import DataError
+from shardwright.transforms.detection.finder import ImageFolder
+
+BOX = [8, 16, 40, 24]
+OBJECT = {"bbox": [8, 16, 32, 8], "segmentation": [[8, 16, 40, 16, 40, 24, 8, 24]], "keypoints": [12, 20, 2, 0, 0, 0]}
+
+
+def assert_on_the_object(record):
+    pixels, box = decoded(record["image/encoded"]), record["bbox"][0].tolist()
+    assert pixels.shape[:2] == (record["image/height"], record["image/width"])
+    assert extent(pixels) == box == extent(decoded(record["image/object/mask"][0]))
+    (x, y, _), unseen = record["keypoints"][0].tolist()
+    assert box[0] < x < box[2] and box[1] < y < box[3] and unseen == [0, 0, 0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"rotate_upright": True}, {"max_side": 40}], ids=str)
+def test_all_eight_orientations_put_a_box_on_the_same_object(project, settings):
+    names = {
+        f"{n}.{kind}": turned(with_object(BOX), n, kind) for n in range(9) for kind in ("jpeg", "png", "tiff", "webp")
+    }
+    for name, content in names.items():
+        project.write(name, content)
+    write_coco(project, {name: [OBJECT] for name in names})
+    records = by_name(project.build("coco", "coco.json", {"masks": True, "keypoints": True}, **settings))
+    assert records.keys() == names.keys()
+    for name, record in records.items():
+        assert_on_the_object(record)
+        if not settings and name.endswith(("jpeg", "png")):
+            assert record["image/encoded"] == names[name]
+        else:
+            assert record["bbox"].tolist() == [[n // 2 if "max_side" in settings else n for n in BOX]]
+            assert 0x0112 not in Image.open(io.BytesIO(record["image/encoded"].item())).getexif() or name[0] in "01"
+
+
+@pytest.mark.parametrize(
+    ("declared", "settings", "expected"),
+    [
+        ({}, {}, [2, 6, 6, 9]),
+        ({"width": 10, "height": 20}, {}, [2, 6, 6, 9]),
+        ({"width": 20, "height": 10}, {}, [1, 2, 4, 6]),
+        ({"width": 10, "height": 20}, {"exif": "stored"}, [1, 2, 4, 6]),
+        ({"width": 20, "height": 10}, {"source": {"exif": "upright"}}, [2, 6, 6, 9]),
+    ],
+)
+def test_which_frame_the_boxes_were_drawn_in(project, declared, settings, expected):
+    project.write("a.jpg", turned(Image.new("RGB", (10, 20)), 6))
+    write_coco(project, {"a.jpg": [{"image": declared}, [1, 2, 3, 4]]})
+    (record,) = project.build("coco", "coco.json", **settings).records()
+    assert (record["image/width"], record["bbox"].tolist()) == (20, [expected])
+
+
+def test_images_are_recognised_by_content_and_converted_only_if_they_must_be(project):
+    sixteen = Image.fromarray(np.arange(800, dtype=np.uint16).reshape(20, 40) * 80)
+    given = {
+        "alpha.jpg": (noise(kind="PNG", mode="RGBA"), "png", True),
+        "grey.png": (noise(mode="L"), "jpeg", True),
+        "palette.png": (noise(kind="PNG", mode="P"), "png", True),
+        "plain.bmp": (noise(kind="BMP"), "bmp", True),
+        "palette.bmp": (noise(kind="BMP", mode="P"), "png", False),
+        "cmyk.jpg": (noise(mode="CMYK"), "jpeg", False),
+        "scan.tif": (noise(kind="TIFF"), "png", False),
+        "deep.tif": (saved(sixteen, "TIFF"), "png", False),
+        "still.gif": (noise(kind="GIF"), "png", False),
+    }
+    for name, (content, _, _) in given.items():
+        project.write(name, content)
+    write_coco(project, {name: [] for name in given})
+    dataset = project.build("coco", "coco.json")
+    for name, record in by_name(dataset).items():
+        content, kind, is_original = given[name]
+        stored = record["image/encoded"].item()
+        assert (record["image/format"].item().decode(), stored == content) == (kind, is_original)
+        assert record["image/key/sha256"] == hashlib.sha256(stored).hexdigest().encode()
+        if kind == "png" and name != "deep.tif":
+            assert (decoded(stored)[..., :3] == np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))).all()
+    assert (np.asarray(Image.open(io.BytesIO(by_name(dataset)["deep.tif"]["image/encoded"].item()))) == sixteen).all()
+    assert dataset.result.changes == {"image converted": 5}
+    assert {file["path"] for file in dataset.manifest["inputs"]} == {*given, "coco.json"}
+
+
+@pytest.mark.parametrize("check", ["decode", "header"])
+def test_damaged_images_are_rejected(project, check):
+    jpeg, png = noise((200, 200)), noise(kind="PNG")
+    thumbnail = b"\xff\xe1\x00\x06\xff\xd8\xff\xd9"
+    given = {
+        "half.jpg": jpeg[:2] + thumbnail + jpeg[2 : len(jpeg) // 2],
+        "half.png": png[:500],
+        "text.jpg": b"<html>",
+        "empty.jpg": b"",
+        "huge.png": noise((300, 300), kind="PNG"),
+    }
+    for name, content in given.items():
+        project.write(name, content)
+    write_coco(project, {name: [] for name in [*given, "absent.jpg", "good.jpg"]})
+    dataset = project.build("coco", "coco.json", max_rejects=9, image_check=check, limits={"image_pixels": 50_000})
+    assert [one["reason"] for one in dataset.listed()] == ["damaged image"] * 2 + ["not an image"] * 2 + [
+        "too many pixels",
+        "image not found",
+    ]
+
+
+def test_damage_inside_an_image_needs_the_full_check_or_the_sample(project):
+    png = bytearray(noise(kind="PNG"))
+    png[-14] ^= 1  # the pixel chunk's CRC, which Pillow's decoder ignores
+    project.write("bad.png", bytes(png))
+    write_coco(project, {"bad.png": [], "good.jpg": []})
+    assert project.build("coco", "coco.json", max_rejects=1).listed()[0]["reason"] == "damaged image"
+    with pytest.raises(DataError, match="TensorFlow cannot decode image/encoded"):
+        project.build("coco", "coco.json", image_check="header")
+
+
+def test_annotations_alone(project):
+    write_coco(
+        project, {"absent.jpg": [{"image": {"width": 100, "height": 50}}, [10, 10, 20, 20]], "absent too.jpg": []}
+    )
+    with pytest.raises(DataError, match=r"`source.images` to the images' folder, or to false"):
+        project.build("coco", "coco.json")
+    dataset = project.build("coco", "coco.json", {"images": False}, max_rejects=1)
+    assert "image/encoded" not in dataset.features
+    assert (dataset.column("image/object/bbox/ymax"), dataset.listed()[0]["reason"]) == (
+        [[np.float32(0.6)]],
+        "no image size",
+    )
+
+
+def test_identical_images_stay_together_or_are_reported(project):
+    for number in range(40):
+        project.write(f"{number}.jpg", noise(seed=number % 20))
+    write_coco(project, {f"{number}.jpg": [] for number in range(40)})
+    dataset = project.build("coco", "coco.json", splits={"train": 0.5, "test": 0.5})
+    train, test = (set(dataset.column("image/key/sha256", split)) for split in ("train", "test"))
+    assert train and test and not train & test and dataset.result.leaks == 0
+
+    write_coco(project, {"0.jpg": [], "1.jpg": []}, "a.json")
+    write_coco(project, {"20.jpg": []}, "b.json")
+    dataset = project.build("coco", {"train": "a.json", "test": "b.json"})
+    assert dataset.listed("leaks") == [
+        {"images": [{"split": "test", "image": "20.jpg"}, {"split": "train", "image": "0.jpg"}]}
+    ]
+    assert dataset.result.leaks == 1 and "Leak" in dataset.result.warnings[0]
+
+
+def test_each_split_can_have_its_own_images(project):
+    for split, size in (("train", (30, 30)), ("val", (50, 50))):
+        project.write(f"{split}-pictures/absent.jpg", noise(size))
+        write_coco(project, {"absent.jpg": []}, f"{split}.json")
+    images = {"train": "train-pictures", "val": "val-pictures"}
+    dataset = project.build("coco", {"train": "train.json", "val": "val.json"}, {"images": images})
+    assert [dataset.column("image/width", split) for split in images] == [[30], [50]]
+
+
+FILES = [
+    "a b.jpg",
+    "a%20c.jpg",
+    "Upper.JPG",
+    "e\u0301.png",
+    "twin.png",
+    "twin.tif",
+    "one/7.jpg",
+    "two/7.jpg",
+    "two/deep.jpg",
+    "v1.2.jpg",
+    "../secret.jpg",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("a%20b.jpg", ["a b.jpg"]),
+        ("a%20c.jpg", ["a%20c.jpg"]),
+        ("upper.png", ["Upper.JPG"]),
+        ("\u00e9.png", ["e\u0301.png"]),
+        ("twin.tif", ["twin.tif"]),
+        ("twin.jpg", ["twin.png", "twin.tif"]),
+        ("C:\\Users\\x\\one\\7.jpg", ["one/7.jpg"]),
+        ("three/7.jpg", []),
+        ("7.jpg", ["one/7.jpg", "two/7.jpg"]),
+        ("deep.jpg", ["two/deep.jpg"]),
+        ("/mnt/data/a b.jpg", ["a b.jpg"]),
+        ("v1.2", ["v1.2.jpg"]),
+        ("../secret.jpg", []),
+    ],
+)
+def test_finding_an_image(project, name, expected):
+    for file in FILES:
+        project.write(f"images/{file}", "")
+    folder = ImageFolder(make_request(project.config()), str(project.folder / "images"))
+    assert folder.find(name) == [f"{folder.path}/{file}" for file in expected]

@@ -1,0 +1,138 @@
+"""A table with a box on each row."""
+
+import csv
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from shardwright.records.errors import DataError, counted
+from shardwright.transforms.columns.batch import Origin
+from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
+from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
+from shardwright.transforms.detection.formats.grouping import Grouping
+from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
+from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.sources.csv import CsvReader, guess_delimiter
+from shardwright.transforms.sources.decoding import open_text
+from shardwright.transforms.sources.listing import Input
+
+_HEADERLESS = ["image", "xmin", "ymin", "xmax", "ymax", "label"]  # as keras-retinanet has it
+
+
+class BoxCsvReader(ImageReader):
+    suffixes = CsvReader.suffixes
+    options = (*BOX_OPTIONS, "columns", "delimiter")
+
+    @classmethod
+    def check_source(cls, source: SourceSpec) -> None:
+        super().check_source(source)
+        check_mapping(source.columns or {})
+
+    def find_inputs(self) -> list[Input]:
+        return self.named_splits(super().find_inputs())
+
+    def parse(self, file: Input) -> Iterator[Parsed]:
+        with Grouping() as by_image:
+            with open_text(file.path) as text:
+                columns, has_decimal_commas, is_small = self._scan(file, text, by_image)
+            in_fractions = self.source.units == "fractions" or (
+                self.source.units is None and (columns.in_fractions or is_small)
+            )
+            if in_fractions and not self.source.units and not columns.in_fractions:
+                message = "No coordinate is past 1, so they are read as fractions. `source.units` settles this."
+                yield Note(file.name, "coordinates read as fractions", message)
+            names, folder = by_image.keys(), None
+            if self.source.images is not False:
+                folder = self.folders.choose(file.split, usual_folders(file.path), names)
+            for name in names:
+                rows = list(by_image.take(name))
+                image = AnnotatedImage(
+                    origin=Origin(file.name, file.key, "line"), row=rows[0][0], name=name, split=file.split
+                )
+                image.in_fractions = in_fractions
+                for line, cells in rows:
+                    self._add_row(image, columns, line, cells, has_decimal_commas or in_fractions)
+                if folder:
+                    folder.attach(image)
+                yield image
+
+    def _scan(self, file: Input, text: TextIO, by_image: Grouping) -> tuple[BoxColumns, bool, bool]:
+        """Groups the rows. Returns the columns, whether a comma is surely decimal, and whether boxes are fractions."""
+        first = next((line for line in text if line.strip()), "")
+        delimiter = self.source.delimiter or guess_delimiter(first.encode())
+        text.seek(0)
+        rows = _numbered(file, csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True))
+        line, header = next(rows, (1, []))
+        if len(header) == len(_HEADERLESS) and all(math.isfinite(to_number(cell or 0)) for cell in header[1:5]):
+            rows, header = itertools.chain([(line, header)], rows), _HEADERLESS
+        columns = find_columns(file.name, header, self.source)
+        boxes = small = 0
+        for line, cells in rows:
+            by_image.add(columns.cell(cells, "image") or f"line {line}", (line, cells))
+            numbers = [abs(_number(cell)) for cell in _coordinates(columns, cells)]
+            if any(numbers) and all(map(math.isfinite, numbers)):
+                boxes, small = boxes + 1, small + (max(numbers) <= 1.1 and any(number % 1 for number in numbers))
+        return columns, delimiter != ",", small > 0.9 * boxes
+
+    def _add_row(
+        self, image: AnnotatedImage, columns: BoxColumns, line: int, cells: list[str], is_decimal: bool
+    ) -> None:
+        if len(cells) != columns.width or not columns.cell(cells, "image"):
+            cause = f"{counted(len(cells), 'cell')}, but the header has {columns.width}"
+            image.reject(
+                None, "faulty row", f"has on line {line} {cause if len(cells) != columns.width else 'no image name'}."
+            )
+            return
+        image.declared_size = image.declared_size or to_size(
+            *(columns.cell(cells, f"image_{side}") for side in ("width", "height"))
+        )
+        written, label = _coordinates(columns, cells), columns.cell(cells, "label")
+        if not any(written):  # how a table names an image with no boxes
+            return
+        if not is_decimal and (
+            odd := next((cell for cell in written if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)), None)
+        ):
+            image.reject(
+                "bbox",
+                "ambiguous number",
+                f"has {odd} on line {line}, whose comma may be decimal or not. Write it without one.",
+            )
+        if not label and "label" in columns.positions:
+            image.reject("image/object/class/text", "faulty class name", f"has no class on line {line}. Add it.")
+            return
+        a, b, c, d = map(_number, written)
+        box = Box(label=label or "object", place=f"line {line}", numbers=(a, b, c, d), layout=columns.layout)
+        box.is_crowd, box.difficult, box.truncated = (
+            to_flag(columns.cell(cells, flag)) for flag in ("is_crowd", "difficult", "truncated")
+        )
+        image.boxes.append(box)
+
+
+def _numbered(file: Input, reader: Any) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(2**31 - 1)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{file.name}, line {line}: this is not CSV ({error}). Check its quotes.") from None
+
+
+def _coordinates(columns: BoxColumns, cells: list[str]) -> list[str]:
+    written = [columns.cell(cells, role) for role in columns.coordinates]
+    if len(written) == 4:
+        return written
+    try:
+        numbers = json.loads("[" + written[0].strip("[]()") + "]")
+    except (ValueError, RecursionError):
+        numbers = [None]
+    return list(map(str, numbers)) if len(numbers) == 4 else ["nan" if numbers else ""] * 4
+
+
+def _number(cell: str) -> float:
+    return to_number(cell.replace(",", "."))
