@@ -35,9 +35,8 @@ def main() -> None:
         started = time.perf_counter()
         subprocess.run([Path(sys.executable).with_name("shardwright"), "build", config], check=True)
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-        print(
-            f"{source.stat().st_size / 1e9:.2f} GB file: {time.perf_counter() - started:.0f} s, {peak / 1e9:.2f} GB at the peak"
-        )
+        seconds = time.perf_counter() - started
+        print(f"{source.stat().st_size / 1e9:.2f} GB file: {seconds:.0f} s, {peak / 1e9:.2f} GB at the peak")
 
 
 if __name__ == "__main__":

@@ -86,7 +86,9 @@ class WriteShards(_Continuation):
         before = self.progress
         planned, not_planned = before.encoded | "LayOut" >> _Step(write.plan_shards, needs=[job])
         planned = planned | "SpreadShards" >> _Spread()
-        shards, not_written = planned | "Write" >> _Step(write.write_planned_shard, needs=[job, before.encoded])
+        shards, not_written = planned | "Write" >> _Step(
+            write.write_planned_shard, needs=[job, before.plan, before.encoded]
+        )
         return before._replace(shards=shards, failures=(*before.failures, not_planned, not_written))
 
 

@@ -134,6 +134,7 @@ class SourceSpec(Section):
     records: Literal["rows", "files"] = "rows"
     columns: dict[str, Any] | None = None
     delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
+    quotes: StrictBool | None = None
     images: Annotated[Any, PlainValidator(lambda images: images if images is False else _paths(images))] = None
     names: str | list[str] | None = None
     units: Literal["pixels", "fractions"] | None = None

@@ -1,7 +1,7 @@
 """`load`: a published dataset as a `tf.data.Dataset`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from shardwright.records.errors import ConfigError
@@ -79,6 +79,8 @@ def load(
         raise ConfigError("padding, ragged, pad_to, drop_remainder and bucket_boundaries need a batch_size.")
     if bucket_by is not None and bucket_boundaries is None:
         raise ConfigError("bucket_by needs bucket_boundaries, such as [16, 32, 64].")
+    for boundary in () if bucket_boundaries is None else _as_sequence("bucket_boundaries", bucket_boundaries):
+        check_count("each of bucket_boundaries", boundary)
     index, parts = _check_part(part)
     record_bytes = max(1, sum(shard.bytes for shard in stored.shards) // max(1, stored.records))
     if isinstance(shuffle, bool):
@@ -114,7 +116,7 @@ def load(
             steps = count // batch_size if drop_remainder else -(-count // batch_size)
             batches = records.batch(batch_size, drop_remainder).apply(tf.data.experimental.assert_cardinality(steps))
         else:
-            name, axis = find_length(published, bucket_by)
+            name, axis = find_length(published, bucket_by, schema.features)
             shape_key = str(published.record_schema.features[name].keys.shape)
             boundaries = sorted(map(int, bucket_boundaries))
             batches = stream.batch_by_length(records, shape_key, axis, boundaries, batch_size, drop_remainder)
@@ -132,6 +134,14 @@ def load(
 def _check_part(part: tuple[int, int] | None) -> tuple[int, int]:
     if part is None:
         return 0, 1
-    if not isinstance(part, Sequence) or len(part) != 2 or not 0 <= part[0] < part[1]:
+    for number in _as_sequence("part", part):
+        check_count("each number of part", number, least=0)
+    if len(part) != 2 or part[0] >= part[1]:
         raise ConfigError(f"part must be (index, count), with the index from 0 to count - 1, not {part!r}.")
     return part[0], part[1]
+
+
+def _as_sequence(name: str, numbers: object) -> Iterable[object]:
+    if not isinstance(numbers, Iterable):
+        raise ConfigError(f"{name} must be a list of numbers, not {numbers!r}.")
+    return numbers

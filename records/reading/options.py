@@ -1,6 +1,6 @@
 """The arguments of `load`, checked against the manifest before any TensorFlow graph is built."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.records.errors import ConfigError, suggest
@@ -130,14 +130,14 @@ def _padded_shape(name: str, shape: tuple[Dimension, ...], pad_to: PadTo | None)
     return tuple(sizes)
 
 
-def find_length(manifest: Manifest, bucket_by: str | None) -> tuple[str, int]:
+def find_length(manifest: Manifest, bucket_by: str | None, chosen: Container[str]) -> tuple[str, int]:
     """The feature and the axis whose size is a record's length."""
     lengths = {name: (name, axes[0]) for name, shape in batch_shapes(manifest).items() if (axes := varying_axes(shape))}
     candidates = dict(lengths)
     for name, feature in reversed(manifest.record_schema.features.items()):
         candidates |= {dimension: (name, axis) for axis, dimension in feature.named_axes}
-    if bucket_by is None and len(lengths) == 1:
-        return next(iter(lengths.values()))
+    if bucket_by is None and len(own := [length for name, length in lengths.items() if name in chosen]) == 1:
+        return own[0]
     if bucket_by not in candidates:
         choices = ", ".join(candidates) or "nothing varies in this dataset"
         raise ConfigError(f"bucket_by must name a dimension or a feature whose length varies ({choices}).")

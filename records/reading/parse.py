@@ -1,5 +1,6 @@
 """Parses a batch of serialized records into flat tensors. `load` and validation both use this."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -27,21 +28,44 @@ def parse_batch(serialized: tf.Tensor, schema: Schema) -> dict[str, Flat]:
         spec |= _parsing_spec(feature)
     parsed = tf.io.parse_example(serialized, spec)
     size = tf.size(serialized, tf.int64)
-    return {name: _flatten(feature, parsed, size) for name, feature in schema.features.items()}
+
+    @functools.cache  # a wide table has thousands of features, and each operation takes a millisecond to trace
+    def frame(shape: tuple[int, ...]) -> Flat:
+        """All but the values of a feature that every record has in one shape. In their place is their count."""
+        ones = tf.ones([size], tf.int64)
+        shapes = ones[:, None] * tf.constant(shape, tf.int64, [len(shape)])
+        return Flat([size * math.prod(shape)], ones * math.prod(shape), shapes, ones * len(shape), ones > 0)
+
+    flats = {}
+    for name, feature in schema.features.items():
+        if (shape := _uniform_shape(feature)) is None:
+            flats[name] = _flatten(feature, parsed, size)
+        else:
+            values = _decode(feature, parsed[feature.keys.values])
+            flats[name] = frame(shape)._replace(values=tf.reshape(values, frame(shape).values))
+    return flats
 
 
 def tensorflow_dtype(feature: Feature) -> tf.DType:
     return tf.string if feature.type.is_text else tf.as_dtype(feature.dtype)
 
 
+def _uniform_shape(feature: Feature) -> tuple[int, ...] | None:
+    shape = feature.fixed_shape
+    return shape if shape is not None and 0 not in shape and not feature.optional else None
+
+
 def _parsing_spec(feature: Feature) -> dict[str, Any]:
     is_list = feature.encoding == "list"
     dtype = _LIST_DTYPES[str(feature.type.list_kind)] if is_list else tf.string
-    stored = 1 if not is_list else 0 if feature.fixed_shape is None else math.prod(feature.fixed_shape)
-    if stored and not feature.optional:
-        spec = {feature.keys.values: tf.io.FixedLenFeature([stored], dtype)}
-    else:
-        spec = {feature.keys.values: tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)}
+    if (shape := _uniform_shape(feature)) is not None:
+        return {feature.keys.values: tf.io.FixedLenFeature([math.prod(shape)] if is_list else [], dtype)}
+    is_ragged = is_list or feature.optional
+    spec = {
+        feature.keys.values: tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+        if is_ragged
+        else tf.io.FixedLenFeature([], dtype)
+    }
     if feature.keys.shape:
         if feature.shape == "any" or feature.optional:
             spec[feature.keys.shape] = tf.io.RaggedFeature(tf.int64, row_splits_dtype=tf.int64)
@@ -52,7 +76,6 @@ def _parsing_spec(feature: Feature) -> dict[str, Any]:
 
 def _flatten(feature: Feature, parsed: dict[str, Any], size: tf.Tensor) -> Flat:
     stored = parsed[feature.keys.values]
-    is_ragged = isinstance(stored, tf.RaggedTensor)
     sizes = parsed[feature.keys.shape] if feature.keys.shape else tf.zeros([size, 0], tf.int64)
     if isinstance(sizes, tf.RaggedTensor):
         ranks = sizes.row_lengths()
@@ -65,7 +88,7 @@ def _flatten(feature: Feature, parsed: dict[str, Any], size: tf.Tensor) -> Flat:
         present = (stored.row_lengths() > 0) | ((ranks > 0) if feature.keys.shape else False)
         counts *= tf.cast(present, tf.int64)
         shapes *= tf.cast(present, tf.int64)[:, None]
-    values = _decode(feature, stored.values if is_ragged else tf.reshape(stored, [-1]))
+    values = _decode(feature, stored.values if feature.encoding == "list" or feature.optional else stored)
     # This fails if the shapes and the values disagree, where a later slice could go unnoticed.
     return Flat(tf.reshape(values, [tf.reduce_sum(counts)]), counts, shapes, ranks, present)
 
@@ -73,16 +96,16 @@ def _flatten(feature: Feature, parsed: dict[str, Any], size: tf.Tensor) -> Flat:
 def _decode(feature: Feature, stored: tf.Tensor) -> tf.Tensor:
     if feature.encoding == "tensor":
         field = "string_val" if feature.type.is_text else "tensor_content"
-        sizes, (strings,) = tf.io.decode_proto(stored, "tensorflow.TensorProto", [field], [tf.string])
+        padded = tf.concat([stored, [b""]], 0)  # decode_proto refuses an empty batch
+        sizes, (strings,) = tf.io.decode_proto(padded, "tensorflow.TensorProto", [field], [tf.string])
         stored = tf.boolean_mask(strings, tf.sequence_mask(sizes[:, 0], tf.shape(strings)[1]))
     if feature.type.is_text:
         return stored
     if feature.encoding == "list":
         return _narrow(feature, stored)
     dtype = tensorflow_dtype(feature)
-    is_uniform = feature.fixed_shape is not None and math.prod(feature.fixed_shape) > 0 and not feature.optional
-    content = stored if is_uniform else tf.strings.reduce_join(stored)
-    values = tf.reshape(tf.io.decode_raw(content, _SIGNED_TWINS.get(feature.dtype, dtype)), [-1])
+    content = tf.strings.reduce_join(stored) if _uniform_shape(feature) is None else stored
+    values = tf.io.decode_raw(content, _SIGNED_TWINS.get(feature.dtype, dtype))
     return tf.bitcast(values, dtype) if feature.dtype in _SIGNED_TWINS else values
 
 
@@ -90,5 +113,5 @@ def _narrow(feature: Feature, values: tf.Tensor) -> tf.Tensor:
     if feature.dtype == "uint64":
         return tf.bitcast(values, tf.uint64)
     if feature.dtype == "bfloat16":  # the upper half of the float32: a cast would flush the smallest values to 0
-        return tf.bitcast(tf.bitcast(values, tf.uint16)[:, 1], tf.bfloat16)
+        return tf.bitcast(tf.bitcast(values, tf.uint16)[..., 1], tf.bfloat16)
     return tf.cast(values, tensorflow_dtype(feature))

@@ -16,7 +16,8 @@ def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, siz
         flat, shape = parsed[name], batching.shapes[name]
         extras = {"present": flat.present} if feature.optional else {}
         if not varying_axes(shape):
-            batch[name] = tf.ensure_shape(_dense(flat, feature, shape), [size, *shape])
+            batch[name] = _dense(flat, feature, shape)
+            batch[name].set_shape([size, *shape])
         elif batching.ragged:
             batch[name] = _ragged(flat, _sizes(flat, len(shape)), shape)
         else:
@@ -72,6 +73,8 @@ def _one_record(
 def _dense(flat: Flat, feature: Feature, shape: tuple[Any, ...]) -> tf.Tensor:
     """A feature of fixed shape. Where it is absent it is all zeros, or empty strings."""
     values = flat.values
+    if not feature.optional and 0 not in shape:
+        return tf.reshape(values, [-1, *shape]) if shape else values
     if feature.optional:
         rows = tf.RaggedTensor.from_row_lengths(values, flat.counts, validate=False)
         values = rows.to_tensor(shape=[None, tf.TensorShape(shape).num_elements()])

@@ -143,6 +143,8 @@ def test_parts_are_even_and_disjoint(path, parts):
         ({"batch_size": 2, "pad_to": {"bbox": [3, 5]}}, "always 4"),
         ({"batch_size": 2, "truncate": True}, "needs pad_to"),
         ({"batch_size": 2, "bucket_boundaries": [2]}, "bucket_by must name"),
+        ({"batch_size": 2, "bucket_boundaries": 2}, "must be a list"),
+        ({"part": ("0", "2")}, "whole number"),
         ({"part": (2, 2)}, "part must be"),
     ],
 )
@@ -185,3 +187,11 @@ def test_keras_trains_on_records_of_varying_length(project):
     pairs = dataset.map(lambda batch: ((batch["steps"], batch["steps_mask"]), batch["label"]))
     losses = model.fit(pairs, epochs=4, verbose=0, shuffle=False).history["loss"]
     assert losses[-1] < losses[0] / 2
+
+
+def test_a_batch_in_which_no_record_has_an_optional_tensor(project):
+    project.jsonl([{"x": [1]}, {}])
+    project.build(
+        features={"x": {"dtype": "int8", "shape": [None], "encoding": "tensor", "optional": True}}, num_shards=2
+    )
+    assert [batch["x"].numpy().tolist() for batch in load(project.output, batch_size=1)] == [[[1]], [[]]]

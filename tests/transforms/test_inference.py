@@ -1,3 +1,6 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from shardwright.records import DataError
@@ -65,3 +68,33 @@ def test_a_dtype_can_be_left_to_inference(project):
     project.jsonl([{"a": [1.5], "b": [1, 2]}])
     dataset = project.build(features={"a": {"shape": ["n"]}, "c": {"from": "b", "encoding": "tensor"}})
     assert (dataset.kind("a"), dataset.kind("c")) == (("float64", ["n"]), ("int64", [2]))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+def test_a_field_that_only_some_objects_have(project, small_ranges, format):
+    chats = [{"m": [{"role": "u"}]}] * 50 + [{"m": [{"role": "u"}, {"role": "t", "name": "f"}]}]
+    project.jsonl(chats, "a.jsonl")
+    pq.write_table(pa.Table.from_pylist(chats), project.path("a.parquet"))
+    dataset = project.build(format, f"a.{format}")
+    assert list(dataset.features) == ["m/role", "m/name", "m/name_is_null"]
+    assert dataset.column("m/name") == [[b""]] * 50 + [[b"", b"f"]]
+    assert dataset.column("m/name_is_null") == [[True]] * 50 + [[True, False]]
+    assert project.build(format, f"a.{format}", features={"m/name": {"default": "-"}}).column("m/name")[-2:] == [
+        [b"-"],
+        [b"-", b"f"],
+    ]
+
+
+def test_the_values_of_wide_integers_decide_across_files(project):
+    np.save(project.path("d/a.npy"), np.array([-1], np.int64))
+    np.save(project.path("d/b.npy"), np.array([2], np.uint64))
+    assert project.build("npy", "d").column("data") == [-1, 2]
+    for value in (0.5, 2**53 + 1):  # a corrected column is not held to the published float64
+        pq.write_table(pa.table({"x": [value]}), project.path("a.parquet"))
+        assert project.build("parquet", "a.parquet").column("x") == [value]
+
+
+def test_a_default_and_a_declared_shape_have_a_say_in_the_dtype(project):
+    project.write("a.csv", 'w,x\n1,"[1, 2]"\n,[3.5]\n')
+    dataset = project.build("csv", "a.csv", features={"w": {"default": 0.5}, "x": {"shape": [None]}})
+    assert (dataset.column("w"), dataset.column("x")) == ([1, 0.5], [[1, 2], [3.5]])

@@ -115,3 +115,11 @@ def test_small_and_empty_splits_are_pointed_out(project):
     project.jsonl(numbered(0, 2))
     result = project.build(num_shards=5, splits={"train": 1, "test": 0}).result
     assert (result.records, result.shards["written"], len(result.warnings)) == ({"train": 2, "test": 0}, 2, 2)
+
+
+def test_split_by_sees_one_id_in_7_and_7_point_0(project):
+    project.write("a.csv", "id,p\n" + "".join(f"{n},{n}\n{n},{n}.0\n" for n in range(40)))
+    train, validation = members(
+        project.build("csv", "a.csv", splits=SHARES, split_by="p", features={"id": "int8"})
+    ).values()
+    assert train and validation and not train & validation

@@ -43,6 +43,7 @@ def conformed(value, dtype, shape=(), default=None):
         ("TRUE", "bool", True),
         ("1+2j", "complex64", 1 + 2j),
         (12, "string", b"12"),
+        (12.0, "string", b"12"),
         (b"\xff", "bytes", b"\xff"),
     ],
 )

@@ -20,6 +20,7 @@ BATCH_RECORDS = 1 << 15
 CELL = "cell"  # text from a table, which may spell anything
 NUMBER = "number"  # numbers that no one dtype holds exactly, as text
 NOTHING = "nothing"  # only nulls and empty lists
+OBJECTS = "objects"  # the shape of a list of objects, whose fields are columns of their own
 OPAQUE16 = "opaque16"  # two bytes of no stated type, which is how NumPy saves bfloat16
 
 

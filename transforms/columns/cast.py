@@ -9,7 +9,7 @@ import pyarrow as pa
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns import text
-from shardwright.transforms.columns.batch import NOTHING, OPAQUE16, Fault
+from shardwright.transforms.columns.batch import NOTHING, OBJECTS, OPAQUE16, Fault
 
 
 def cast_column(name: str, column: Column, dtype: str, *, may_round: bool) -> tuple[Column, list[Fault]]:
@@ -46,7 +46,7 @@ def _explain(value: Any, dtype: str, may_round: bool) -> tuple[str, str]:
 
 def _cast(column: Column, dtype: str, may_round: bool) -> tuple[Any, Array | None]:
     values = column.values
-    if column.dtype == NOTHING or not len(values):
+    if column.dtype in (NOTHING, OBJECTS) or not len(values):
         return empty_values(dtype, len(values)), None
     if column.dtype == OPAQUE16:
         if dtype == "bfloat16":
@@ -54,7 +54,7 @@ def _cast(column: Column, dtype: str, may_round: bool) -> tuple[Any, Array | Non
         return empty_values(dtype, len(values)), np.ones(len(values), bool)
     if DTYPES[dtype].is_text:
         if isinstance(values, np.ndarray):
-            spelled = [str(value).lower() for value in values.tolist()]
+            spelled = list(map(text.spell, values.tolist()))
             return pa.array(spelled, pa.large_string()).cast(pa.large_binary()), None
         return values, text.find_invalid_utf8(values) if dtype == "string" else None
     if isinstance(values, np.ndarray):

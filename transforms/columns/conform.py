@@ -12,7 +12,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
 from shardwright.records.errors import ConfigError, nearest
 from shardwright.records.schema import Feature, format_shape, make_feature
-from shardwright.transforms.columns.batch import CELL, Batch, Fault
+from shardwright.transforms.columns.batch import CELL, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.cast import cast_column, empty_values
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import parents_of
@@ -30,10 +30,16 @@ class Conformed:
 def conform(batch: Batch, plan: Plan) -> Conformed:
     features = plan.schema.features
     faults = [fault for fault in batch.faults if fault.feature is None]
-    columns = {name: _conform(batch, name, feature, plan.bindings[name], faults) for name, feature in features.items()}
+    columns = {
+        name: _conform(batch, name, feature, plan.bindings[name], faults)
+        for name, feature in features.items()
+        if not plan.bindings[name].is_null_marks
+    }
     for dimension in plan.schema.dimensions:
         _settle_dimension(batch, dimension, plan, columns, faults)
     for name, feature in features.items():
+        if plan.bindings[name].is_null_marks:
+            columns[name] = _null_marks(columns[plan.bindings[name].column])
         if (columns[name].shapes < 0).any():
             columns[name] = replace(columns[name], shapes=np.maximum(columns[name].shapes, 0))
         if not feature.optional and len(columns[name].rows) < len(batch):
@@ -63,7 +69,8 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
     for given in _input_parts(batch, name, feature, binding.column, faults):
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
-        parts.append(_fit_shape(name, _fill_holes(name, part, feature, binding.default, faults), feature, faults))
+        part = part if binding.null_marks else _fill_holes(name, part, feature, binding, faults)
+        parts.append(_fit_shape(name, part, feature, faults))
     column = _merge(
         [part for part in parts if len(part.rows)] or [_fit_shape(name, parts[0], feature, faults)], faults, name
     )
@@ -79,6 +86,13 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
     return column
 
 
+def _null_marks(column: Column) -> Column:
+    if column.holes is None:
+        return Column("bool", column.rows[:0], np.zeros(0, bool), column.shapes[:0], column.ranks[:0])
+    marks = replace(column, dtype="bool", values=column.holes, holes=None)
+    return marks.take(np.unique(column.entries_of(np.flatnonzero(column.holes))))
+
+
 def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
     column = merge_columns(parts)
     is_first = np.diff(column.rows, prepend=-1) > 0
@@ -90,15 +104,20 @@ def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
 def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults: list[Fault]) -> list[Column]:
     parts = []
     for part in batch.columns.get(source, []):
-        is_list_in_cell = part.dtype == CELL and not feature.is_scalar
-        parts += _parse_lists(name, part, faults) if is_list_in_cell else [part]
-    for parent in parents_of(source):  # an empty list of objects is an empty list of each of their fields
-        parts += [part.where(part.counts == 0) for part in batch.columns.get(parent, [])]
+        parts += [part] if feature.is_scalar else parse_lists(name, part, faults)
+    # Where no object of a list has the field, the list still gives its length: all nulls, or empty.
+    for lists in (part for parent in parents_of(source) for part in batch.columns.get(parent, [])):
+        is_open = (lists.counts == 0) | ((lists.dtype == OBJECTS) & (lists.ranks == len(feature.shape)))
+        for part in parts:
+            is_open &= ~np.isin(lists.rows, part.rows)
+        parts.append(lists.where(is_open))
     return parts
 
 
-def _parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
+def parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
     """A table's cell holds a list as JSON."""
+    if cells.dtype != CELL:
+        return [cells]
     is_list = pc.match_substring_regex(cells.values, r"^\s*\[").to_numpy(zero_copy_only=False)
     lists, entries = cells.where(is_list), []
     for row, text in zip(lists.rows.tolist(), lists.values.to_pylist(), strict=True):
@@ -112,7 +131,8 @@ def _parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
     return [cells.where(~is_list), *columns]
 
 
-def _fill_holes(name: str, column: Column, feature: Feature, default: Any, faults: list[Fault]) -> Column:
+def _fill_holes(name: str, column: Column, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
+    default, source = binding.default, binding.column
     if column.holes is None:
         return column
     whole = replace(column, holes=None)
@@ -121,11 +141,11 @@ def _fill_holes(name: str, column: Column, feature: Feature, default: Any, fault
         join = np.concatenate if isinstance(filler, np.ndarray) else pa.concat_arrays
         sources = np.where(column.holes, len(column.values), np.arange(len(column.values)))
         return replace(whole, values=join([column.values, filler]).take(sources))
-    keep = np.ones(len(column.rows), bool)
-    keep[column.entries_of(np.flatnonzero(column.holes))] = False
+    nulls = np.bincount(column.entries_of(np.flatnonzero(column.holes)), minlength=len(column.rows))
+    is_absent = (nulls == column.counts) & feature.optional & ("/" in source)  # no object has the field
     message = "has a null inside a list. Give the feature a scalar `default` to fill such places."
-    faults += [Fault(row, name, "null in a list", message) for row in column.rows[~keep].tolist()]
-    return whole.where(keep)
+    faults += [Fault(row, name, "null in a list", message) for row in column.rows[(nulls > 0) & ~is_absent].tolist()]
+    return whole.where(nulls == 0)
 
 
 def _fit_shape(name: str, column: Column, feature: Feature, faults: list[Fault]) -> Column:

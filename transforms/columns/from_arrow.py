@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, offsets_of
-from shardwright.transforms.columns.batch import NOTHING, Batch, Fault
+from shardwright.transforms.columns.batch import NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.from_objects import UNEVEN
 from shardwright.transforms.columns.selection import Selection, unsupported
 
@@ -66,6 +66,9 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if pa.types.is_struct(array.type):
+        if level is not None:
+            _add_values(batch, name, pa.nulls(len(array)), level)
+            batch.columns[name][-1] = replace(batch.columns[name][-1], dtype=OBJECTS)
         for field, child in zip(array.type, array.flatten(), strict=True):
             _add(batch, f"{name}/{field.name}", child, level, selection)
         return

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
 from shardwright.records.schema import MAX_RANK
 from shardwright.transforms.columns import from_numpy
-from shardwright.transforms.columns.batch import NOTHING, NUMBER, Batch, Fault
+from shardwright.transforms.columns.batch import NOTHING, NUMBER, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.selection import Selection
 
 UNEVEN = (
@@ -53,15 +54,20 @@ def _add_nested(batch: Batch, name: str, entries: list[tuple[int, Any]], selecti
     if name.count("/") > 2 * MAX_RANK:
         batch.faults += [Fault(row, None, "nested too deeply", "has objects nested too deeply.") for row, _ in entries]
         return
-    plain, fields = [], defaultdict(list)
+    plain, lists, fields = [], [], defaultdict(list)
     for position, value in entries:
         if isinstance(value, dict) or (type(value) is list and _holds_dicts(value)):
+            if type(value) is list:
+                lists.append((position, _pick(value, None)))
             for key in dict.fromkeys(_keys(value)):
                 fields[f"{name}/{key}"].append((position, _pick(value, key)))
         else:
             plain.append((position, value))
     if plain:
         add_values(batch, name, plain)
+    if lists:
+        shapes = columns_from_values(name, lists)[0]
+        batch.columns.setdefault(name, []).extend(replace(column, dtype=OBJECTS) for column in shapes)
     for field, its_entries in fields.items():
         _add_nested(batch, field, its_entries, selection)
 
@@ -81,12 +87,11 @@ def _keys(value: Any) -> Iterator[str]:
             yield from _keys(item)
 
 
-def _pick(value: Any, key: str) -> Any:
-    """One field of a dict, or of each dict in nested lists. It is None if no dict has a value for it."""
-    if type(value) is not list:
-        return value.get(key) if isinstance(value, dict) else None
-    picked = [_pick(item, key) for item in value]
-    return None if picked and all(item is None for item in picked) else picked
+def _pick(value: Any, key: str | None) -> Any:
+    """One field of a dict, or of each dict in nested lists."""
+    if type(value) is list:
+        return [_pick(item, key) for item in value]
+    return value.get(key) if isinstance(value, dict) else None
 
 
 def add_values(batch: Batch, name: str, entries: Iterable[tuple[int, Any]]) -> None:

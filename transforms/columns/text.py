@@ -53,6 +53,12 @@ def parse_quickly(strings: pa.Array, dtype: str) -> Array | None:
     return None if dtype == "float64" and np.isinf(values).any() else values
 
 
+def spell(number: Any) -> str:
+    """1.0 is spelled 1, since a parser may or may not have made a float of it."""
+    is_whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**63
+    return str(int(number) if is_whole else number).lower()
+
+
 def find_invalid_utf8(strings: pa.Array) -> Array:
     try:
         strings.cast(pa.large_string())

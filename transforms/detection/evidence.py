@@ -32,8 +32,11 @@ class BoxEvidence:
                 findings.append("lost")
             elif xmin >= bounds[0] or ymin >= bounds[1] or xmax <= 0 or ymax <= 0:
                 findings += ["lost", "outside"]
-        self.counts.update(findings)
-        self.counts.update(layout for layout, corners in LAYOUTS.items() if _fits(corners(*box.numbers), bounds))
+        counts = self.counts
+        for finding in findings:
+            counts[finding] += 1
+        for layout, corners in LAYOUTS.items():
+            counts[layout] += _fits(corners(*box.numbers), bounds)
         for finding in findings[1:]:
             if len(examples := self.examples.setdefault(finding, {})) < _EXAMPLES:
                 numbers = ", ".join(f"{number:g}" for number in box.numbers)

@@ -46,7 +46,7 @@ def _common_number(dtypes: set[str], seen: Observation) -> str | None:
     if promoted.kind in "iu":
         return promoted.name
     if all(dtype == "bool" or "int" in dtype for dtype in dtypes):  # uint64 beside a signed dtype
-        return None if seen.has_negative else "uint64"
+        return "uint64" if not seen.has_negative else None if seen.has_huge else "int64"
     return None if seen.has_inexact_integer else promoted.name
 
 

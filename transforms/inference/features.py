@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from shardwright.records.errors import ConfigError, DataError, suggest
 from shardwright.records.schema import Feature, Schema, Shape, free_name, make_feature, named_axes
 from shardwright.transforms.columns.conform import default_column
+from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import Selection, parents_of
 from shardwright.transforms.inference.choose import choose_dtype, choose_shape, common_dtype
 from shardwright.transforms.inference.observation import Observation
@@ -24,6 +25,8 @@ def settle_features(job: Job, survey: Survey) -> Plan:
     declared, published = job.settings.features or {}, _published_features(job)
     others = _other_columns(job, survey, published)
     specs = declared | dict.fromkeys(others, FeatureSpec())
+    if not specs and survey.faults:
+        raise DataError(f"No record of the input is sound. The first: {survey.faults[0][1]}")
     if not specs:
         raise DataError("The input has no record with a column to store. Check `source.path` and `exclude`.")
 
@@ -37,6 +40,9 @@ def settle_features(job: Job, survey: Survey) -> Plan:
                 if column not in survey.columns and name not in published and survey.columns:
                     raise ConfigError(f"The input has no column {column!r}. {suggest(column, survey.columns)}")
                 seen = survey.observation_of(column)
+                for part in columns_from_values(name, [(0, spec.default)])[0]:
+                    if part.dtype == "float64" and seen.dtypes and all("int" in one for one in seen.dtypes):
+                        seen.dtypes[part.dtype] = "its default"
                 dtype, inferred_shape = _infer(name, seen, _published_observation(job, published, name), warnings)
                 shape = inferred_shape if spec.shape is None else spec.shape
             is_other = name not in declared
@@ -44,7 +50,13 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             optional = spec.optional or is_other
             features[name] = make_feature(name, dtype, shape, spec.encoding, optional=optional, shape_key=shape_key)
             was_optional = name in published and published[name].optional
-            bindings[name] = Binding(column, spec.default, spec.dtype is None, is_other and not was_optional)
+            marks = free_name(f"{name}_is_null", taken) if is_other and "/" in name and shape else None
+            bindings[name] = Binding(
+                column, spec.default, spec.dtype is None, marks, optional_if_missing=is_other and not was_optional
+            )
+            if marks:
+                features[marks] = make_feature(marks, "bool", shape, optional=True)
+                bindings[marks] = Binding(name, is_null_marks=True)
             if spec.default is not None:
                 default_column(name, features[name], spec.default)
         return Plan(Schema(features=features), bindings, warnings)
@@ -61,6 +73,7 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
         used |= {spec.column or name, *(dimension for _, dimension in named_axes(spec.shape or ()))}
     # Nulls and empty lists in place of objects show up as a column of the objects' name.
     parents = {parent for name in survey.columns for parent in parents_of(name)}
+    parents |= {name for name, seen in survey.columns.items() if seen.holds_objects}
     names = [name for name in survey.names if name not in parents or survey.columns[name].dtypes]
     source = job.settings.source.model_dump(mode="json", exclude_defaults=True)
     if survey.columns and job.previous and job.previous.config.get("source") == source:

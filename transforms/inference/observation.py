@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns import text
-from shardwright.transforms.columns.batch import CELL, NOTHING, Batch
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.from_objects import is_exact_float
 
 # Digits that are a code, not a quantity: with a leading zero, or a telephone number.
@@ -27,6 +27,8 @@ class Observation:
     is_typed: bool = False  # False while all values were cells of a table, which a string always holds
     has_negative: bool = False
     has_inexact_integer: bool = False  # one that float64 would round
+    has_huge: bool = False  # an integer past int64
+    holds_objects: bool = False
     cells: int = 0
     words: int = 0  # the cells that are neither numbers nor truth values
     ranks: set[int] = field(default_factory=set)
@@ -45,6 +47,8 @@ class Observation:
         self.is_typed |= other.is_typed
         self.has_negative |= other.has_negative
         self.has_inexact_integer |= other.has_inexact_integer
+        self.has_huge |= other.has_huge
+        self.holds_objects |= other.holds_objects
         self.cells += other.cells
         self.words += other.words
         self.ranks |= other.ranks
@@ -59,19 +63,21 @@ def observe_batch(batch: Batch) -> dict[str, Observation]:
         observations[name] = Observation()
         for part in parts:
             if len(part.rows):
-                observations[name].merge(_observe(part, batch))
+                observations[name].merge(observe_column(part, batch))
     return observations
 
 
-def _observe(column: Column, batch: Batch) -> Observation:
+def observe_column(column: Column, batch: Batch) -> Observation:
     seen = Observation()
     if column.dtype == CELL:
         _observe_cells(column, batch, seen)
+    elif column.dtype == OBJECTS:
+        seen.holds_objects = True
     elif column.dtype != NOTHING and len(column.values):
         seen.dtypes[column.dtype] = batch.place(column.rows[np.argmax(column.counts > 0)])
         seen.is_typed = True
         if column.dtype.startswith(("int", "uint")):
-            _observe_integers(column.values, seen)
+            observe_integers(column.values, seen)
     elif column.dtype != NOTHING:
         seen.empty_dtypes.add(column.dtype)
 
@@ -85,9 +91,10 @@ def _observe(column: Column, batch: Batch) -> Observation:
     return seen
 
 
-def _observe_integers(values: Array, seen: Observation) -> None:
+def observe_integers(values: Array, seen: Observation) -> None:
     low, high = int(values.min()), int(values.max())
     seen.has_negative |= low < 0
+    seen.has_huge |= high >= 2**63
     if max(-low, high) > 2**53:
         seen.has_inexact_integer |= not all(map(is_exact_float, values.tolist()))
 
@@ -104,7 +111,7 @@ def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
     if not is_code.any():
         if (integers := text.parse_quickly(cells, "int64")) is not None:
             note("int64", ~is_code)
-            _observe_integers(integers, seen)
+            observe_integers(integers, seen)
             return
         floats = text.parse_quickly(cells, "float64")
         if floats is not None and not (np.abs(floats) >= 2**53).any() and not _matches(cells, _INTEGER).all():
@@ -123,7 +130,7 @@ def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
             fitting[where] = ~is_unfit
             note(dtype, fitting)
             if dtype != "float64" and fitting.any():
-                _observe_integers(values[~is_unfit], seen)
+                observe_integers(values[~is_unfit], seen)
             where &= ~fitting
     note("string", is_word | is_integer | is_float)
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.selection import parents_of
-from shardwright.transforms.inference.observation import Observation
+from shardwright.transforms.inference.observation import Observation, observe_batch
 
 
 @dataclass
@@ -27,7 +28,14 @@ class ImageSurvey:
 class Survey:
     images: ImageSurvey = field(default_factory=ImageSurvey)
     columns: dict[str, Observation] = field(default_factory=dict)
+    faults: list[tuple[int, str]] = field(default_factory=list)  # the first, in case no record is sound
     first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # work and position: the features' order
+
+    def add_batch(self, work: int, batch: Batch) -> None:
+        self.add(work, observe_batch(batch))
+        if batch.faults and not self.faults:
+            position, feature, _, message = min(batch.faults, key=lambda fault: fault.position)
+            self.faults = [(work, f"{batch.place(position)}: {feature or 'the record'} {message}")]
 
     def add(self, work: int, observations: dict[str, Observation]) -> None:
         for name, observation in observations.items():
@@ -38,16 +46,22 @@ class Survey:
         for name, observation in other.columns.items():
             self.columns.setdefault(name, Observation()).merge(observation)
             self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])
+        self.faults = sorted(self.faults + other.faults)[:1]
         self.images.merge(other.images)
         return self
 
     def observation_of(self, name: str) -> Observation:
-        """An empty list of objects is an empty list of each of their fields."""
+        """With the lists of objects that it is a field of: they have a length even where no object has the field."""
         seen = Observation()
         seen.merge(self.columns.get(name, seen))
         for parent in parents_of(name):
-            if rank := self.columns.get(parent, Observation()).least_rank:
-                seen.merge(Observation(least_rank=rank, sizes=[{None}] * rank))
+            lists = self.columns.get(parent, Observation())
+            if lists.least_rank or lists.holds_objects:
+                seen.merge(
+                    Observation(
+                        least_rank=lists.least_rank, sizes=lists.sizes[: max(len(seen.sizes), lists.least_rank)]
+                    )
+                )
         return seen
 
     @property

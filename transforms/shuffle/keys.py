@@ -3,7 +3,7 @@
 Changing any of this moves records between the splits of datasets that exist. A test pins the results.
 """
 
-from typing import Any
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,10 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
 from shardwright.records.errors import ConfigError
 from shardwright.transforms.columns.batch import Batch
+from shardwright.transforms.columns.text import spell
 from shardwright.transforms.settings import TRAIN, Settings
 
+_WHOLE_FLOAT = re.compile(rb"(-?\d+)\.0+")  # as pandas writes a column of ids once one is missing
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,10 +30,11 @@ def hash_values(column: Column) -> Array:
     """A hash of each scalar's text, so that 7, 7.0 and "7" agree and a widened dtype moves no record."""
     if isinstance(column.values, np.ndarray):
         distinct, indices = np.unique(column.values, return_inverse=True)
-        texts = [_spell(value).encode() for value in distinct.tolist()]
+        texts = [spell(value).encode() for value in distinct.tolist()]
     else:
         coded = column.values.dictionary_encode()
         texts, indices = coded.dictionary.cast(pa.large_binary()).to_pylist(), coded.indices.to_numpy()
+        texts = [match[1] if (match := _WHOLE_FLOAT.fullmatch(text)) else text for text in texts]
     return np.array([xxh3_64_intdigest(text) for text in texts], np.uint64)[indices]
 
 
@@ -53,10 +56,6 @@ def assign_splits(identities: Array, given: str | None, settings: Settings) -> t
     shares = np.cumsum([settings.splits[name] for name in names])
     draws = (_seeded(identities, f"split {settings.seed}") >> np.uint64(11)) / 2.0**53
     return names, np.searchsorted(shares / shares[-1], draws, side="right")
-
-
-def _spell(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).lower()
 
 
 def _seeded(hashes: Array, purpose: str) -> Array:

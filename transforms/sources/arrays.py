@@ -14,13 +14,14 @@ from shardwright.transforms.columns import from_numpy
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Origin, combine_small
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.selection import unsupported
-from shardwright.transforms.inference.observation import Observation, observe_batch
+from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.sources.bundles import find_bundle
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Range, Reader, Work
 
-_GUESSED_OBJECT_BYTES = 4096
+_GUESSED_OBJECT_BYTES = 256
+_SMALL_ROW_BYTES = 256
 
 
 class StoredArray(Protocol):
@@ -51,12 +52,18 @@ class ArrayReader(Reader):
             return
         ranges = []
         with self.open(file) as arrays:
-            bundle = find_bundle(file, list(arrays), self.selection) if self.has_bundles else None
+            bundle = (
+                find_bundle(file, {name: array.shape[:1] for name, array in arrays.items()}, self.selection)
+                if self.has_bundles
+                else None
+            )
             groups = bundle or {"": {name: name for name in arrays}}
             for part, names in groups.items():
                 wanted = {stored: arrays[stored] for name, stored in names.items() if self._wants(name, arrays[stored])}
                 rows = _count_rows(file, wanted, list(names))
                 row_bytes = max(1, sum(_bytes_of(array, array.shape[1:]) for array in wanted.values()))
+                is_sized = all(array.dtype != object for array in wanted.values())
+                row_bytes = row_bytes if is_sized else max(row_bytes, file.size // max(1, rows))
                 step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
                 for start in range(0, rows, step):
                     count = min(step, rows - start)
@@ -71,14 +78,18 @@ class ArrayReader(Reader):
         if self.source.records == "files":
             # Only a file that can be read whole has a say, and an empty one says little about dtype and rank.
             for batch in combine_small(self._read_file(piece, headers_only=True) for piece in work.ranges):
-                survey.add(work.number, observe_batch(batch))
+                survey.add_batch(work.number, batch)
             return
         for piece in work.ranges:
             with self.open(piece.input) as arrays:
                 columns = list(self._columns(self._named(piece, arrays), 1))
-            if any(dtype == np.dtype(object) for _, dtype, _ in columns):
+            # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
+            has_ids = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0) and any(
+                d.name.endswith("int64") for _, d, _ in columns
+            )
+            if has_ids or any(dtype == np.dtype(object) for _, dtype, _ in columns):
                 for batch in self.read(piece):
-                    survey.add(work.number, observe_batch(batch))
+                    survey.add_batch(work.number, batch)
                 continue
             for name, dtype, shape in columns:
                 seen = Observation.from_header(_dtype_name(piece.input, name, dtype), shape, piece.input.name)
@@ -98,7 +109,8 @@ class ArrayReader(Reader):
             named = self._named(piece, arrays)
             wanted = {name: array for name, array in named.items() if self._wants(name, array)}
             is_sized = all(array.dtype != object for array in wanted.values())
-            for start in range(piece.first_row, stop, step):
+            start, step = piece.first_row, step if is_sized else 1
+            while start < stop:
                 batch = Batch.of(origin, np.arange(start, min(start + step, stop)), piece.split)
                 batch.skipped = named.keys() - wanted.keys()
                 if is_sized and row_bytes > self.record_limit:
@@ -106,6 +118,9 @@ class ArrayReader(Reader):
                 else:
                     for name, array in wanted.items():
                         self._add(batch, file, name, array.read_rows(start, start + len(batch)))
+                start += len(batch)
+                if not is_sized:  # only reading shows how large such rows are
+                    step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))
                 yield batch
 
     def _read_file(self, piece: Range, *, headers_only: bool = False) -> Batch:

@@ -11,26 +11,37 @@ _SUFFIXED = re.compile(rf"(?P<name>.+)[_./-]{_SPLIT}", re.IGNORECASE)
 _PREFIXED = re.compile(rf"{_SPLIT}[_./-](?P<name>.+)", re.IGNORECASE)
 
 
-def find_bundle(file: Input, stored_names: list[str], selection: Selection) -> dict[str, dict[str, str]] | None:
+def find_bundle(
+    file: Input, lengths: dict[str, tuple[int, ...]], selection: Selection
+) -> dict[str, dict[str, str]] | None:
     """For each split, its columns' names with the arrays that hold them; None if the file is no bundle."""
     bundle: dict[str, dict[str, str]] = {}
+    spellings: dict[str, str] = {}  # X_train goes with x_test
     strays, is_suffixed = [], False
-    for stored in stored_names:
+    for stored in lengths:
         match = _SUFFIXED.fullmatch(stored) or _PREFIXED.fullmatch(stored)
         if match and stored in selection.named:
             return None  # the config asks for the array by its full name
         if match and stored not in selection.excluded:
-            bundle.setdefault(match["split"].lower(), {})[match["name"]] = stored
-            is_suffixed |= match.re is _SUFFIXED
+            columns = bundle.setdefault(match["split"].lower(), {})
+            name = spellings.setdefault(match["name"].lower(), match["name"])
+            columns[match["name"] if name in columns else name] = stored
+            is_suffixed |= match.re is _SUFFIXED and match["split"].lower() in ("train", "test")
         elif selection.wants(stored):
             strays.append(stored)
 
     if len(bundle) == 1:
-        # One split is weak evidence: test_score and test_date may be two columns about exams.
+        # One split is weak evidence: test_score and min_val are only columns.
         (split,) = bundle
-        return bundle if not strays and (is_suffixed or split == file.split or split in file.key.lower()) else None
+        return (
+            bundle
+            if not strays and (is_suffixed or split == file.split or split in re.split("[^a-z]", file.key.lower()))
+            else None
+        )
     names = [name for columns in bundle.values() for name in columns]
-    if len(set(names)) == len(names):
+    used = [*strays, *(stored for columns in bundle.values() for stored in columns.values())]
+    is_one_table = bool(strays) and len({lengths[stored] for stored in used}) == 1  # such as x, train_mask, val_mask
+    if len(set(names)) == len(names) or is_one_table:
         return None
     if strays:
         raise DataError(

@@ -19,17 +19,19 @@ from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range
 from shardwright.transforms.sources.text import TextReader, count_lines
 
+_QUOTE_REMEDY = 'Inside quotes, write " as "". If quotes are plain text in this file, set `source.quotes: false`.'
 _DELIMITERS = ",\t;|"
 
 
 class Header(NamedTuple):
     names: list[str]
     delimiter: str
+    quotes: bool | None  # None: they are used, unless that looks like a misreading
 
 
 class CsvReader(TextReader):
     suffixes = tuple(f"{suffix}{gz}" for suffix in (".csv", ".tsv") for gz in ("", ".gz"))
-    options = ("delimiter",)
+    options = ("delimiter", "quotes")
 
     def read_header(self, file: Input, stream: BinaryIO) -> tuple[Header, int]:
         start, block = stream.tell(), stream.read(BATCH_BYTES)
@@ -46,11 +48,11 @@ class CsvReader(TextReader):
         if twice := {name for name in names if names.count(name) > 1 and self.selection.wants(name)}:
             raise DataError(f"{file.name}: its header has {min(twice)!r} twice. Give each column a name of its own.")
         stream.seek(start + min(match.end(), len(block)))
-        return Header(names, delimiter), block.count(b"\n", 0, match.end())
+        return Header(names, delimiter, self.source.quotes), block.count(b"\n", 0, match.end())
 
     def whole_records(self, block: bytes, header: Header) -> int:
         block = block[: block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1]
-        if b'"' not in block:
+        if b'"' not in block or header.quotes is False:
             return len(block)
         match = re.match(b"(?:%s)*+" % _record(header.delimiter).pattern, block)
         return match.end() if match else 0
@@ -58,7 +60,7 @@ class CsvReader(TextReader):
     def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
         quotes = lines = 0
         while part := stream.readline(storage.CHUNK_BYTES):
-            quotes, lines = quotes + part.count(b'"'), lines + part.endswith(b"\n")
+            quotes, lines = quotes + part.count(b'"') * (self.source.quotes is not False), lines + part.endswith(b"\n")
             if part.endswith(b"\n") and quotes % 2 == 0:
                 break
         if quotes % 2:
@@ -88,25 +90,34 @@ def guess_delimiter(start: bytes) -> str:
 
 
 @functools.cache
-def _record(delimiter: str) -> re.Pattern[bytes]:
+def _record(delimiter: str, *, is_strict: bool = False) -> re.Pattern[bytes]:
     """One record. A quote opens a quoted cell only at the cell's start, so that 5" is plain text."""
     separator = re.escape(delimiter).encode()
-    cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%s\r\n]*+' % separator
+    quoted, plain = rb'"(?:[^"]++|"")*+"', rb"[^%s\r\n]*+" % separator
+    cell = rb'(?:%s%s|(?!")%s)' % (quoted, b"" if is_strict else plain, plain)
     return re.compile(rb"(?:%s%s)*+%s(?:\r\n|\n|\r)" % (cell, separator, cell))
 
 
 def _never_closed(file: Input, line: int) -> DataError:
-    return DataError(f'{file.name}, line {line}: a quote is opened and never closed. Inside quotes, write " as "".')
+    return DataError(f"{file.name}, line {line}: a quote is opened and never closed. {_QUOTE_REMEDY}")
+
+
+def _is_well_quoted(text: bytes, delimiter: str) -> bool:
+    return bool(re.fullmatch(b"(?:%s)*+" % _record(delimiter, is_strict=True).pattern, text + b"\n"))
 
 
 def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
     """The cells by column, if each line is one whole row."""
+    if header.quotes is not False and b'"' in text and not _is_well_quoted(text, header.delimiter):
+        return None
     names = [str(number) for number in range(len(header.names))]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text) + 1, 2**31 - 1)),
-            pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.delimiter, newlines_in_values=True, quote_char=header.quotes is not False and '"'
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_binary()), null_values=[""], strings_can_be_null=True
             ),
@@ -117,15 +128,12 @@ def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
 
 
 def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
-    width = len(piece.detail.header.names)
+    header = piece.detail.header
+    width = len(header.names)
     lines, rows, faults = [], list[list[str]](), []
-    for line, cells in _rows(text, piece):
-        if len(cells) != width:
-            message = (
-                f"has {counted(len(cells), 'cell')}, but the header has {width}. "
-                "A cell that holds the delimiter needs quotes."
-            )
-            faults.append(Fault(len(rows), None, "wrong number of cells", message))
+    for line, cells, written in _rows(text, piece):
+        if flaw := _find_flaw(cells, written, header):
+            faults.append(Fault(len(rows), None, *flaw))
             cells = [""] * width
         lines.append(line)
         rows.append(cells)
@@ -135,12 +143,33 @@ def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, li
     return batch, [pa.array(cells, pa.large_binary()) for cells in columns]
 
 
-def _rows(text: bytes, piece: Range) -> Iterator[tuple[int, list[str]]]:
+def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[str, str] | None:
+    width = len(header.names)
+    if header.quotes is not False and '"' in (record := "".join(written)):
+        if not _is_well_quoted(record.encode("latin-1"), header.delimiter):
+            return "stray quote", f"has text after a closing quote. {_QUOTE_REMEDY}"
+        # Many TSV files have no quoting, and two stray quotes then join the rows between them.
+        are_rows = len(written) > 1 and all(line.count("\t") == width - 1 for line in written)
+        if are_rows and header.delimiter == "\t" and header.quotes is None:
+            return (
+                "stray quote",
+                f"has a quote over {len(written)} lines that look like rows. Set `source.quotes` to true or false.",
+            )
+    if len(cells) != width:
+        found = f"has {counted(len(cells), 'cell')}, but the header has {width}."
+        return "wrong number of cells", f"{found} A cell that holds the delimiter needs quotes."
+    return None
+
+
+def _rows(text: bytes, piece: Range) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each row's line number, its cells, and its lines as they are written."""
     csv.field_size_limit(2**31 - 1)
+    header = piece.detail.header
     # Latin-1 passes every byte through, so that a cell that is not UTF-8 rejects its own record alone.
-    reader = csv.reader(io.StringIO(text.decode("latin-1"), newline=""), delimiter=piece.detail.header.delimiter)
-    line = piece.first_row
+    lines = list(io.StringIO(text.decode("latin-1"), newline=""))
+    reader = csv.reader(lines, delimiter=header.delimiter, quotechar=None if header.quotes is False else '"')
+    start = 0
     for cells in reader:
         if cells:
-            yield line, cells
-        line = piece.first_row + reader.line_num
+            yield piece.first_row + start, cells, lines[start : reader.line_num]
+        start = reader.line_num

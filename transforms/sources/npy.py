@@ -33,6 +33,8 @@ class NpyArray:
             shape, self._is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise DataError(f"{shown}: it is not an npy array ({error}). Check `source.format`.") from None
+        if major >= 3 and dtype.names:  # its header is UTF-8, for which NumPy has no public reader
+            dtype.names = tuple(name.encode("latin-1").decode(errors="replace") for name in dtype.names)
         self.shape: tuple[int, ...] = shape
         self._dtype: np.dtype[Any] = dtype
         self._start = stream.tell()

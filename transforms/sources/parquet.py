@@ -1,6 +1,8 @@
 """Parquet, read by row groups."""
 
 import contextlib
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.columns import from_arrow
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Origin
 from shardwright.transforms.columns.selection import unsupported
-from shardwright.transforms.inference.observation import Observation
+from shardwright.transforms.inference.observation import Observation, observe_integers
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
@@ -43,7 +45,7 @@ class ParquetReader(Reader):
     def observe(self, work: Work, survey: Survey) -> None:
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
-                fields = list(parquet.schema_arrow)
+                fields, ranges = list(parquet.schema_arrow), _integer_ranges(parquet)
             for name, kind, shape in (
                 one for field in fields for one in from_arrow.describe_type(field.name, field.type)
             ):
@@ -56,6 +58,8 @@ class ParquetReader(Reader):
                         if pa.types.is_null(kind) and not shape
                         else Observation.from_header(dtype, shape, file.name)
                     )
+                    for bounds in ranges.get(name, ()) if "int" in dtype else ():
+                        observe_integers(np.array(bounds, object), seen)
                     survey.add(work.number, {name: seen})
 
     def read(self, piece: Range) -> Iterator[Batch]:
@@ -128,3 +132,16 @@ class ParquetReader(Reader):
                     f"{file.name}: it is not a whole Parquet file ({str(error).strip()}). "
                     "Check `source.format`, or copy or save it again."
                 ) from None
+
+
+def _integer_ranges(parquet: pq.ParquetFile) -> dict[str, list[tuple[int, int]]]:
+    """The least and greatest value of each 64-bit column in each row group, where the file states them."""
+    ranges = defaultdict(list)
+    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            known = chunk.statistics if chunk.physical_type == "INT64" else None
+            if known and known.has_min_max and known.logical_type.type in ("NONE", "INT"):
+                ranges[re.sub(r"\.list\.\w+", "", chunk.path_in_schema).replace(".", "/")].append(
+                    (known.min, known.max)
+                )
+    return ranges

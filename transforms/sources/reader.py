@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import xxhash
 
 from shardwright.transforms.columns.batch import Batch, Fault, combine_small
+from shardwright.transforms.columns.conform import parse_lists
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.inference.features import needs_survey, settle_features
-from shardwright.transforms.inference.observation import observe_batch
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
@@ -88,7 +88,13 @@ class Reader(ABC):
     def observe(self, work: Work, survey: Survey) -> None:
         """By default from all the values. A format with headers can do with those."""
         for batch in self.read_work(work, None):
-            survey.add(work.number, observe_batch(batch))
+            survey.add_batch(work.number, self._with_lists_parsed(batch))
+
+    def _with_lists_parsed(self, batch: Batch) -> Batch:
+        for name, spec in (self.job.settings.features or {}).items():
+            if spec.shape and (parts := batch.columns.get(spec.column or name)):
+                batch.columns[spec.column or name] = [one for part in parts for one in parse_lists(name, part, [])]
+        return batch
 
     def settle(self, survey: Survey) -> Plan:
         return settle_features(self.job, survey)

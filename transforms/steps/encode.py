@@ -141,7 +141,7 @@ def _summarise(columns: dict[str, Column], plan: Plan, tally: Tally) -> None:
 def _choose_sample(splits: Array, hashes: Array, size: int, num_shards: int | None) -> Array:
     """Marks the records to take digests of: evenly spaced, and so many that every shard will hold some."""
     is_small = size < len(splits) * (64 << 10)
-    wanted = 32 * num_shards if num_shards else 64 if is_small else 8
+    wanted = 32 * num_shards if num_shards else max(64 if is_small else 8, size >> 20)
     sampled = np.zeros(len(splits), bool)
     for split in np.flatnonzero(np.bincount(splits)):
         members = np.flatnonzero(splits == split)

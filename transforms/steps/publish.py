@@ -96,6 +96,7 @@ def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked]
             inferred=binding.is_inferred, present=tally.present[name], largest_shape=tally.largest_shapes.get(name, [])
         )
         for name, binding in plan.bindings.items()
+        if name in encoded.schema.features
     }
     return Manifest(
         name=settings.dataset_name,
@@ -134,6 +135,9 @@ def _warnings(encoded: Encoded, job: Job, plan: Plan, manifest: Manifest) -> Ite
             yield f"The split {name} has no record."
         elif settings.num_shards and len(split.shards) < settings.num_shards:
             yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
+    for name, binding in plan.bindings.items():
+        if binding.is_null_marks and encoded.tally.present[name]:
+            yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
     known = columns | {parent for name in columns for parent in parents_of(name)}
     declared = [plan.bindings[name].column for name in settings.features or () if name not in encoded.schema.dimensions]
     for key, names in (("features", declared), ("exclude", settings.exclude)):

@@ -59,11 +59,13 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
         )
     if not tally.read:
         raise DataError("The input has no record. Check `source.path`, and that the files are not empty.")
+    published = job.previous.record_schema.features if job.previous else {}
     features = {
         name: feature.model_copy(update={"optional": tally.present[name] < tally.kept})
         if plan.bindings[name].optional_if_missing
         else feature
         for name, feature in plan.schema.features.items()
+        if not plan.bindings[name].is_null_marks or tally.present[name] or name in published
     }
     return Encoded(Schema(features=features), tally)
 
@@ -78,9 +80,9 @@ def plan_shards(encoded: Encoded, job: Job) -> Iterator[ShardPlan]:
         number += len(shards)
 
 
-def write_planned_shard(planned: ShardPlan, job: Job, encoded: Encoded) -> Written:
+def write_planned_shard(planned: ShardPlan, job: Job, plan: Plan, encoded: Encoded) -> Written:
     blocks = read_windows(job, encoded.tally.splits[planned.split].runs, planned.windows)
-    shard = write_shard(job.folder, planned.name, blocks, list(encoded.schema.features), job.settings.compression)
+    shard = write_shard(job.folder, planned.name, blocks, list(plan.schema.features), job.settings.compression)
     # The count that the shard is held to is the plan's, not the writer's own.
     return Written(planned.split, shard.model_copy(update={"records": sum(window.take for window in planned.windows)}))
 

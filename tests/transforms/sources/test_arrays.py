@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shardwright.records import DataError
-from shardwright.transforms.sources import npy
+from shardwright.transforms.sources import hdf5, npy
 from support import assert_same
 
 GRID = np.arange(400 * 6).reshape(400, 2, 3)
@@ -103,6 +103,9 @@ def test_hdf5_groups_and_variable_lengths(project):
         (["X_train", "y_train", "X_test", "y_test"], {"train": ["X", "y"], "test": ["X", "y"]}),
         (["train_images", "val_images"], {"train": ["images"], "val": ["images"]}),
         (["test_score", "test_date"], {"train": ["test_score", "test_date"]}),
+        (["min_val", "max_val"], {"train": ["min_val", "max_val"]}),
+        (["x", "train_mask", "val_mask"], {"train": ["x", "train_mask", "val_mask"]}),
+        (["X_train", "x_test"], {"train": ["X"], "test": ["X"]}),
         (["x_train", "other"], {"train": ["x_train", "other"]}),
     ],
 )
@@ -142,3 +145,26 @@ def test_a_flipped_byte_in_an_npz_is_noticed(project, small_ranges):
     project.write("a.npz", bytes(content))
     with pytest.raises(DataError, match="Bad CRC"):
         project.build("npz", "a.npz")
+
+
+def test_long_rows_of_variable_length_come_in_small_batches(project, small_ranges, monkeypatch):
+    with h5py.File(project.path("a.h5"), "w") as file:
+        rows = file.create_dataset("x", (20,), h5py.vlen_dtype(np.float32))
+        for number in range(20):
+            rows[number] = np.ones(500 + number, np.float32)
+    sound, sizes = hdf5._Dataset.read_rows, set()
+    monkeypatch.setattr(hdf5._Dataset, "read_rows", lambda self, a, b: sizes.add(b - a) or sound(self, a, b))
+    assert list(map(len, project.build("hdf5", "a.h5").column("x"))) == list(range(500, 520))
+    assert sizes == {1}
+
+
+def test_when_every_file_is_pickled_the_message_says_so(project):
+    np.savez(project.path("a.npz"), x=np.zeros(3), meta={"a": 1})
+    with pytest.raises(DataError, match=r"a\.npz.*array meta.*save it again"):
+        project.build("npz", "a.npz", {"records": "files"})
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_field_names_in_any_script(project):
+    np.save(project.path("a.npy"), np.zeros(1, [("温度", "f4")]))
+    assert list(project.build("npy", "a.npy").features) == ["温度"]

@@ -133,7 +133,7 @@ def test_quoted_line_breaks_across_ranges(project, small_ranges, delimiter):
     cells = ["a" + "".join(random.choice(list('é"\n\r,; \tx'), random.integers(40))) for _ in range(300)]
     csv.writer(text, delimiter=delimiter).writerows([["id", "text"], *enumerate(cells)])
     project.write("a.csv", text.getvalue() + f'300{delimiter}a 5" nail\n301{delimiter}"last\nline"')
-    dataset = project.build("csv", "a.csv")
+    dataset = project.build("csv", "a.csv", {"quotes": True} if delimiter == "\t" else {})
     assert dataset.column("text") == [cell.encode() for cell in [*cells, 'a 5" nail', "last\nline"]]
     assert dataset.column("id") == list(range(302))
 
@@ -166,3 +166,11 @@ def test_a_csv_that_cannot_be_read(project, text, expected):
     project.write("a.csv", text)
     with pytest.raises(DataError, match=expected):
         project.build("csv", "a.csv")
+
+
+def test_quotes_that_are_plain_text_are_not_misread(project):
+    texts = ['"Great film', "boring", 'he said no"', '"Jaws" is good', "fine"]
+    project.write("a.tsv", "text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts))
+    dataset = project.build("csv", "a.tsv", max_rejects=2)
+    assert [(one["row"], one["reason"]) for one in dataset.listed()] == [(2, "stray quote"), (5, "stray quote")]
+    assert project.build("csv", "a.tsv", {"quotes": False}).column("text") == [text.encode() for text in texts]

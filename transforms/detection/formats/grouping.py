@@ -12,7 +12,7 @@ class Grouping:
     """Values wait in a temporary file. Memory holds 16 bytes for each."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(16 << 20)  # noqa: SIM115 (closed by __exit__)
+        self._file = tempfile.SpooledTemporaryFile(16 << 20, buffering=512)  # noqa: SIM115 (closed by __exit__)
         self._places: dict[str, array[int]] = {}
         self._end = 0
 
