@@ -1,5 +1,6 @@
 """Seeded inputs for the benchmark."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -27,3 +28,16 @@ def make_sequences(path: Path, records: int) -> None:
         "bbox": pa.ListArray.from_arrays(boxes, pa.ListArray.from_arrays(np.arange(0, len(corners) + 1, 4), corners)),
     }
     pq.write_table(pa.table(table), path, row_group_size=50_000)
+
+
+def make_large_coco(path: Path) -> None:
+    """1 GB: 120,000 images and 1,000,000 annotations with polygons, in random order."""
+    random = np.random.default_rng(0)
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(120_000)]
+    polygons = [json.dumps([(400 * random.random(116)).round(2).tolist()]) for _ in range(100)]
+    with path.open("w") as file:
+        file.write(f'{{"images": {json.dumps(images)}, "categories": [{{"id": 1, "name": "thing"}}], "annotations": [')
+        for number, image in enumerate(random.integers(len(images), size=1_000_000).tolist()):
+            box = f'"image_id": {image}, "category_id": 1, "bbox": [{number % 300}, 20.5, 100, 80]'
+            file.write(f'{"," * (number > 0)}{{"id": {number}, {box}, "segmentation": {polygons[number % 100]}}}')
+        file.write("]}")

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image, ImageDraw
 
 DATA = Path(__file__).with_name("data")
@@ -76,6 +79,26 @@ def make_shapes() -> None:
     write_lines("shapes/annotations.json", [{"images": images, "annotations": annotations, "categories": categories}])
 
 
+def make_scans() -> None:
+    patients = [f"{number:03d}" for number in range(1, 9)]
+    rows = (f"{patient},{'healthy' if number % 2 else 'ill'}\n" for number, patient in enumerate(patients))
+    place("scans/labels.csv").write_text("patient_id,diagnosis\n" + "".join(rows))
+    for patient in patients:
+        volume = random.integers(-1000, 1000, (random.integers(3, 7), 4, 4), np.int16)
+        np.save(place(f"scans/ct/{patient}.npy"), volume)
+        np.save(place(f"scans/masks/{patient}.npy"), volume > 0)
+
+
+def make_events() -> None:
+    for day in np.arange("2025-01-30", "2025-03-03", dtype="datetime64[D]"):
+        table = {"amount": decimals(3), "quality": ["ok", "ok", "faulty"]}
+        pq.write_table(pa.table(table), place(f"events/dt={day}/part-0.parquet"), store_schema=False)
+    with h5py.File(place("hits.h5"), "w") as file:
+        file.update(values=random.random((9, 3), np.float32), row_splits=[0, 2, 2, 7, 9, 9], energy=decimals(5))
+
+
 if __name__ == "__main__":
     make_arrays()
     make_shapes()
+    make_scans()
+    make_events()

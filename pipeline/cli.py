@@ -28,6 +28,9 @@ def build(
     config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML or JSON config.")],
     as_json: JsonFlag = False,
     full: Annotated[bool, typer.Option("--full", help="Reuse no shard of the published version.")] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A trial run of N records. LATEST does not move.")
+    ] = None,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as source.path=data/.")
     ] = None,
@@ -40,7 +43,7 @@ def build(
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
     with _user_errors(as_json, "Nothing was published."):
-        result = run.run_request(run.make_request(config, overrides or ()), words)
+        result = run.run_request(run.make_request(config, overrides or (), limit), words)
     for warning in result.warnings:
         _say(f"Warning: {warning}", err=True)
     _say(result.model_dump_json() if as_json else summary.describe_build(result))

@@ -2,18 +2,24 @@
 
 import json
 import os
-import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, nearest
-from shardwright.transforms.settings import Settings
+from shardwright.transforms.settings import FeatureSpec, Limits, Settings, SourceSpec, SplitByColumn
 
 Location = tuple[str | int, ...]
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "source": SourceSpec,
+    "features": FeatureSpec,
+    "limits": Limits,
+    "splits": SplitByColumn,
+}
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
@@ -40,6 +46,9 @@ def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | Non
         return Settings.model_validate(_plain(fields))
     except ValidationError as error:
         details = error.errors()
+        if not isinstance(fields.get("source"), list):  # one source is checked as a list of one
+            for one in details:
+                one["loc"] = ("source", *one["loc"][2:]) if one["loc"][:2] == ("source", 0) else one["loc"]
         # A key that is only misspelled is not also missing.
         meant = {(*one["loc"][:-1], _meant(one["loc"])) for one in details if one["type"] == "extra_forbidden"}
         details = [one for one in details if one["type"] != "missing" or one["loc"] not in meant]
@@ -51,6 +60,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
+    if isinstance(value, type | np.dtype):  # such as np.float32
+        return np.dtype(value).name
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -106,11 +117,18 @@ def _override(fields: dict[str, Any], override: str) -> Location:
     except ConfigError:
         value = text  # such as *.jsonl
     *parents, last = key.split(".")
+    section: Any = fields
     for parent in parents:
-        if not isinstance(fields.get(parent), dict):
-            fields[parent] = {}
-        fields = fields[parent]
-    fields[last] = value
+        if isinstance(section, list):
+            if not parent.isdecimal() or int(parent) >= len(section):
+                raise ConfigError(f"--set {key}: after a list's key comes a position in it, such as source.0.path.")
+            section = section[int(parent)]
+        else:
+            section[parent] = section[parent] if isinstance(section.get(parent), dict | list) else {}
+            section = section[parent]
+    if not isinstance(section, dict):
+        raise ConfigError(f"--set {key}: after a list's key comes a position in it, such as source.0.path.")
+    section[last] = value
     return (*parents, last)
 
 
@@ -139,18 +157,5 @@ def _meant(location: Location) -> str | None:
 
 
 def _keys_at(location: Location) -> list[str]:
-    section: type[BaseModel] = Settings
-    is_in_map = False
-    for part in location:
-        if not is_in_map and part in section.model_fields:
-            annotation = section.model_fields[str(part)].annotation
-            section, is_in_map = _section_in(annotation) or section, "dict[" in str(annotation)
-        else:
-            is_in_map = False
+    section = _SECTIONS.get(str(location[0]), Settings) if location else Settings
     return [field.alias or name for name, field in section.model_fields.items()]
-
-
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if typing.get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

@@ -95,7 +95,9 @@ def _check_flags(flags: list[str]) -> None:
     except argparse.ArgumentError as error:
         raise ConfigError(f"Beam's {error}") from None
     for word in unknown:
-        match = nearest(word.partition("=")[0], ["--json", "--full", "--set", *parser._option_string_actions])
+        match = nearest(
+            word.partition("=")[0], ["--json", "--full", "--set", "--limit", *parser._option_string_actions]
+        )
         hint = f"Did you mean {match}?" if match else "A build takes one config, and then flags."
         raise ConfigError(f"{word} is not a flag of Shardwright or Beam. {hint}")
 

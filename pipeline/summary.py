@@ -14,7 +14,7 @@ _MOST_FEATURES = 30
 
 def describe_build(result: BuildResult) -> str:
     manifest = read_manifest(result.path)
-    lines = [f"Published {result.path}"]
+    lines = [f"Trial run, not published: {result.path}" if result.is_trial else f"Published {result.path}"]
     lines += _table(
         [
             [name, counted(split.records, "record"), counted(len(split.shards), "shard")]
@@ -31,11 +31,16 @@ def describe_build(result: BuildResult) -> str:
         lines += ["Features", *_table(features[:_MOST_FEATURES])]
         if features[_MOST_FEATURES:]:
             lines.append(f"  and {len(features) - _MOST_FEATURES} more")
+    for name, ids in manifest.classes.items():
+        if name in manifest.record_schema.features:
+            lines.append(f"Classes of {name}: {some_of(f'{number} {one}' for one, number in ids.items())}")
     if result.changes:
         lines.append(f"Changes and remarks, listed in {result.path}/rejects/changes.jsonl")
         lines += _table([[f"{count:,}", reason] for reason, count in result.changes.items()])
     if result.left_out:
         lines.append(f"Columns left out: {some_of(result.left_out)}")
+    if result.filtered:
+        lines.append(f"Filtered out {counted(result.filtered, 'record')}")
     if result.rejected:
         lines.append(f"Rejected {counted(result.rejected, 'record')}: see {result.path}/rejects/rejects.jsonl")
     lines.append(

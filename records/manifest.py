@@ -55,6 +55,7 @@ class Counts(BaseModel):
     read: NonNegativeInt
     written: NonNegativeInt
     rejected: NonNegativeInt
+    filtered: NonNegativeInt = 0  # apart from those that were read
 
 
 class FeatureSummary(BaseModel):
@@ -78,6 +79,7 @@ class Manifest(BaseModel):
     splits: dict[str, Split]
     task: Task | None = None  # for a dataset of images, which then has the keys and the checks of its task
     labels: dict[str, int] | None = None
+    classes: dict[str, dict[str, int]] = {}  # by feature, for those that declare `classes`
     retired_labels: dict[str, int] = {}  # those that a given label map left out: their ids stay theirs
     files: list[StoredFile] = []  # those that belong to no one shard
     config: dict[str, Any]

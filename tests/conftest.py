@@ -30,6 +30,8 @@ def small_ranges(monkeypatch):
         "sources.parquet",
         "sources.text",
         "steps.plan",
+        "flow.batcher",
+        "flow.linked_files",
         "shuffle.spill",
         "shuffle.layout",
         "detection.reader",

@@ -49,11 +49,12 @@ class Project:
 
     def config(self, format="jsonl", path="data.jsonl", source=None, **settings):
         source = {"format": format, **({"path": path} if path else {}), **(source or {})}
+        source = format if isinstance(format, list) else source
         fields = {"name": "set", "source": source, "shuffle": False, "output": "out", **settings}
         return self.write("config.json", json.dumps(fields, default=str))
 
-    def build(self, *arguments, flags=None, **settings):
-        return Dataset(build(self.config(*arguments, **settings), flags))
+    def build(self, *arguments, flags=None, limit=None, **settings):
+        return Dataset(build(self.config(*arguments, **settings), flags, limit=limit))
 
 
 class Dataset:

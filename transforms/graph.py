@@ -12,7 +12,7 @@ from apache_beam.pvalue import AsList, TaggedOutput
 from shardwright.records.errors import ShardwrightError
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Request
-from shardwright.transforms.steps import encode, plan, publish, write
+from shardwright.transforms.steps import encode, plan, publish, scout, survey, write
 from shardwright.transforms.steps.outcome import Failure
 from shardwright.transforms.steps.tally import Tally
 
@@ -21,6 +21,7 @@ class Progress(NamedTuple):
     """The PCollections that later transforms draw on. Those of one element are empty once the build has failed."""
 
     request: beam.PCollection
+    started: beam.PCollection
     job: beam.PCollection
     failures: tuple[beam.PCollection, ...]
     inputs: beam.PCollection = None
@@ -59,11 +60,23 @@ class PlanBuild(beam.PTransform):
         inputs, not_hashed = groups | "Fingerprint" >> _Step(plan.fingerprint_inputs, needs=[job])
         work, not_cut = groups | "Cut" >> _Step(plan.cut_inputs, needs=[job])
         work = work | "SpreadWork" >> _Spread()
-        surveys, not_surveyed = work | "Survey" >> _Step(plan.survey_work, needs=[job])
-        failures = (not_started, not_found, not_hashed, not_cut, not_surveyed)
-        survey = surveys | "MergeSurveys" >> beam.CombineGlobally(_Merge(Survey))
-        settled, not_settled = survey | "Settle" >> _Step(plan.settle_plan, needs=[job], unless=failures)
-        return Progress(request, job, (*failures, not_settled), inputs, work, settled)
+        failures = [not_started, not_found, not_hashed, not_cut]
+        started = job
+        if scout.needs_scouting(self.request.settings):
+            sightings, not_scouted = work | "Scout" >> _Step(scout.scout_work, needs=[job])
+            sighting = sightings | "MergeSightings" >> beam.CombineGlobally(_Merge(scout.Sighting))
+            failures.append(not_scouted)
+            job, not_placed = sighting | "SettleScouting" >> _Step(scout.settle_scouting, needs=[job], unless=failures)
+            failures.append(not_placed)
+        if survey.needs_dividing(self.request.settings):
+            work, not_divided = work | "Divide" >> _Step(survey.divide_work, needs=[job])
+            work = work | "SpreadParts" >> _Spread()
+            failures.append(not_divided)
+        surveys, not_surveyed = work | "Survey" >> _Step(survey.survey_work, needs=[job])
+        failures.append(not_surveyed)
+        merged = surveys | "MergeSurveys" >> beam.CombineGlobally(_Merge(Survey))
+        settled, not_settled = merged | "Settle" >> _Step(survey.settle_plan, needs=[job], unless=failures)
+        return Progress(request, started, job, (*failures, not_settled), inputs, work, settled)
 
 
 class _Continuation(beam.PTransform):
@@ -109,7 +122,9 @@ class PublishVersion(_Continuation):
         step = _Step(publish.publish_version, [job, before.plan], [before.shards, before.inputs], before.failures)
         results, not_published = before.encoded | "Publish" >> step
         failures = (*before.failures, not_published) | "AllFailures" >> beam.Flatten()
-        return before.request | "Conclude" >> beam.Map(publish.conclude, AsList(job), AsList(results), AsList(failures))
+        return before.request | "Conclude" >> beam.Map(
+            publish.conclude, AsList(before.started), AsList(results), AsList(failures)
+        )
 
 
 class _Step(beam.PTransform):

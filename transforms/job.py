@@ -1,10 +1,11 @@
 """One run of a build: its settings, its version's name, and where it keeps its files."""
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from shardwright.records import storage
 from shardwright.records.manifest import Manifest
+from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
 
 STAGING = ".staging"
@@ -18,6 +19,7 @@ class Request:
     base: str  # the folder that the config's relative paths start from
     token: str  # tells this graph's staging folder from those of other builds
     config_path: str | None = None
+    limit: int | None = None  # the records of a trial run
 
     @property
     def output(self) -> str:
@@ -33,6 +35,16 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Scouting:
+    """What a first look at the inputs has settled."""
+
+    plan: Plan | None = None  # of images, whose ids must be known before they are read
+    cell_dtypes: dict[str, str] = field(default_factory=dict)  # of the text that `preprocess` gets as values
+    newest: dict[tuple[int, str], frozenset[str]] = field(default_factory=dict)  # by source and column, for `last`
+    held_out: dict[str, str] = field(default_factory=dict)  # the newest values' splits
+
+
+@dataclass(frozen=True)
 class Job:
     """What is fixed when the graph starts to run."""
 
@@ -41,6 +53,15 @@ class Job:
     previous: Manifest | None  # the published version's, without its lists of shards and inputs
     previous_folder: str | None
     warnings: tuple[str, ...] = ()
+    scouting: Scouting = field(default_factory=Scouting)
+    source_number: int = 0
+    trial_share: int = 0  # of a trial run's records, for this source
+
+    def for_source(self, number: int) -> "Job":
+        """The job as one source sees it."""
+        sources, request = len(self.settings.sources), replace(self.request, settings=self.settings.for_source(number))
+        share = ((self.request.limit or 0) + sources - 1 - number) // sources
+        return replace(self, request=request, source_number=number, trial_share=share)
 
     @property
     def settings(self) -> Settings:

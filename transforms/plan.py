@@ -17,6 +17,7 @@ class Binding:
     is_inferred: bool = False  # its dtype: nothing may then be rounded to fit it
     null_marks: str | None = None  # the feature that marks its nulls, which then do not reject the record
     is_null_marks: bool = False  # it is stored only in the records that have a null
+    classes: dict[str, int] | None = None
     optional_if_missing: bool = False  # it is optional only if some record turns out to lack it
 
 
@@ -27,5 +28,13 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     task: Task | None = None
     labels: dict[str, int] | None = None
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by feature: every id ever given
     source_ids: dict[int, Array] = field(default_factory=dict)  # by work
     files: list[StoredFile] = field(default_factory=list)  # already written into the version
+
+    @property
+    def class_features(self) -> dict[str, dict[str, int]]:
+        """The ids of each feature that holds classes."""
+        own = {name: binding.classes for name, binding in self.bindings.items() if binding.classes is not None}
+        label = {"detection": "image/object/class/label", "classification": "label"}.get(self.task or "")
+        return own | ({label: self.labels or {}} if label else {})

@@ -11,7 +11,9 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    PositiveInt,
     StrictBool,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -19,84 +21,25 @@ from pydantic import (
 from shardwright.records.errors import suggest
 from shardwright.records.manifest import Compression
 from shardwright.records.schema import (
-    MAX_RANK,
-    Dimension,
     Encoding,
     Schema,
-    Shape,
     check_dtype,
     check_encoding,
     make_feature,
 )
+from shardwright.transforms import spellings
 
 TRAIN = "train"
 _TABLE_KEYS = ("features", "exclude")
 _IMAGE_KEYS = ("max_side", "exif", "rotate_upright", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
 _LARGEST_RECORD = 2**31 - 1
-_BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
-def _file_name_part(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.+-]*", name) or ".tfrecord" in name:
-        raise ValueError(f"{name!r} goes into file names, so it can have only letters, digits and _ . + -")
-    return name
-
-
-def _dimension(size: Any) -> Dimension:
-    if size in (None, -1, "None", "?"):  # as Python, NumPy and TensorFlow's messages spell it
-        return None
-    if isinstance(size, str) and size.isdecimal():
-        return int(size)
-    if (isinstance(size, str) and size) or (type(size) is int and size >= 0):
-        return size
-    raise ValueError(f"a dimension is a size, null or a name, not {size!r}")
-
-
-def _shape(shape: Any) -> Shape | None:
-    if shape is None or shape == "any":
-        return shape
-    if not isinstance(shape, list | tuple) or len(shape) > MAX_RANK:
-        raise ValueError(f"a shape is `any`, or a list of up to {MAX_RANK} dimensions such as [null, 4], not {shape!r}")
-    return tuple(map(_dimension, shape))
-
-
-def _byte_size(size: Any) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", str(size).lower())
-    if not match or match[2] not in _BYTE_UNITS or not float(match[1]):
-        raise ValueError(f"a size is a number of bytes, or such as 512KiB, 100MB or 1GiB, not {size!r}")
-    return int(float(match[1]) * _BYTE_UNITS[match[2]])
-
-
-def _count_or_share(allowed: Any) -> int | str:
-    if (
-        isinstance(allowed, str)
-        and (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", allowed))
-        and float(match[1]) <= 100
-    ):
-        return allowed
-    if re.fullmatch(r"\d+", str(allowed)):
-        return int(allowed)
-    raise ValueError(f"give a count such as 10, or a share such as 0.1%, not {allowed!r}")
-
-
-def _as_list(names: Any) -> Any:
-    return [names] if isinstance(names, str) else names
-
-
-def _paths(path: Any) -> str | dict[str, str] | None:
-    if path is None or (isinstance(path, str) and path):
-        return path
-    if isinstance(path, dict) and path and all(isinstance(one, str) and one for one in path.values()):
-        return {_file_name_part(str(split)): one for split, one in path.items()}
-    raise ValueError(
-        f"give a file, a folder or a glob, or one for each split as {{train: ..., test: ...}}, not {path!r}"
-    )
-
-
-Name = Annotated[str, AfterValidator(_file_name_part)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Name = Annotated[str, AfterValidator(spellings.parse_file_name_part)]
+Names = Annotated[list[str], BeforeValidator(spellings.as_list)]
 Frame = Literal["auto", "upright", "stored"]
-Paths = Annotated[str | dict[str, str] | None, PlainValidator(_paths)]
+Function = Annotated[str, PlainValidator(spellings.parse_function)]
+Paths = Annotated[Any, PlainValidator(spellings.parse_paths)]
 
 
 class Section(BaseModel):
@@ -107,12 +50,40 @@ class FeatureSpec(Section):
     """With no `dtype`, the dtype is inferred, and so is the shape unless it is given."""
 
     dtype: Annotated[str, AfterValidator(check_dtype)] | None = None
-    shape: Annotated[Any, PlainValidator(_shape)] = None
+    shape: Annotated[Any, PlainValidator(spellings.parse_shape)] = None
     encoding: Encoding | None = None
     shape_key: str | None = Field(default=None, min_length=1)
     optional: StrictBool = False
     default: Any = None
     column: str | None = Field(default=None, alias="from")
+    file: str | None = Field(default=None, min_length=1)
+    classes: Annotated[Any, PlainValidator(spellings.parse_classes)] = None
+    offsets: str | None = None
+    lengths: str | None = None
+
+    def source_column(self, name: str) -> str:
+        """The column of a batch that holds the values of the feature `name`."""
+        return name if self.file or self.bounds else self.column or name
+
+    @property
+    def bounds(self) -> str | None:
+        return self.offsets or self.lengths
+
+    @property
+    def file_columns(self) -> list[str]:
+        return spellings.template_columns(self.file or "")
+
+    @property
+    def is_sequence(self) -> bool:
+        return any(wildcard in (self.file or "") for wildcard in "*?")
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether nothing about it has to be inferred."""
+        has_shape = self.shape is not None or not (
+            self.bounds or (self.file and (self.is_sequence or self.dtype not in ("bytes", "string")))
+        )
+        return self.dtype is not None and has_shape and self.classes != "auto"
 
     @model_validator(mode="before")
     @classmethod
@@ -121,21 +92,38 @@ class FeatureSpec(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.file and not self.file_columns:
+            raise ValueError('`file` needs a column in braces, such as "scans/{id}.npy"')
+        if (self.offsets and self.lengths) or (self.file and (self.bounds or self.column)):
+            raise ValueError("give only one of `offsets`, `lengths` and `file`, and `from` not with `file`")
+        if self.classes and "int" not in (self.dtype or "int64"):
+            raise ValueError("a feature with `classes` stores ids, so its dtype must be an integer one")
         if self.dtype and self.encoding:
             check_encoding(self.dtype, self.shape or (), self.encoding)
-        if self.dtype and self.shape_key and not self.shape:
+        if self.is_declared and self.shape_key and not self.shape:
             raise ValueError("a scalar stores no shape, so it takes no shape_key. Did you leave out `shape`?")
         return self
 
 
-class SourceSpec(Section):
+class Choosing(Section):
+    """Keys of a source that the top level can also give, for all sources."""
+
+    where: Annotated[Any, PlainValidator(spellings.parse_conditions)] = {}
+    last: dict[str, PositiveInt] = {}
+    preprocess: Function | None = None
+    depends_on: Names = []
+
+
+class SourceSpec(Choosing):
     format: str
+    split: Name | None = None
+    reader: Function | None = None
     path: Paths = None
     records: Literal["rows", "files"] = "rows"
     columns: dict[str, Any] | None = None
     delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     quotes: StrictBool | None = None
-    images: Annotated[Any, PlainValidator(lambda images: images if images is False else _paths(images))] = None
+    images: Annotated[Any, PlainValidator(spellings.parse_folders)] = None
     names: str | list[str] | None = None
     units: Literal["pixels", "fractions"] | None = None
     box_format: Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw", "xxyy"] | None = None
@@ -163,17 +151,19 @@ class SourceSpec(Section):
         from shardwright.transforms.sources import reader_class
 
         reader = reader_class(self.format)
-        for key in sorted(self.model_fields_set - {"format", "path", *reader.options}):
+        for key in sorted(self.model_fields_set - {"format", "path", "split", *Choosing.model_fields, *reader.options}):
             raise ValueError(f"`{key}` does not apply to format {self.format}")
         if self.ignore_splits and isinstance(self.path, dict):
             raise ValueError("`ignore_splits` is for splits that the input gives. Give `path` without splits")
+        if self.split and (self.ignore_splits or isinstance(self.path, dict)):
+            raise ValueError("`split` puts the whole source into one split, so it goes with a plain `path` alone")
         reader.check_source(self)
         return self
 
 
 class Limits(Section):
-    record_size: Annotated[int, BeforeValidator(_byte_size)] = 1 << 30
-    image_pixels: int = Field(default=250_000_000, ge=1)
+    record_size: Annotated[int, BeforeValidator(spellings.parse_byte_size)] = 1 << 30
+    image_pixels: int = Field(default=178_000_000, ge=1)  # TensorFlow decodes no JPEG past 2**29 bytes
 
     @field_validator("record_size")
     @classmethod
@@ -183,19 +173,45 @@ class Limits(Section):
         return min(size, _LARGEST_RECORD)
 
 
-class Settings(Section):
+class SplitByColumn(Section):
+    """With neither `last` nor `values`, each value of the column is a split's name."""
+
+    column: str
+    last: dict[Name, PositiveInt] = {}  # from older to newer
+    values: dict[Name, Annotated[list[Any], BeforeValidator(spellings.as_list)]] = {}
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self.last and self.values:
+            raise ValueError("give `last` or `values`, not both")
+        return self
+
+
+_SHARES = TypeAdapter(dict[Name, Annotated[float, Field(ge=0, le=1)]])
+
+
+def _splits(splits: Any) -> Any:
+    if splits is None or (isinstance(splits, dict) and isinstance(splits.get("column"), str)):
+        return splits and SplitByColumn.model_validate(splits)
+    shares = _SHARES.validate_python(splits)
+    if abs(sum(shares.values()) - 1) > 1e-3:
+        raise ValueError(f"the shares add up to {sum(shares.values()):g}, but must add up to 1")
+    return shares
+
+
+class Settings(Choosing):
     name: Name | None = None
-    source: SourceSpec
+    sources: Annotated[list[SourceSpec], BeforeValidator(spellings.as_list)] = Field(alias="source", min_length=1)
     features: dict[Annotated[str, Field(min_length=1)], FeatureSpec] | None = Field(default=None, min_length=1)
     other_columns: Literal["drop", "keep"] = "drop"
     exclude: Names = []
-    splits: dict[Name, Annotated[float, Field(ge=0, le=1)]] | None = None
+    splits: Annotated[Any, PlainValidator(_splits)] = None  # shares by name, or a SplitByColumn
     split_by: str | None = None
     shuffle: StrictBool = True
     seed: int = 0
     num_shards: int | None = Field(default=None, ge=1, le=99_999)
     compression: Compression = "none"
-    max_rejects: Annotated[Any, PlainValidator(_count_or_share)] = 0
+    max_rejects: Annotated[Any, PlainValidator(spellings.parse_count_or_share)] = 0
     limits: Limits = Limits()
     image_check: Literal["decode", "header"] = "decode"
     max_side: int | None = Field(default=None, ge=1)
@@ -211,11 +227,24 @@ class Settings(Section):
     def _suits_source(self) -> Self:
         from shardwright.transforms.sources import reader_class
 
-        has_images = reader_class(self.source.format).has_images
-        for key in _TABLE_KEYS if has_images else _IMAGE_KEYS:
+        readers, first = [reader_class(source.format) for source in self.sources], self.source
+        for reader, source in zip(readers, self.sources, strict=True):
+            if (reader.has_images, reader.has_boxes) != (readers[0].has_images, readers[0].has_boxes):
+                raise ValueError(f"The formats {first.format} and {source.format} give records of different kinds")
+            for key in ("masks", "keypoints", "decode"):
+                if getattr(source, key) != getattr(first, key):
+                    raise ValueError(f"`{key}` is true for one source and not for another, but all need the same keys")
+            if (source.images is False) != (first.images is False):
+                raise ValueError("`images` is false for one source and not for another, but all need the same keys")
+            has_rows = "records" in reader.options and source.records == "rows"
+            if not has_rows and any(spec.bounds for spec in (self.features or {}).values()):
+                raise ValueError("`offsets` and `lengths` need npz, hdf5 or npy columns, with `records: rows`")
+        for key in _TABLE_KEYS if self.has_images else _IMAGE_KEYS:
             if getattr(self, key) != Settings.model_fields[key].default:
-                why = ", whose records have fixed keys" if has_images else ", which has no images"
-                raise ValueError(f"`{key}` does not apply to format {self.source.format}{why}")
+                why = ", whose records have fixed keys" if self.has_images else ", which has no images"
+                raise ValueError(f"`{key}` does not apply to format {first.format}{why}")
+        if self.split_by and isinstance(self.splits, SplitByColumn):
+            raise ValueError("`splits.column` decides each record's split, so `split_by` cannot. Give one of them")
         return self
 
     @field_validator("compression", mode="before")
@@ -223,23 +252,54 @@ class Settings(Section):
     def _any_case(cls, name: Any) -> Any:
         return str(name).lower()
 
-    @field_validator("splits")
-    @classmethod
-    def _shares_add_up(cls, shares: dict[str, float] | None) -> dict[str, float] | None:
-        if shares is not None and abs(sum(shares.values()) - 1) > 1e-3:
-            raise ValueError(f"the shares add up to {sum(shares.values()):g}, but must add up to 1")
-        return shares
-
     @field_validator("features")
     @classmethod
     def _keys_are_distinct(cls, specs: dict[str, FeatureSpec] | None) -> dict[str, FeatureSpec] | None:
         declared = {
             name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
             for name, spec in (specs or {}).items()
-            if spec.dtype
+            if spec.dtype and spec.is_declared
         }
         Schema(features=declared)
         return specs
+
+    @property
+    def source(self) -> SourceSpec:
+        """The source in the settings that `for_source` gives."""
+        return self.sources[0]
+
+    @property
+    def each_source(self) -> list[SourceSpec]:
+        return [self.for_source(number).source for number in range(len(self.sources))]
+
+    def for_source(self, number: int) -> "Settings":
+        own = self.sources[number]
+        shared = {
+            "where": self.where | own.where,
+            "last": self.last | own.last,
+            "preprocess": own.preprocess or self.preprocess,
+            "depends_on": list(dict.fromkeys(self.depends_on + own.depends_on)),
+        }
+        return self.model_copy(update={"sources": [own.model_copy(update=shared)]})
+
+    def column_of(self, name: str) -> str:
+        """The column that a feature's or a column's name means."""
+        return self.features[name].source_column(name) if self.features and name in self.features else name
+
+    @property
+    def split_columns(self) -> list[str]:
+        name = self.splits.column if isinstance(self.splits, SplitByColumn) else self.split_by
+        return [self.column_of(name)] if name else []
+
+    @property
+    def has_images(self) -> bool:
+        from shardwright.transforms.sources import reader_class
+
+        return reader_class(self.source.format).has_images
+
+    @property
+    def has_linked_files(self) -> bool:
+        return any(spec.file for spec in (self.features or {}).values())
 
     @property
     def dataset_name(self) -> str:

@@ -5,74 +5,38 @@ TensorFlow's log lines and its claim on GPUs stay out of the caller's process.
 """
 
 import atexit
-import contextlib
-import gc
-import os
-import pickle
-import subprocess
 import sys
 import tempfile
 import threading
-from typing import IO, cast
+from typing import IO
 
 from shardwright.records.errors import ShardwrightError
+from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.records.schema import Schema
 from shardwright.records.validation.record import Finding
 
 _lock = threading.RLock()
-_helper: "_Helper | None" = None
-
-
-class _Helper:
-    def __init__(self) -> None:
-        self.owner = os.getpid()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "CUDA_VISIBLE_DEVICES": "-1"}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as sampler; sampler.serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
-
-    def ask(self, request: object) -> list[list[Finding]]:
-        requests, replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        try:
-            pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
-            requests.flush()
-            return pickle.load(replies)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            status = self._process.wait()
-            self._log.seek(0)
-            last_words = "\n".join(self._log.read().decode(errors="replace").splitlines()[-5:])
-            raise ShardwrightError(
-                f"TensorFlow, which checks a sample of every shard, ended with status {status}. "
-                f"See whether `{sys.executable} -c 'import tensorflow'` works.\n{last_words}"
-            ) from None
-
-    def stop(self) -> None:
-        self._process.kill()
-        with contextlib.suppress(OSError), self._log, self._process:
-            pass  # leaving the block closes the pipes and reaps the process
+_running: tuple[Helper, IO[bytes]] | None = None
 
 
 def warm_up() -> None:
     """Starts the helper ahead of its first use. Where TensorFlow is loaded already, none is needed."""
-    global _helper
+    global _running
     with _lock:
-        if _helper is not None and _helper.owner != os.getpid():
-            _helper = None  # it belongs to the process that this one was forked from
-        if _helper is None and "tensorflow" not in sys.modules:
-            _helper = _Helper()
+        if _running and not _running[0].is_ours:
+            _running = None
+        if _running is None and "tensorflow" not in sys.modules:
+            log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by shut_down)
+            _running = Helper("shardwright.records.validation.sample", log, {"CUDA_VISIBLE_DEVICES": "-1"}), log
 
 
 @atexit.register
 def shut_down() -> None:
-    global _helper
-    helper, _helper = _helper, None
-    if helper is not None and helper.owner == os.getpid():
-        helper.stop()
+    global _running
+    running, _running = _running, None
+    if running:
+        running[0].stop()
+        running[1].close()
 
 
 def check_with_tensorflow(
@@ -80,28 +44,21 @@ def check_with_tensorflow(
 ) -> list[list[Finding]]:
     with _lock:
         warm_up()
-        if _helper is not None:
+        if _running:
+            helper, log = _running
             try:
-                return _helper.ask((schema, messages, digests, has_images))
-            except BaseException:
+                return helper.call("check_sample", schema, messages, digests, has_images)
+            except HelperEndedError as ended:
+                log.seek(0)
+                last_words = "\n".join(log.read().decode(errors="replace").splitlines()[-5:])
                 shut_down()
+                raise ShardwrightError(
+                    f"TensorFlow, which checks a sample of every shard, ended with status {ended}. "
+                    f"See whether `{sys.executable} -c 'import tensorflow'` works.\n{last_words}"
+                ) from None
+            except BaseException:
+                shut_down()  # its reply would be taken for the next one
                 raise
     from shardwright.records.validation.sample import check_sample
 
     return check_sample(schema, messages, digests, has_images)
-
-
-def serve() -> None:
-    """The helper's main loop. It ends when its parent closes the pipe or dies."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # nothing that TensorFlow prints may end up among the replies
-    gc.disable()  # the collector finds nothing during the import, and slows it by a fifth
-    from shardwright.records.validation.sample import check_sample
-
-    gc.freeze()
-    gc.enable()
-    with contextlib.suppress(EOFError):
-        while True:
-            pickle.dump(check_sample(*pickle.load(sys.stdin.buffer)), replies)
-            replies.flush()
-    os._exit(0)

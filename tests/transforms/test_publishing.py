@@ -116,7 +116,7 @@ def test_rejects_are_listed_and_limited(project, small_ranges):
     assert [(one["file"], one["row"], one["feature"]) for one in dataset.listed()] == [
         ("data.jsonl", line, "x") for line in (8, 51, 151, 251, 351)
     ]
-    assert dataset.manifest["counts"] == {"read": 400, "written": 395, "rejected": 5}
+    assert dataset.manifest["counts"] == {"read": 400, "written": 395, "rejected": 5, "filtered": 0}
 
 
 def test_no_file_and_no_record_are_errors(project):

@@ -5,7 +5,6 @@ import pytest
 
 from shardwright.records import ConfigError
 from shardwright.transforms.columns.batch import Batch, Origin
-from shardwright.transforms.settings import Settings
 from shardwright.transforms.shuffle import keys, layout
 
 SHARES = {"train": 0.7, "validation": 0.3}
@@ -33,8 +32,7 @@ def test_a_split_outlasts_other_inputs_moves_and_names(project):
 
 def test_the_hashes_never_change():
     batch = Batch.of(Origin("x", "a.jsonl", "line"), np.arange(12), None)
-    settings = Settings(source={"format": "jsonl", "path": "x"}, output="x", splits=SHARES)
-    assert keys.assign_splits(keys.hash_places(batch), None, settings)[1].tolist() == [
+    assert keys.draw_splits(keys.hash_places(batch), SHARES, 0)[1].tolist() == [
         1,
         0,
         0,
@@ -48,7 +46,7 @@ def test_the_hashes_never_change():
         0,
         0,
     ]
-    assert np.argsort(keys.shuffle_keys(keys.hash_places(batch), 0)).tolist() == [8, 1, 0, 2, 5, 6, 10, 4, 11, 7, 3, 9]
+    assert np.argsort(keys.shuffle_keys(batch, 0)).tolist() == [8, 1, 0, 2, 5, 6, 10, 4, 11, 7, 3, 9]
 
 
 def test_split_by_keeps_a_group_together_whatever_its_dtype(project):
@@ -63,7 +61,9 @@ def test_split_by_keeps_a_group_together_whatever_its_dtype(project):
 
 def test_a_record_without_its_split_by_value_is_rejected(project):
     project.jsonl([{"id": 0, "patient": "a"}, {"id": 1}])
-    assert project.build(split_by="patient", max_rejects=1).listed()[0]["reason"] == "no value for split_by"
+    assert (
+        project.build(splits=SHARES, split_by="patient", max_rejects=1).listed()[0]["reason"] == "no value for split_by"
+    )
 
 
 def test_given_splits_are_kept_and_shares_divide_train(project):

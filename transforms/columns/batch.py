@@ -9,6 +9,7 @@ import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns
+from shardwright.records.manifest import InputFile
 
 if TYPE_CHECKING:
     from shardwright.transforms.detection.findings import ImageFindings
@@ -22,6 +23,7 @@ NUMBER = "number"  # numbers that no one dtype holds exactly, as text
 NOTHING = "nothing"  # only nulls and empty lists
 OBJECTS = "objects"  # the shape of a list of objects, whose fields are columns of their own
 OPAQUE16 = "opaque16"  # two bytes of no stated type, which is how NumPy saves bfloat16
+CARRIED = "\0"  # starts the name of a column that holds the value of a record's original, before `preprocess`
 
 
 class Fault(NamedTuple):
@@ -31,12 +33,15 @@ class Fault(NamedTuple):
     feature: str | None
     reason: str  # a few words, by which rejects are counted
     message: str
+    traceback: str | None = None
+    is_final: bool = False  # it rejects the record even if its column is not stored
 
 
 class Origin(NamedTuple):
     file: str  # as messages and the manifest show it
     key: str  # the part of a record's identity that stands for its input
     unit: Literal["row", "line", "file", "image"]
+    fields: tuple[tuple[str, str], ...] = ()  # the columns that its path gives
 
     def place(self, row: int) -> str:
         return self.file if self.unit == "file" else f"{self.file}, {self.unit} {row}"
@@ -48,7 +53,6 @@ class Images:
 
     findings: "ImageFindings"
     names: list[str] = field(default_factory=list)
-    hashes: list[int] = field(default_factory=list)  # of the input's bytes: each record's identity
     changes: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -62,6 +66,36 @@ class Batch:
     faults: list[Fault] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)  # the input's columns that nothing asked for
     images: Images | None = None
+    identities: Array | None = None  # hashes, where a record's identity is not its place
+    parts: Array | None = None  # tell apart the records that were made from one
+    raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess`
+    files: list[InputFile] = field(default_factory=list)  # that were read for these records
+    filtered: int = 0  # records that were left out on request
+
+    def select(self, chosen: Array) -> "Batch":
+        positions, moved = np.flatnonzero(chosen), (np.cumsum(chosen) - 1).tolist() if self.faults else []
+        return replace(
+            self,
+            origin_of=self.origin_of[chosen],
+            rows=self.rows[chosen],
+            columns={name: [part.select(chosen) for part in parts] for name, parts in self.columns.items()},
+            faults=[fault._replace(position=moved[fault.position]) for fault in self.faults if chosen[fault.position]],
+            images=self.images and replace(self.images, names=[self.images.names[at] for at in positions]),
+            identities=None if self.identities is None else self.identities[chosen],
+            parts=None if self.parts is None else self.parts[chosen],
+            raw=self.raw and [self.raw[at] for at in positions],
+            files=list(self.files),
+        )
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some consecutive records. What is about the whole batch goes with the first of its parts."""
+        positions = np.arange(len(self))
+        part = self.select((positions >= start) & (positions < stop))
+        return replace(part, files=[], filtered=0) if start else part
+
+    @property
+    def column_names(self) -> set[str]:
+        return {name for name in (*self.skipped, *self.columns) if not name.startswith(CARRIED)}
 
     @staticmethod
     def of(origin: Origin, rows: Array, split: str | None) -> "Batch":
@@ -89,7 +123,7 @@ def combine_small(batches: Iterable[Batch]) -> Iterator[Batch]:
     held: list[Batch] = []
     size = records = 0
     for batch in batches:
-        if held and held[0].split != batch.split:
+        if held and (held[0].split != batch.split or batch.identities is not None or held[0].identities is not None):
             yield _concatenate(held)
             held, size, records = [], 0, 0
         held.append(batch)
@@ -112,11 +146,17 @@ def _concatenate(batches: list[Batch]) -> Batch:
         whole.origins += batch.origins
         whole.faults += [fault._replace(position=fault.position + start) for fault in batch.faults]
         whole.skipped |= batch.skipped
+        whole.filtered += batch.filtered
+        if batch.raw is not None:
+            whole.raw = whole.raw or []
+            whole.raw += [{} for _ in range(start - len(whole.raw))] + batch.raw
         for name, columns in batch.columns.items():
             by_dtype = parts[name]
             for column in columns:
                 by_dtype[column.dtype].append(replace(column, rows=column.rows + start))
         start += len(batch)
+    if whole.raw is not None:
+        whole.raw += [{} for _ in range(start - len(whole.raw))]
     whole.origin_of = np.concatenate(origin_of)
     whole.columns = {name: list(map(merge_columns, by_dtype.values())) for name, by_dtype in parts.items()}
     return whole

@@ -12,10 +12,12 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
 from shardwright.records.errors import ConfigError, nearest
 from shardwright.records.schema import Feature, format_shape, make_feature
-from shardwright.transforms.columns.batch import CELL, OBJECTS, Batch, Fault
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.cast import cast_column, empty_values
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.columns.texts import distinct_texts
+from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.plan import Binding, Plan
 
 _UNSTATED = -1  # the size of an axis below an empty list
@@ -29,7 +31,7 @@ class Conformed:
 
 def conform(batch: Batch, plan: Plan) -> Conformed:
     features = plan.schema.features
-    faults = [fault for fault in batch.faults if fault.feature is None]
+    faults = [fault for fault in batch.faults if fault.feature is None or fault.is_final]
     columns = {
         name: _conform(batch, name, feature, plan.bindings[name], faults)
         for name, feature in features.items()
@@ -67,6 +69,7 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
     faults += [fault._replace(feature=name) for fault in batch.faults if fault.feature == binding.column]
     parts = [Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))]
     for given in _input_parts(batch, name, feature, binding.column, faults):
+        given = given if binding.classes is None else _class_ids(name, given, binding.classes, faults)
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
         part = part if binding.null_marks else _fill_holes(name, part, feature, binding, faults)
@@ -84,6 +87,18 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
         # On its way through float32 a NaN stays a NaN, but not the same one.
         column = replace(column, values=np.where(np.isnan(column.values), np.float16("nan"), column.values))
     return column
+
+
+def _class_ids(name: str, column: Column, ids: dict[str, int], faults: list[Fault]) -> Column:
+    if column.dtype in (NOTHING, OBJECTS):
+        return column
+    texts, indices = distinct_texts(column)
+    numbers = np.array([ids.get(text, -1) for text in texts], np.int64)[indices]
+    unknown = np.flatnonzero((numbers < 0) & (True if column.holes is None else ~column.holes))
+    explanations = {index: explain_unknown(texts[index], ids) for index in np.unique(indices[unknown]).tolist()}
+    for row, index in zip(column.rows[column.entries_of(unknown)].tolist(), indices[unknown].tolist(), strict=True):
+        faults.append(Fault(row, name, "class not in the label map", explanations[index]))
+    return replace(column, dtype="int64", values=np.maximum(numbers, 0))
 
 
 def _null_marks(column: Column) -> Column:

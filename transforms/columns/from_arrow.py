@@ -38,15 +38,26 @@ def describe_type(
 
 
 def dtype_name(kind: pa.DataType) -> str | None:
+    if pa.types.is_date(kind):
+        return "string"  # as ISO 8601
     if pa.types.is_integer(kind):
         return str(kind)
     return "bytes" if pa.types.is_fixed_size_binary(kind) else _NAMES.get(kind)
 
 
-def add_arrow_columns(batch: Batch, table: pa.Table | pa.RecordBatch, selection: Selection) -> None:
+def add_arrow_columns(
+    batch: Batch, table: pa.Table | pa.RecordBatch, selection: Selection, *, hands_over: bool = False
+) -> None:
+    """With `hands_over`, a column that cannot be stored is kept as Python values, for `preprocess` to convert."""
     for name, array in zip(table.column_names, table.columns, strict=True):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        _add(batch, name, whole, None, selection)
+        is_storable = all(dtype_name(kind) for _, kind, _ in describe_type(name, whole.type))
+        if hands_over and not is_storable:
+            batch.raw = batch.raw or [{} for _ in range(len(batch))]
+            for record, value in zip(batch.raw, whole.to_pylist(), strict=True):
+                record[name] = value
+        if is_storable or not hands_over or name in selection.named:
+            _add(batch, name, whole, None, selection)
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,8 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
         return
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if pa.types.is_date(array.type) or (pa.types.is_timestamp(array.type) and name in selection.named):
+        array = array.cast(pa.string())
     if pa.types.is_struct(array.type):
         if level is not None:
             _add_values(batch, name, pa.nulls(len(array)), level)

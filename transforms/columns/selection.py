@@ -1,11 +1,13 @@
 """Which of an input's columns a build reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright.records.errors import DataError
 from shardwright.records.schema import named_axes
+from shardwright.transforms.columns.batch import CARRIED
 from shardwright.transforms.settings import Settings
+from shardwright.transforms.sources import GIVEN
 
 
 @dataclass(frozen=True)
@@ -13,13 +15,28 @@ class Selection:
     named: frozenset[str]  # the columns that the config uses by name
     takes_others: bool = True
     excluded: frozenset[str] = frozenset()
+    keeps_records: bool = False  # whether `preprocess` gets the records as they were written
 
     @staticmethod
     def of(settings: Settings) -> "Selection":
-        named = {settings.split_by} if settings.split_by else set()
+        """The columns that the schema and the splits need."""
+        named = {*settings.split_columns, *(CARRIED + name for name in settings.split_columns)}
         for name, spec in (settings.features or {}).items():
-            named |= {spec.column or name, *(dimension for _, dimension in named_axes(spec.shape or ()))}
+            named |= {spec.source_column(name), *(dimension for _, dimension in named_axes(spec.shape or ()))}
         return Selection(frozenset(named), settings.infers_other_columns, frozenset(settings.exclude))
+
+    @staticmethod
+    def at_source(settings: Settings) -> "Selection":
+        """The columns to read. `preprocess` gets all, since `features` and `exclude` are about what it makes."""
+        source, final = settings.source, Selection.of(settings)
+        named = {*source.where, *source.last, *settings.split_columns}
+        named |= {column for spec in (settings.features or {}).values() for column in spec.file_columns}
+        if not source.preprocess:
+            return replace(final, named=final.named | named)
+        if source.format in ("jsonl", "python", GIVEN):
+            return Selection(frozenset(named), takes_others=False, keeps_records=True)
+        is_arrays = source.format in ("npz", "hdf5")  # where an odd array can be left out in no other way
+        return Selection(frozenset(named), excluded=final.excluded if is_arrays else frozenset())
 
     def wants(self, column: str) -> bool:
         """Whether the column, or a field nested in it, is needed."""
@@ -29,7 +46,11 @@ class Selection:
 
     def is_other(self, column: str) -> bool:
         """Whether the column becomes a feature without being declared."""
-        return self.takes_others and self.excluded.isdisjoint([column, *parents_of(column)])
+        return (
+            self.takes_others
+            and not column.startswith(CARRIED)
+            and self.excluded.isdisjoint([column, *parents_of(column)])
+        )
 
 
 def parents_of(column: str) -> Iterator[str]:

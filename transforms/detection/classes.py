@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, nearest, some_of
 from shardwright.records.labels import parse_label_map
+from shardwright.transforms.inference.class_ids import extend_ids, near_duplicates, require_same_ids
 from shardwright.transforms.job import Job
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.decoding import read_text
@@ -19,27 +20,20 @@ def final_name(name: str, source: SourceSpec) -> str | None:
     return renamed if is_kept else None
 
 
-def settle_labels(job: Job, found: list[str]) -> tuple[dict[str, int], list[str]]:
-    """The label map, and warnings. `found` has the inputs' own names, in the order that new ids follow."""
-    source = job.settings.source
-    names = list(dict.fromkeys(filter(None, (final_name(name, source) for name in found))))
-    published = published_labels(job)
-    warnings = list(_unused_options(source, found))
-    if job.settings.label_map is not None:
-        given = _given_labels(job, names)
-        _require_same_ids(given, published, source)
-        return given, warnings
-
-    labels, last = dict(published), max(published.values(), default=0)
-    labels |= {name: number for number, name in enumerate((n for n in names if n not in published), last + 1)}
-    spellings: dict[str, str] = {}
-    for name in labels:
-        if (other := spellings.setdefault(name.casefold().strip(), name)) != name and name in names:
-            warnings.append(
-                f"The classes {other!r} and {name!r} have ids of their own. "
-                f"If they are one, set `source.rename_classes: {{{name}: {other}}}`."
-            )
-    return labels, warnings
+def settle_labels(job: Job, names: list[str], given_names: set[tuple[int, str]]) -> tuple[dict[str, int], list[str]]:
+    """The label map, and warnings. `names` are the final ones, in the order that new ids follow."""
+    published, sources = published_labels(job), job.settings.sources
+    own = ([name for number, name in given_names if number == at] for at in range(len(sources)))
+    warnings = [
+        warning for source, found in zip(sources, own, strict=True) for warning in _unused_options(source, found)
+    ]
+    if job.settings.label_map is None:
+        labels = extend_ids(published, names)
+        return labels, warnings + near_duplicates(labels, names)
+    given = _given_labels(job, names)
+    renames = {old: new for source in sources for old, new in source.rename_classes.items()}
+    require_same_ids("label_map", given, published, renames)
+    return given, warnings
 
 
 def published_labels(job: Job) -> dict[str, int]:
@@ -51,14 +45,6 @@ def published_labels(job: Job) -> dict[str, int]:
 def retired_labels(job: Job, labels: dict[str, int]) -> dict[str, int]:
     in_use = set(labels.values())
     return {name: number for name, number in published_labels(job).items() if number not in in_use}
-
-
-def explain_unknown(name: str, labels: dict[str, int]) -> str:
-    if match := nearest(name, labels):
-        remedy = f"The nearest is {match!r}: if that is meant, set `source.rename_classes: {{{name}: {match}}}`."
-    else:
-        remedy = f"Add it to the map ({some_of(labels, 8)}), or to `source.drop_classes`."
-    return f"has the class {name!r}, which is not in the label map. {remedy}"
 
 
 def _unused_options(source: SourceSpec, found: list[str]) -> Iterator[str]:
@@ -89,19 +75,3 @@ def _given_labels(job: Job, names: list[str]) -> dict[str, int]:
             f"{some_of(f'{name}: {number}' for name, number in pairs) or 'no class'}."
         )
     return dict(sorted(labels.items(), key=lambda item: item[1]))
-
-
-def _require_same_ids(given: dict[str, int], published: dict[str, int], source: SourceSpec) -> None:
-    owners = {number: name for name, number in published.items()}
-    for name, number in given.items():
-        owner = owners.get(number, name)
-        if published.get(name, number) != number:
-            conflict = f"gives {name!r} the id {number}, but the published version gives it {published[name]}"
-        elif name not in (owner, source.rename_classes.get(owner)):
-            conflict = f"gives the id {number} to {name!r}, but the published version gives it to {owner!r}"
-        else:
-            continue
-        raise ConfigError(
-            f"`label_map` {conflict}. A model trained on that version would misread the new one. "
-            "Keep the published ids, or build into another `output`."
-        )

@@ -8,6 +8,7 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.detection.annotations import LAYOUTS, AnnotatedImage, Box, Corners
 
 _SLACK = 0.02  # of the image's side: an overhang that annotation tools commonly leave
+_FAR = 0.1  # one that they do not
 _FEWEST_MISFITS = 4  # fewer could fit another layout by chance
 _EXAMPLES = 8
 _ANYWAY = "If the boxes are right as they are, set `trust_boxes: true`."
@@ -27,11 +28,13 @@ class BoxEvidence:
         elif has_wrong_units(box, size, image.in_fractions):
             findings.append("pixels" if image.in_fractions else "fractions")
         elif not _fits(box.corners, bounds):
-            findings.append("misfit")
+            findings += ["misfit"] if _fits(box.corners, bounds, _FAR) else ["misfit", "far"]
             if xmin > xmax or ymin > ymax:
                 findings.append("lost")
             elif xmin >= bounds[0] or ymin >= bounds[1] or xmax <= 0 or ymax <= 0:
                 findings += ["lost", "outside"]
+        elif xmin == xmax or ymin == ymax:
+            findings.append("lost")
         counts = self.counts
         for finding in findings:
             counts[finding] += 1
@@ -54,8 +57,12 @@ class BoxEvidence:
         for found, expected in (("pixels", "fractions"), ("fractions", "pixels")):
             if counts[found] and 2 * counts[found] >= total:
                 raise self._error(found, f"look like {found} where {expected} belong", f"Set `source.units: {found}`.")
-        if len(self.examples.get("misfit", ())) >= _FEWEST_MISFITS and 10 * counts["misfit"] >= total:
-            fitting = [layout for layout in LAYOUTS if total - counts[layout] <= counts["misfit"] // 20]
+        if len(self.examples.get("far", ())) >= _FEWEST_MISFITS and 10 * counts["misfit"] >= total:
+            fitting = [
+                layout
+                for layout in sorted(LAYOUTS, key=lambda one: -counts[one])
+                if total - counts[layout] <= counts["misfit"] // 5
+            ]
             if fitting:
                 remedy = (
                     f"The order of the numbers looks wrong: they fit when read as {' or '.join(fitting)}. "
@@ -90,9 +97,9 @@ def has_wrong_units(box: Box, size: tuple[int, int], in_fractions: bool) -> bool
     return min(size) > 2 and max(map(abs, numbers)) <= 1.1 and any(number % 1 for number in numbers)
 
 
-def _fits(corners: Corners, bounds: tuple[int, int]) -> bool:
+def _fits(corners: Corners, bounds: tuple[int, int], slack: float = _SLACK) -> bool:
     xmin, ymin, xmax, ymax = corners
     width, height = bounds
-    return -_SLACK * width <= xmin <= xmax <= (1 + _SLACK) * width and (
-        -_SLACK * height <= ymin <= ymax <= (1 + _SLACK) * height
+    return -slack * width <= xmin <= xmax <= (1 + slack) * width and (
+        -slack * height <= ymin <= ymax <= (1 + slack) * height
     )

@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import re
 import unicodedata
 import urllib.parse
 from collections import defaultdict
@@ -15,6 +16,7 @@ from shardwright.transforms.sources.listing import files_below, shown_name
 
 IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".heic")
+SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
 _TRIAL_IMAGES = 50
 
 
@@ -47,6 +49,12 @@ class ImageFolder:
         """Gives an annotation its image, or rejects it."""
         found = self.find(name or image.name)
         shown = shown_name(self._request, self.path)
+        own = SPLIT_WORD.search(f"{image.split} {image.origin.key}".lower())
+        if own and self._request.settings.source.images is None:  # a search must not end in another split's folder
+            extra = {path: SPLIT_WORD.search(posixpath.dirname(path[len(self.path) :]).lower()) for path in found}
+            found = [
+                path for path, word in extra.items() if not word or word[1][:2] == own[1][:2] or word[1] in image.name
+            ]
         if len(found) == 1:
             written, image.path, image.name = image.name, found[0], found[0].removeprefix(self.path).lstrip("/")
             image.original_id = image.original_id or written

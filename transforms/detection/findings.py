@@ -1,24 +1,25 @@
 """What reading images finds, besides the records."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.records.manifest import InputFile
 from shardwright.transforms.detection.evidence import BoxEvidence
 
 
 @dataclass
 class ImageFindings:
-    files: list[InputFile] = field(default_factory=list)
     evidence: BoxEvidence = field(default_factory=BoxEvidence)
     placed: list[tuple[int, str, str]] = field(default_factory=list)  # each stored image's hash, split and name
 
     def merge(self, other: "ImageFindings") -> None:
-        self.files += other.files
         self.evidence.merge(other.evidence)
         self.placed += other.placed
+
+    def repeated(self) -> list[str]:
+        """The images that more than one annotation has led to."""
+        return sorted({name for (_, _, name), count in Counter(self.placed).items() if count > 1})
 
     def leaks(self) -> Iterator[dict[str, Any]]:
         """The images whose bytes are in more than one split."""

@@ -14,18 +14,18 @@ from shardwright.transforms.detection.pictures import Picture, encode_image
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
 
 
-def encode_mask(box: Box, picture: Picture) -> bytes:
-    """A PNG of the stored image's size, with 1 on the object and 0 elsewhere."""
+def encode_mask(box: Box, picture: Picture, in_fractions: bool) -> tuple[bytes, bool]:
+    """A PNG of the stored image's size, with 1 on the object and 0 elsewhere, and whether it has any 1."""
     try:
-        drawn = _rasterise(box.segmentation, *picture.drawn_size)
+        drawn = _rasterise(box.segmentation, *picture.drawn_size, in_fractions)
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         message = f"has a segmentation ({box.place}) that cannot be read: {error}. Correct the annotation."
         raise RejectedImageError("image/object/mask", "faulty mask", message) from None
     mask = picture.turn.image(Image.fromarray(np.ascontiguousarray(drawn)))
-    return encode_image(mask.resize(picture.size, Image.Resampling.NEAREST), "png")
+    return encode_image(mask.resize(picture.size, Image.Resampling.NEAREST), "png"), bool(drawn.any())
 
 
-def _rasterise(segmentation: Any, width: int, height: int) -> Array:
+def _rasterise(segmentation: Any, width: int, height: int, in_fractions: bool = False) -> Array:
     if isinstance(segmentation, dict):
         if list(segmentation["size"]) != [height, width]:
             raise ValueError(f"its size is {segmentation['size']}, but the image's is {[height, width]}")
@@ -41,7 +41,8 @@ def _rasterise(segmentation: Any, width: int, height: int) -> Array:
         if len(points) % 2 or not (np.abs(points) < 10 * max(width, height)).all():
             raise ValueError("a polygon must be pairs of numbers near the image")
         if len(points) >= 6:
-            polygons.append(points.tolist())
+            scale = (width, height) if in_fractions and points.max() <= 2 else 1
+            polygons.append((points.reshape(-1, 2) * scale).ravel().tolist())
     if not polygons:
         return np.zeros((height, width), np.uint8)
     return coco.decode(coco.merge(coco.frPyObjects(polygons, height, width)))

@@ -4,15 +4,17 @@ import contextlib
 import io
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from shardwright.records.dtypes import Array
 from shardwright.transforms.detection.annotations import RejectedImageError
 from shardwright.transforms.detection.orientation import NO_TURN, Turn
+from shardwright.transforms.detection.strictness import check_jpeg_markers, check_png_chunks
 from shardwright.transforms.settings import Settings
 
 Size = tuple[int, int]  # width, height
@@ -46,12 +48,8 @@ class Picture:
 
 
 def prepare_picture(content: bytes, declared: Size | None, settings: Settings, *, as_pixels: bool = False) -> Picture:
-    if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit must not undercut the config's
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, settings.limits.image_pixels)
     with _decoding():
-        image = Image.open(io.BytesIO(content), formats=_READABLE)
-        kind = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
-        _check_header(image, kind, content, settings.limits.image_pixels)
+        image, kind = _open(content, settings.limits.image_pixels)
         to_upright = _orientation(image, kind, content)
         is_preturned = kind == "tiff"  # Pillow gives a TIFF upright already
         stored_size = to_upright.size(image.size) if is_preturned else image.size
@@ -85,6 +83,26 @@ def prepare_picture(content: bytes, declared: Size | None, settings: Settings, *
         return Picture(drawn_size, NO_TURN, size, encode_image(pixels, stored_kind), stored_kind, notes=tuple(notes))
 
 
+def read_samples(content: bytes, most_pixels: int) -> Array:
+    """An image's own samples, upright. A palette image gives its indices, which is how masks store classes."""
+    with _decoding():
+        image, kind = _open(content, most_pixels)
+        turn = NO_TURN if kind == "tiff" else _orientation(image, kind, content)
+        pages = [np.asarray(turn.image(page)) for page in ImageSequence.Iterator(image)] if kind == "tiff" else []
+        if len(pages) > 1:
+            return np.stack(pages)
+        return pages[0] if pages else np.asarray(turn.image(image.convert("RGB") if image.mode == "CMYK" else image))
+
+
+def _open(content: bytes, most_pixels: int) -> tuple[Image.Image, str]:
+    if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit must not undercut the config's
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, most_pixels)
+    image = Image.open(io.BytesIO(content), formats=_READABLE)
+    kind = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
+    _check_header(image, kind, content, most_pixels)
+    return image, kind
+
+
 def encode_image(image: Image.Image, kind: str) -> bytes:
     image.info.clear()  # an orientation or a CMYK profile would no longer be true
     stream = io.BytesIO()
@@ -103,7 +121,17 @@ def _decoding() -> Iterator[None]:
         raise RejectedImageError(
             None, "not an image", "is not an image of a known format. Save it as JPEG or PNG."
         ) from None
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error) as error:
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        EOFError,
+        IndexError,
+        TypeError,
+        RuntimeError,
+        struct.error,
+        zlib.error,
+    ) as error:
         raise RejectedImageError(None, "damaged image", f"does not decode ({error}). Copy or save it again.") from None
 
 
@@ -113,7 +141,7 @@ def _check_header(image: Image.Image, kind: str, content: bytes, most_pixels: in
         raise RejectedImageError(None, "too many pixels", message)
     # The header has been read, so an end marker before this position is a thumbnail's.
     marker, position = {"jpeg": b"\xff\xd9", "png": b"IEND"}.get(kind), image.fp.tell()  # type: ignore[attr-defined]
-    if marker and content.rfind(marker, position) < 0:
+    if marker and content.rfind(marker, position, len(content) - 4 * (kind == "png")) < 0:
         raise OSError("it is cut short")
 
 
@@ -146,8 +174,10 @@ def _obstacle(image: Image.Image, kind: str, content: bytes) -> str | None:
 
 
 def _decode(image: Image.Image, kind: str, content: bytes) -> None:
-    if kind == "png":  # decoding ignores the chunks' CRCs, which TensorFlow checks
-        Image.open(io.BytesIO(content), formats=["PNG"]).verify()
+    if kind == "png":
+        check_png_chunks(content)
+    elif kind == "jpeg":
+        check_jpeg_markers(content, image.fp.tell())  # type: ignore[attr-defined]
     image.draft(None, (1, 1))  # a JPEG's every block is still decoded, but into fewer pixels
     image.load()
 
@@ -161,6 +191,8 @@ def _in_storable_mode(image: Image.Image, *, needs_plain: bool) -> Image.Image:
         return Image.fromarray(values.astype(np.uint16))
     if image.mode in _PNG_MODES and not (needs_plain and image.mode in ("1", "P")) and not image.has_transparency_data:
         return image
+    if image.mode in ("L", "LA"):
+        return image.convert("LA")
     return image.convert("RGBA" if image.has_transparency_data else "L" if image.mode == "1" else "RGB")
 
 

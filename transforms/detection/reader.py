@@ -1,12 +1,14 @@
 """What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
 
+import itertools
 import pickle
 import posixpath
 import re
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -15,26 +17,25 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images
+from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images, Origin
 from shardwright.transforms.columns.from_objects import add_records
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
-from shardwright.transforms.detection.classes import settle_labels
-from shardwright.transforms.detection.finder import Folders
+from shardwright.transforms.detection.classes import final_name, settle_labels
+from shardwright.transforms.detection.finder import SPLIT_WORD, Folders
 from shardwright.transforms.detection.findings import ImageFindings
 from shardwright.transforms.detection.pictures import Picture, prepare_picture
 from shardwright.transforms.detection.records import RecordMaker, image_schema
 from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
-from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.inference.survey import ImageSurvey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.sources.listing import Input, natural_order, shown_name
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
 
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
 BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format")
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
-SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class SideFile:
 
 class ImageReader(Reader):
     has_images = True
-    has_boxes: ClassVar[bool] = True
+    has_boxes = True
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -73,10 +74,28 @@ class ImageReader(Reader):
     def cut(self, file: Input) -> Iterator[Range]:
         return self.cut_group([file])
 
+    def sample_inputs(self, inputs: list[Input]) -> list[Input]:
+        side_files = [file for file in inputs if isinstance(file.detail, SideFile)]
+        return side_files + super().sample_inputs([file for file in inputs if not isinstance(file.detail, SideFile)])
+
+    def cut_sample(self, files: list[Input]) -> Iterator[Range]:
+        share, classes, by_split = self.job.trial_share, list[Parsed](), defaultdict[str | None, list[Parsed]](list)
+        for file in files:
+            items = list(itertools.islice(self._items_of(file), share + 1))
+            classes += [item for item in items if isinstance(item, Classes)]
+            by_split[file.split] += [item for item in items if isinstance(item, AnnotatedImage)]
+        chosen: list[Parsed] = []
+        for number, own in enumerate(lists := sorted(filter(None, by_split.values()), key=len)):
+            chosen += spread(own, -(-(share - len(chosen)) // (len(lists) - number)))
+        return self._in_ranges(files, classes + chosen)
+
     def cut_group(self, files: list[Input]) -> Iterator[Range]:
+        return self._in_ranges(files, (item for file in files for item in self._items_of(file)))
+
+    def _in_ranges(self, files: list[Input], items: Iterable[Parsed]) -> Iterator[Range]:
         held: list[Parsed] = []
         number = size = 0
-        for item in (item for file in files for item in self._items_of(file)):
+        for item in items:
             if size >= RANGE_BYTES // 2:
                 yield self._store_range(files[0], number, held, size)
                 held, number, size = [], number + 1, 0
@@ -86,24 +105,27 @@ class ImageReader(Reader):
         if held:
             yield self._store_range(files[0], number, held, size)
 
-    def survey(self, work: Work) -> Survey:
-        survey = Survey()
-        seen = survey.images
+    def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
+        origins: dict[Origin, None] = {}
         for item in _items(work):
             if isinstance(item, Classes):
-                seen.declared.setdefault(work.number, []).extend(item.names)
+                seen.declared.setdefault(work.number, []).extend(self._final_names(item.names, seen))
             elif isinstance(item, AnnotatedImage):
-                key = ImageKey(
-                    _encodable(item.name), _encodable(f"{item.split or ''}/{item.origin.key}"), item.original_id
-                )
+                origins[item.origin] = None
+                key = ImageKey(_encodable(item.name), f"{self.job.source_number}/{item.split or ''}", item.original_id)
                 seen.keys.setdefault(work.number, []).append(key)
-                seen.classes.update([box.label for box in item.boxes] if item.label is None else [item.label])
+                names = {box.label for box in item.boxes} if item.label is None else {item.label}
+                seen.classes.update(self._final_names(names, seen))
                 seen.has_masks |= any(box.segmentation for box in item.boxes)
                 seen.keypoints = max([seen.keypoints, *(-(-len(box.keypoints or ()) // 3) for box in item.boxes)])
-        return survey
+        return list(origins)
 
-    def settle(self, survey: Survey) -> Plan:
-        seen, source = survey.images, self.source
+    def _final_names(self, names: Iterable[str], seen: ImageSurvey) -> list[str]:
+        seen.given_classes.update((self.job.source_number, name) for name in names)
+        return [final for name in names if (final := final_name(name, self.source))]
+
+    def settle_images(self, seen: ImageSurvey, fields: dict[str, str]) -> Plan:
+        source = self.source
         for key, is_wanted, is_there in (
             ("masks", source.masks, seen.has_masks),
             ("keypoints", source.keypoints, seen.keypoints),
@@ -113,14 +135,16 @@ class ImageReader(Reader):
                     f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
                 )
         declared = [name for _, names in sorted(seen.declared.items()) for name in names]
-        labels, warnings = settle_labels(self.job, [*declared, *sorted(seen.classes, key=natural_order)])
+        labels, warnings = settle_labels(
+            self.job, [*declared, *sorted(seen.classes, key=natural_order)], seen.given_classes
+        )
         works = sorted(seen.keys)
         numbers, table = settle_source_ids(self.job, [key for work in works for key in seen.keys[work]])
         by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(seen.keys[work]) for work in works]))
-        schema = image_schema(self.job.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints)
+        schema = image_schema(self.job.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
         return Plan(
             schema,
-            {name: Binding(name) for name in schema.features},
+            {name: Binding(name, optional_if_missing=one.optional) for name, one in schema.features.items()},
             warnings,
             task="detection" if self.has_boxes else "classification",
             labels=labels,
@@ -131,7 +155,8 @@ class ImageReader(Reader):
     def read(self, piece: Range) -> Iterator[Batch]:
         raise NotImplementedError("images are read by work, with the plan's ids")
 
-    def read_work(self, work: Work, plan: Plan | None) -> Iterator[Batch]:
+    def read_work(self, work: Work) -> Iterator[Batch]:
+        plan = self.job.scouting.plan
         assert plan is not None
         source_ids = iter(plan.source_ids.get(work.number, np.zeros(0)).tolist())
         pending = _Pending(self.job, plan)
@@ -164,13 +189,15 @@ class _Pending:
         self.size = 0
         self._records: list[tuple[int, dict[str, Any]]] = []
         self._faults: list[Fault] = []
+        self._hashes: list[int] = []
+        self._files: list[InputFile] = []
         self._maker = RecordMaker(job.settings, plan.schema, plan.labels or {}, self.images.findings.evidence)
 
     def add(self, image: AnnotatedImage, source_id: int) -> None:
         position = len(self.items)
         self.items.append(image)
         self.images.names.append(image.name)
-        self.images.hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
+        self._hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
         try:
             picture = self._picture(image)
             record, changes = self._maker.make(image, picture, source_id)
@@ -188,7 +215,7 @@ class _Pending:
         rows = np.array([image.row for image in self.items], np.int64)
         split = self.items[0].split if self.items else None
         batch = Batch([image.origin for image in self.items], np.arange(len(rows)), rows, split, faults=self._faults)
-        batch.images = self.images
+        batch.images, batch.identities, batch.files = self.images, np.array(self._hashes, np.uint64), self._files
         add_records(batch, self._records, Selection(frozenset()))
         return batch
 
@@ -207,8 +234,8 @@ class _Pending:
             message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
             raise RejectedImageError(None, "too large", message)
         content, name = storage.read(image.path), shown_name(self._job.request, image.path)
-        self.images.findings.files.append(InputFile(path=name, bytes=size, fingerprint=str(storage.Checksum(content))))
-        self.images.hashes[-1] = xxh3_64_intdigest(content)
+        self._files.append(InputFile(path=name, bytes=size, fingerprint=str(storage.Checksum(content))))
+        self._hashes[-1] = xxh3_64_intdigest(content)
         if image.rejection:
             raise image.rejection
         try:

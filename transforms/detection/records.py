@@ -9,9 +9,10 @@ import numpy as np
 from shardwright.records.schema import Schema, Shape, make_feature
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Corners, RejectedImageError
 from shardwright.transforms.detection.boxes import Change, check_boxes
-from shardwright.transforms.detection.classes import explain_unknown, final_name
+from shardwright.transforms.detection.classes import final_name
 from shardwright.transforms.detection.evidence import BoxEvidence
 from shardwright.transforms.detection.pictures import Picture
+from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.settings import Settings
 
 _OBJECT = "image/object/"
@@ -20,7 +21,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = ("is_crowd", "difficult", "truncated")
 
 
-def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int) -> Schema:
+def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields: dict[str, str]) -> Schema:
     source = settings.source
     features: dict[str, tuple[str, Shape]] = {}
     if source.decode:
@@ -40,7 +41,10 @@ def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int) -> Sche
         features[f"{_OBJECT}mask"] = "bytes", _EACH_BOX
     if source.keypoints:
         features["keypoints"] = "float32", ("boxes", keypoints, 3)
-    return Schema(features={name: make_feature(name, *kind) for name, kind in features.items()})
+    from_paths = {
+        name: make_feature(name, dtype, optional=True) for name, dtype in fields.items() if name not in features
+    }
+    return Schema(features={name: make_feature(name, *kind) for name, kind in features.items()} | from_paths)
 
 
 @dataclass(frozen=True)
@@ -73,11 +77,12 @@ class RecordMaker:
         if self.settings.source.masks:
             from shardwright.transforms.detection.masks import encode_mask
 
-            record[f"{_OBJECT}mask"] = [encode_mask(box, picture) for box, _ in kept]
+            masks = [encode_mask(box, picture, image.in_fractions) for box, _ in kept]
+            record[f"{_OBJECT}mask"] = [png for png, _ in masks]
             changes += [
-                (box.place, "no segmentation", f"the {box.label} box ({box.place}) has none, so its mask is empty.")
-                for box, _ in kept
-                if not box.segmentation
+                (box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
+                for (box, _), (_, has_pixels) in zip(kept, masks, strict=True)
+                if not has_pixels
             ]
         if self.settings.source.keypoints:
             record["keypoints"] = self._keypoints([box for box, _ in kept], picture, image.in_fractions)

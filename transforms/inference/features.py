@@ -1,50 +1,49 @@
 """Settles the schema from the config, the survey of the inputs and the published version."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 from pydantic import ValidationError
 
-from shardwright.records.errors import ConfigError, DataError, suggest
+from shardwright.records.errors import ConfigError, DataError, some_of, suggest
 from shardwright.records.schema import Feature, Schema, Shape, free_name, make_feature, named_axes
 from shardwright.transforms.columns.conform import default_column
-from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import Selection, parents_of
+from shardwright.transforms.columns.texts import by_value
 from shardwright.transforms.inference.choose import choose_dtype, choose_shape, common_dtype
+from shardwright.transforms.inference.class_ids import explain_unknown, extend_ids, near_duplicates, require_same_ids
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
-from shardwright.transforms.settings import FeatureSpec, Settings
+from shardwright.transforms.settings import Choosing, FeatureSpec, Settings
 
 
 def needs_survey(settings: Settings) -> bool:
-    return settings.infers_other_columns or any(spec.dtype is None for spec in (settings.features or {}).values())
+    return settings.infers_other_columns or any(not spec.is_declared for spec in (settings.features or {}).values())
 
 
 def settle_features(job: Job, survey: Survey) -> Plan:
     declared, published = job.settings.features or {}, _published_features(job)
     others = _other_columns(job, survey, published)
     specs = declared | dict.fromkeys(others, FeatureSpec())
-    if not specs and survey.faults:
-        raise DataError(f"No record of the input is sound. The first: {survey.faults[0][1]}")
-    if not specs:
-        raise DataError("The input has no record with a column to store. Check `source.path` and `exclude`.")
+    if not specs and survey.columns:
+        raise DataError("The input has no column to store. Check `exclude`.")
 
     features, bindings, warnings = {}, {}, list[str]()
+    classes = dict(job.previous.classes) if job.previous else {}
     taken = set(specs) | {spec.shape_key or f"{name}_shape" for name, spec in declared.items()}
     try:
         for name, spec in specs.items():
-            column = spec.column or name
-            dtype, shape = spec.dtype, spec.shape or ()
-            if dtype is None:
-                if column not in survey.columns and name not in published and survey.columns:
-                    raise ConfigError(f"The input has no column {column!r}. {suggest(column, survey.columns)}")
-                seen = survey.observation_of(column)
-                for part in columns_from_values(name, [(0, spec.default)])[0]:
-                    if part.dtype == "float64" and seen.dtypes and all("int" in one for one in seen.dtypes):
-                        seen.dtypes[part.dtype] = "its default"
-                dtype, inferred_shape = _infer(name, seen, _published_observation(job, published, name), warnings)
-                shape = inferred_shape if spec.shape is None else spec.shape
+            column, dtype, shape, default = spec.source_column(name), spec.dtype, spec.shape or (), spec.default
+            if not spec.is_declared:
+                dtype, shape = _complete(name, spec, survey, _published_observation(job, published, name), warnings)
+            ids = None
+            if spec.classes:
+                ids, classes[name] = _settle_classes(job, name, spec, survey, warnings)
+                default = _default_id(name, default, ids)
+            assert dtype is not None
             is_other = name not in declared
             shape_key = free_name(f"{name}_shape", taken) if is_other else spec.shape_key
             optional = spec.optional or is_other
@@ -52,17 +51,92 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             was_optional = name in published and published[name].optional
             marks = free_name(f"{name}_is_null", taken) if is_other and "/" in name and shape else None
             bindings[name] = Binding(
-                column, spec.default, spec.dtype is None, marks, optional_if_missing=is_other and not was_optional
+                column,
+                default,
+                is_inferred=spec.dtype is None and not spec.classes,
+                null_marks=marks,
+                classes=ids,
+                optional_if_missing=is_other and not was_optional,
             )
             if marks:
                 features[marks] = make_feature(marks, "bool", shape, optional=True)
                 bindings[marks] = Binding(name, is_null_marks=True)
-            if spec.default is not None:
-                default_column(name, features[name], spec.default)
-        return Plan(Schema(features=features), bindings, warnings)
+            if default is not None:
+                default_column(name, features[name], default)
+        return Plan(Schema(features=features), bindings, warnings, classes=classes)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError(f"With the dtypes found in the input: {cause}") from None
+
+
+def settle_images(job: Job, survey: Survey, plan: Plan) -> Plan:
+    """The plan of images, with the features that `preprocess` has added or taken away."""
+    if not any(source.preprocess for source in job.settings.each_source) or not survey.columns:
+        return plan
+    kept = {name: feature for name, feature in plan.schema.features.items() if name in survey.columns}
+    added = Survey(columns={n: o for n, o in survey.columns.items() if n not in kept}, first_seen=survey.first_seen)
+    features, bindings, warnings = dict(kept), {name: plan.bindings[name] for name in kept}, list(plan.warnings)
+    if _other_columns(job, added, {}):
+        more = settle_features(job, added)
+        features, bindings, warnings = (
+            features | more.schema.features,
+            bindings | more.bindings,
+            warnings + more.warnings,
+        )
+    if lost := plan.schema.features.keys() - kept.keys():
+        warnings.append(f"`preprocess` left out {some_of(sorted(lost), 5)}, so the checks of {plan.task} do not run.")
+    return replace(
+        plan, schema=Schema(features=features), bindings=bindings, warnings=warnings, task=None if lost else plan.task
+    )
+
+
+def has_published_sources(job: Job) -> bool:
+    """Whether each source is configured as one of the published version's was."""
+    before = job.previous.config.get("source", []) if job.previous else []
+    shared = set(Choosing.model_fields)
+    now = [source.model_dump(mode="json", exclude_defaults=True, exclude=shared) for source in job.settings.sources]
+    return all(
+        one in [{key: value for key, value in old.items() if key not in shared} for old in before] for one in now
+    )
+
+
+def _complete(
+    name: str, spec: FeatureSpec, survey: Survey, published: Observation | None, warnings: list[str]
+) -> tuple[str, Shape]:
+    """The dtype and the shape of a feature that does not declare both."""
+    column = spec.source_column(name)
+    if column not in survey.columns and published is None and survey.columns and not (spec.optional or spec.file):
+        raise ConfigError(f"The input has no column {column!r}. {suggest(column, survey.columns)}")
+    seen = survey.observation_of(column)
+    if spec.classes or spec.dtype:
+        seen.dtypes, seen.cells = {spec.dtype or "int64": "the config"}, 0
+    elif isinstance(spec.default, float) and seen.dtypes and all("int" in one for one in seen.dtypes):
+        seen.dtypes["float64"] = "its default"
+    if spec.bounds and seen.sizes:
+        seen.sizes[0] = {None}
+    dtype, shape = _infer(name, seen, published, warnings)
+    is_scalar = spec.dtype and not (spec.file or spec.bounds)
+    return spec.dtype or dtype, spec.shape if spec.shape is not None else () if is_scalar else shape
+
+
+def _settle_classes(
+    job: Job, name: str, spec: FeatureSpec, survey: Survey, warnings: list[str]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """The ids that records can have, and every id that the dataset has ever given."""
+    published = job.previous.classes.get(name, {}) if job.previous else {}
+    if spec.classes != "auto":
+        require_same_ids(f"features.{name}.classes", spec.classes, published, {})
+        return spec.classes, published | spec.classes
+    found = survey.classes.get(name, set()) | ({spec.default} if isinstance(spec.default, str) else set())
+    ids = extend_ids(published, sorted(found, key=by_value))
+    warnings += near_duplicates(ids, found)
+    return ids, ids
+
+
+def _default_id(name: str, default: Any, ids: dict[str, int]) -> Any:
+    if isinstance(default, str) and default not in ids:
+        raise ConfigError(f"The default of {name} {explain_unknown(default, ids)}")
+    return ids[default] if isinstance(default, str) else default
 
 
 def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> list[str]:
@@ -70,13 +144,15 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
     declared, selection = job.settings.features or {}, Selection.of(job.settings)
     used = set(declared)
     for name, spec in declared.items():
-        used |= {spec.column or name, *(dimension for _, dimension in named_axes(spec.shape or ()))}
+        used |= {spec.source_column(name), *(dimension for _, dimension in named_axes(spec.shape or ()))}
     # Nulls and empty lists in place of objects show up as a column of the objects' name.
     parents = {parent for name in survey.columns for parent in parents_of(name)}
     parents |= {name for name, seen in survey.columns.items() if seen.holds_objects}
     names = [name for name in survey.names if name not in parents or survey.columns[name].dtypes]
-    source = job.settings.source.model_dump(mode="json", exclude_defaults=True)
-    if survey.columns and job.previous and job.previous.config.get("source") == source:
+    is_preprocessed = any(
+        source.preprocess for source in job.settings.each_source
+    )  # whose output is the user's to change
+    if survey.columns and job.previous and has_published_sources(job) and not is_preprocessed:
         # A feature that readers know stays, as absent, when the newest input lacks it.
         known = job.previous.config.get("features") or {}
         names += [name for name in published if name not in survey.columns and name not in known]
@@ -85,9 +161,11 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
 
 def _published_features(job: Job) -> dict[str, Feature]:
     """The published version's inferred features, if it was read from the same kind of source."""
-    previous, source = job.previous, job.settings.source
-    before = previous.config.get("source", {}) if previous else {}
-    if previous is None or (before.get("format"), before.get("records", "rows")) != (source.format, source.records):
+    previous = job.previous
+    before = (
+        {(one.get("format"), one.get("records", "rows")) for one in previous.config["source"]} if previous else set()
+    )
+    if previous is None or before.isdisjoint((source.format, source.records) for source in job.settings.sources):
         return {}
     return {name: one for name, one in previous.record_schema.features.items() if previous.summaries[name].inferred}
 

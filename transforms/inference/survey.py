@@ -3,8 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.transforms.columns.batch import Batch
+import numpy as np
+import pyarrow as pa
+
+from shardwright.records.encoding.column import Column
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Origin
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.columns.texts import distinct_texts
 from shardwright.transforms.inference.observation import Observation, observe_batch
 
 
@@ -12,6 +17,7 @@ from shardwright.transforms.inference.observation import Observation, observe_ba
 class ImageSurvey:
     declared: dict[int, list[str]] = field(default_factory=dict)  # by work: the classes that files declare
     classes: set[str] = field(default_factory=set)  # those that are used
+    given_classes: set[tuple[int, str]] = field(default_factory=set)  # by source, before they are renamed
     keys: dict[int, list[Any]] = field(default_factory=dict)  # by work: what identifies each image
     has_masks: bool = False
     keypoints: int = 0  # the most that an object has
@@ -19,6 +25,7 @@ class ImageSurvey:
     def merge(self, other: "ImageSurvey") -> None:
         self.declared |= other.declared
         self.classes |= other.classes
+        self.given_classes |= other.given_classes
         self.keys |= other.keys
         self.has_masks |= other.has_masks
         self.keypoints = max(self.keypoints, other.keypoints)
@@ -26,16 +33,26 @@ class ImageSurvey:
 
 @dataclass
 class Survey:
-    images: ImageSurvey = field(default_factory=ImageSurvey)
+    classes: dict[str, set[str]] = field(default_factory=dict)  # by feature
     columns: dict[str, Observation] = field(default_factory=dict)
-    faults: list[tuple[int, str]] = field(default_factory=list)  # the first, in case no record is sound
     first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # work and position: the features' order
 
     def add_batch(self, work: int, batch: Batch) -> None:
         self.add(work, observe_batch(batch))
-        if batch.faults and not self.faults:
-            position, feature, _, message = min(batch.faults, key=lambda fault: fault.position)
-            self.faults = [(work, f"{batch.place(position)}: {feature or 'the record'} {message}")]
+
+    def add_fields(self, work: int, origin: Origin) -> None:
+        batch = Batch.of(origin._replace(unit="file"), np.zeros(1, np.int64), None)
+        for name, value in origin.fields:
+            cell = pa.array([value.encode(errors="backslashreplace")], pa.large_binary())
+            batch.columns[name] = [Column.uniform(CELL, batch.origin_of, cell)]
+        self.add_batch(work, batch)
+
+    def add_classes(self, feature: str, parts: list[Column], renames: dict[str, str]) -> None:
+        for part in parts:
+            if part.dtype not in (NOTHING, OBJECTS):
+                texts, indices = distinct_texts(part)
+                used = np.unique(indices if part.holes is None else indices[~part.holes]).tolist()
+                self.classes.setdefault(feature, set()).update(renames.get(texts[at], texts[at]) for at in used)
 
     def add(self, work: int, observations: dict[str, Observation]) -> None:
         for name, observation in observations.items():
@@ -46,8 +63,8 @@ class Survey:
         for name, observation in other.columns.items():
             self.columns.setdefault(name, Observation()).merge(observation)
             self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])
-        self.faults = sorted(self.faults + other.faults)[:1]
-        self.images.merge(other.images)
+        for name, classes in other.classes.items():
+            self.classes.setdefault(name, set()).update(classes)
         return self
 
     def observation_of(self, name: str) -> Observation:

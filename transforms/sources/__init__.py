@@ -4,7 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from shardwright.transforms.job import Job
     from shardwright.transforms.sources.reader import Reader
+
+GIVEN = "given"  # the records of `write`
 
 # By name, so that a build imports the libraries of its own format alone.
 FORMATS = {
@@ -14,6 +17,7 @@ FORMATS = {
     "parquet": "sources.parquet:ParquetReader",
     "jsonl": "sources.jsonl:JsonLinesReader",
     "csv": "sources.csv:CsvReader",
+    "python": "sources.python:PythonReader",
     "coco": "detection.formats.coco:CocoReader",
     "voc": "detection.formats.voc:VocReader",
     "yolo": "detection.formats.yolo:YoloReader",
@@ -23,5 +27,9 @@ FORMATS = {
 
 
 def reader_class(format_name: str) -> "type[Reader]":
-    module, name = FORMATS[format_name].split(":")
+    module, name = ("sources.python:GivenReader" if format_name == GIVEN else FORMATS[format_name]).split(":")
     return getattr(importlib.import_module(f"shardwright.transforms.{module}"), name)
+
+
+def reader_for(job: "Job") -> "Reader":
+    return reader_class(job.settings.source.format)(job)

@@ -1,42 +1,38 @@
 """What npy, npz and HDF5 share: named arrays, in which the first axis counts records or the file is one record."""
 
+import contextlib
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Protocol
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
+from shardwright.records import storage
 from shardwright.records.dtypes import Array
-from shardwright.records.errors import DataError
+from shardwright.records.errors import DataError, suggest
 from shardwright.transforms.columns import from_numpy
-from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Origin, combine_small
+from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, combine_small
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.selection import unsupported
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.settings import FeatureSpec
 from shardwright.transforms.sources.bundles import find_bundle
 from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.ragged import RaggedArray, StoredArray, checked_offsets
 from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Range, Reader, Work
 
 _GUESSED_OBJECT_BYTES = 256
 _SMALL_ROW_BYTES = 256
 
 
-class StoredArray(Protocol):
-    """An array in a file, of which only the header has been read."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    def read_rows(self, start: int, stop: int) -> Array: ...
-    def read_all(self) -> Array: ...
-
-
 class ArrayReader(Reader):
-    options: ClassVar[tuple[str, ...]] = ("records", "ignore_splits")
+    options: ClassVar[tuple[str, ...]] = (*Reader.options, "records", "ignore_splits")
+    has_headers = True
     has_bundles: ClassVar[bool] = True
 
     @abstractmethod
@@ -46,12 +42,41 @@ class ArrayReader(Reader):
     def prepare(self, file: Input, stored_names: list[str]) -> None:
         """Called once for a file that will be read in several ranges."""
 
+    @contextlib.contextmanager
+    def _open_rows(self, file: Input) -> Iterator[dict[str, StoredArray]]:
+        """As `open`, with flat values and their bounds joined into arrays of rows."""
+        with self.open(file) as arrays:
+            specs = {name: spec for name, spec in (self.job.settings.features or {}).items() if spec.bounds}
+            ragged = {name: self._ragged(file, arrays, name, spec) for name, spec in specs.items()}
+            used = {one for name, spec in specs.items() for one in (spec.column or name, spec.bounds)}
+            yield {name: array for name, array in arrays.items() if name not in used} | ragged
+
+    def _ragged(self, file: Input, arrays: dict[str, StoredArray], name: str, spec: FeatureSpec) -> StoredArray:
+        values, bounds = spec.column or name, str(spec.bounds)
+        for needed in (values, bounds):
+            if needed not in arrays:
+                raise DataError(f"{file.name} has no array {needed!r}, which {name} needs. {suggest(needed, arrays)}")
+        # Checked and summed once, when the file is cut: a range cannot tell where it starts from lengths alone.
+        path = self.scratch_for(file, f"{xxh3_64_hexdigest(name.encode())}.offsets")
+        if not storage.is_file(path):
+            place = f"{file.name}: {bounds}"
+            storage.write(
+                path, checked_offsets(place, arrays[bounds], arrays[values], are_lengths=bool(spec.lengths)).tobytes()
+            )
+            if file.size > RANGE_BYTES:
+                self.prepare(file, [values])
+
+        def read_offsets(start: int, stop: int) -> Array:
+            return np.frombuffer(storage.read(path, 8 * start, 8 * (stop - start)), np.int64)
+
+        return RaggedArray(arrays[values], storage.size(path) // 8 - 1, read_offsets)
+
     def cut(self, file: Input) -> Iterator[Range]:
         if self.source.records == "files":
             yield Range(file, 0, 1, file.size, file.split)
             return
         ranges = []
-        with self.open(file) as arrays:
+        with self._open_rows(file) as arrays:
             bundle = (
                 find_bundle(file, {name: array.shape[:1] for name, array in arrays.items()}, self.selection)
                 if self.has_bundles
@@ -70,8 +95,8 @@ class ArrayReader(Reader):
                     ranges.append(
                         Range(file, start, count, count * row_bytes, file.split or part or None, (part, names))
                     )
-                if rows > step and row_bytes <= self.record_limit:
-                    self.prepare(file, list(wanted))
+                if rows > step and row_bytes <= self.record_limit and self.job.request.limit is None:
+                    self.prepare(file, [name for name, array in wanted.items() if not isinstance(array, RaggedArray)])
         yield from ranges
 
     def observe(self, work: Work, survey: Survey) -> None:
@@ -81,7 +106,7 @@ class ArrayReader(Reader):
                 survey.add_batch(work.number, batch)
             return
         for piece in work.ranges:
-            with self.open(piece.input) as arrays:
+            with self._open_rows(piece.input) as arrays:
                 columns = list(self._columns(self._named(piece, arrays), 1))
             # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
             has_ids = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0) and any(
@@ -100,12 +125,10 @@ class ArrayReader(Reader):
             yield self._read_file(piece)
             return
         file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)
-        origin = Origin(
-            f"{file.name}[{part}]" if part else file.name, f"{file.key}#{part}" if part else file.key, "row"
-        )
+        origin = (replace(file, name=f"{file.name}[{part}]", key=f"{file.key}#{part}") if part else file).origin("row")
         row_bytes = piece.size // (stop - piece.first_row)
         step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
-        with self.open(file) as arrays:
+        with self._open_rows(file) as arrays:
             named = self._named(piece, arrays)
             wanted = {name: array for name, array in named.items() if self._wants(name, array)}
             is_sized = all(array.dtype != object for array in wanted.values())
@@ -117,7 +140,11 @@ class ArrayReader(Reader):
                     batch.faults = [self.too_large(position, row_bytes) for position in range(len(batch))]
                 else:
                     for name, array in wanted.items():
-                        self._add(batch, file, name, array.read_rows(start, start + len(batch)))
+                        end = start + len(batch)
+                        if isinstance(array, RaggedArray) and (column := array.read_column(start, end)):
+                            batch.columns[name] = [column]
+                        else:
+                            self._add(batch, file, name, array.read_rows(start, end))
                 start += len(batch)
                 if not is_sized:  # only reading shows how large such rows are
                     step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))
@@ -125,7 +152,7 @@ class ArrayReader(Reader):
 
     def _read_file(self, piece: Range, *, headers_only: bool = False) -> Batch:
         file = piece.input
-        batch = Batch.of(Origin(file.name, file.key, "file"), np.zeros(1, np.int64), piece.split)
+        batch = Batch.of(file.origin("file"), np.zeros(1, np.int64), piece.split)
         try:
             with self.open(file) as arrays:
                 wanted = {name: array for name, array in arrays.items() if self._wants(name, array)}

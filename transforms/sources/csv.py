@@ -31,7 +31,8 @@ class Header(NamedTuple):
 
 class CsvReader(TextReader):
     suffixes = tuple(f"{suffix}{gz}" for suffix in (".csv", ".tsv") for gz in ("", ".gz"))
-    options = ("delimiter", "quotes")
+    options = (*TextReader.options, "delimiter", "quotes")
+    has_cells = True
 
     def read_header(self, file: Input, stream: BinaryIO) -> tuple[Header, int]:
         start, block = stream.tell(), stream.read(BATCH_BYTES)

@@ -10,8 +10,9 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
-from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.ragged import StoredArray
 
 
 class _Dataset:

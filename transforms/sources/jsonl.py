@@ -34,7 +34,7 @@ class JsonLinesReader(TextReader):
         return 1
 
     def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
-        table = parse_with_arrow(text)
+        table = None if self.selection.keeps_records else parse_with_arrow(text)
         if table is not None:
             batch = Batch.of(origin, piece.first_row + np.arange(len(table)), piece.split)
             add_arrow_columns(batch, table, self.selection)
@@ -42,7 +42,10 @@ class JsonLinesReader(TextReader):
 
         lines = [(number, line) for number, line in enumerate(text.split(b"\n"), piece.first_row) if line.strip()]
         batch = Batch.of(origin, np.array([number for number, _ in lines], np.int64), piece.split)
-        add_records(batch, _objects([line for _, line in lines], batch.faults), self.selection)
+        records = dict(_objects([line for _, line in lines], batch.faults))
+        add_records(batch, records.items(), self.selection)
+        if self.selection.keeps_records:
+            batch.raw = [records.get(position, {}) for position in range(len(batch))]
         return batch
 
 

@@ -4,12 +4,14 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
+from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.job import Request
+from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
 _WILDCARD = re.compile(r"[*?\[]")
 _LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
@@ -24,6 +26,10 @@ class Input:
     split: str | None = None
     columns: tuple[tuple[str, "Input"], ...] = ()  # the files side by side that this one stands for
     detail: Any = None  # whatever else the format needs
+    fields: Fields = ()
+
+    def origin(self, unit: Literal["row", "line", "file", "image"]) -> Origin:
+        return Origin(self.name, self.key, unit, self.fields)
 
     @property
     def files(self) -> list["Input"]:
@@ -41,19 +47,24 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
         parts.insert(0, last)
 
     found = set()
-    for match in _expand(request, root, parts):
+    for match in _expand(request, root, [FIELD.sub("*", part) for part in parts]):
         if storage.is_folder(match):
             found |= {file for file in files_below(request, match) if file.lower().endswith(suffixes)}
         else:
             found.add(match)
     found.discard(request.config_path)
-    if not found:
+    named = compile_pattern("/".join(parts)) if any(map(FIELD.search, parts)) else None
+    files = [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
+    files = [
+        replace(file, fields=own) if own else file for file in files if (own := fields_of(file.key, named)) is not None
+    ]
+    if not files:
         wanted = f" with a name that ends in {' or '.join(suffixes)}" if not parts else ""
         names = some_of(storage.list_names(root), 8) or "nothing"
         raise ConfigError(
             f"{pattern} matches no file{wanted}. A relative path starts from {request.base}, and {root} holds {names}."
         )
-    return [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
+    return files
 
 
 def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:

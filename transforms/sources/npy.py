@@ -14,9 +14,11 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.transforms.inference.features import has_published_sources
 from shardwright.transforms.settings import SourceSpec
-from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input, find_files
+from shardwright.transforms.sources.ragged import StoredArray
 
 _UNNAMED = "data"
 _LONGEST_HEADER = 1 << 20
@@ -84,7 +86,7 @@ class NpyArray:
 
 class NpyReader(ArrayReader):
     suffixes = (".npy",)
-    options = ("records", "columns")
+    options = ("rename_classes", "records", "columns")
     has_bundles = False
 
     @classmethod
@@ -99,7 +101,11 @@ class NpyReader(ArrayReader):
     def find_inputs(self) -> list[Input]:
         if self.source.columns is not None:
             groups = _by_split(self.source.columns).items()
-            return [joined for split, columns in groups for joined in self._side_by_side(columns, split)]
+            return [
+                joined
+                for split, columns in groups
+                for joined in self._side_by_side(columns, split or self.source.split)
+            ]
         files = super().find_inputs()
         name = self._array_name(files)
         return [replace(file, columns=((name, file),)) for file in files]
@@ -118,11 +124,16 @@ class NpyReader(ArrayReader):
     def _array_name(self, files: list[Input]) -> str:
         declared, previous = self.job.settings.features or {}, self.job.previous
         dimensions = {size for spec in declared.values() for size in spec.shape or ()}
-        columns = {spec.column or name for name, spec in declared.items() if name not in dimensions}
+        columns = {spec.column or name for name, spec in declared.items() if name not in dimensions} - {
+            field for file in files for field, _ in file.fields
+        }
         if len(columns) == 1:
             return columns.pop()
-        source = self.source.model_dump(mode="json", exclude_defaults=True)
-        if previous and previous.config.get("source") == source and not previous.config.get("features"):
+        if (
+            previous
+            and has_published_sources(self.job)
+            and not (previous.config.get("features") or self.source.preprocess)
+        ):
             return next(iter(previous.record_schema.features))  # a second file must not rename the feature
         stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
         return stems.pop() if len(stems) == 1 else _UNNAMED
@@ -136,7 +147,9 @@ class NpyReader(ArrayReader):
         for files in zip(*found.values(), strict=True):
             name, key = " + ".join(file.name for file in files), min(file.key for file in files)
             size = sum(file.size for file in files)
-            yield Input(files[0].path, name, key, size, split, tuple(zip(found, files, strict=True)))
+            yield Input(
+                files[0].path, name, key, size, split, tuple(zip(found, files, strict=True)), fields=files[0].fields
+            )
 
 
 def _by_split(columns: dict[str, Any]) -> dict[str | None, dict[str, Any]]:

@@ -10,9 +10,10 @@ import xxhash
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.transforms.sources.arrays import ArrayReader, StoredArray
+from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.npy import NpyArray
+from shardwright.transforms.sources.ragged import StoredArray
 
 
 class NpzReader(ArrayReader):

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns import from_arrow
-from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Origin
+from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch
 from shardwright.transforms.columns.selection import unsupported
 from shardwright.transforms.inference.observation import Observation, observe_integers
 from shardwright.transforms.inference.survey import Survey
@@ -30,6 +30,7 @@ class _Where(NamedTuple):
 
 class ParquetReader(Reader):
     suffixes = (".parquet", ".parq", ".pq")
+    has_headers = True
 
     def cut(self, file: Input) -> Iterator[Range]:
         ranges, start = list[Range](), 0
@@ -38,7 +39,7 @@ class ParquetReader(Reader):
                 rows, size = parquet.metadata.row_group(group).num_rows, self._size(parquet, group)
                 whole = Range(file, start, rows, size, file.split, _Where(group))
                 is_large = size > 4 * RANGE_BYTES and parquet.num_row_groups < _ENOUGH_GROUPS and rows > 1
-                ranges += self._unpack(parquet, whole) if is_large else [whole]
+                ranges += self._unpack(parquet, whole) if is_large and self.job.request.limit is None else [whole]
                 start += rows
         return iter(ranges)
 
@@ -51,6 +52,8 @@ class ParquetReader(Reader):
             ):
                 if self.selection.wants(name):
                     dtype = from_arrow.dtype_name(kind)
+                    if dtype is None and pa.types.is_timestamp(kind) and name in self.selection.named:
+                        dtype = "string"
                     if dtype is None:
                         raise unsupported(file.name, name, kind)
                     seen = (
@@ -64,7 +67,7 @@ class ParquetReader(Reader):
 
     def read(self, piece: Range) -> Iterator[Batch]:
         file, start = piece.input, piece.first_row
-        origin = Origin(file.name, file.key, "row")
+        origin = file.origin("row")
         with self._open(file) as parquet:
             if piece.rows == 1 and not piece.detail.unpacked and piece.size > self.record_limit:
                 batch = Batch.of(origin, np.array([start]), piece.split)
@@ -75,7 +78,7 @@ class ParquetReader(Reader):
             for table in self._tables(parquet, piece):
                 batch = Batch.of(origin, np.arange(start, start + len(table)), piece.split)
                 batch.skipped |= skipped
-                from_arrow.add_arrow_columns(batch, table, self.selection)
+                from_arrow.add_arrow_columns(batch, table, self.selection, hands_over=bool(self.source.preprocess))
                 start += len(table)
                 yield batch
 

@@ -1,24 +1,26 @@
 """What an input format has to provide."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import xxhash
 
-from shardwright.transforms.columns.batch import Batch, Fault, combine_small
-from shardwright.transforms.columns.conform import parse_lists
+from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Origin, combine_small
 from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.inference.features import needs_survey, settle_features
-from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.listing import Input, find_files
+from shardwright.transforms.spellings import as_list
 
 RANGE_BYTES = 32 << 20
 RANGE_RECORDS = 1 << 17
+_SPARE_FOR_WHERE = 10
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,24 @@ class Work:
     """What one worker reads at a time."""
 
     number: int  # ascends in input order
+    source: int
     ranges: list[Range]
+    is_divided: bool = False  # its ranges then are chunks of chosen records, in the staging folder
 
 
 class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of the files to take from a folder
-    options: ClassVar[tuple[str, ...]] = ()  # the keys of `source` that apply, besides `format` and `path`
+    options: ClassVar[tuple[str, ...]] = ("rename_classes",)  # the keys of `source` that not every format has
     has_images: ClassVar[bool] = False
+    has_boxes: ClassVar[bool] = False
+    has_headers: ClassVar[bool] = False  # from which `observe` can tell the schema
+    has_cells: ClassVar[bool] = False  # text of no stated type
+    runs_user_code: ClassVar[bool] = False
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.source = job.settings.source
-        self.selection = Selection.of(job.settings)
+        self.selection = Selection.at_source(job.settings)
         self.record_limit = job.settings.limits.record_size
 
     @classmethod
@@ -59,7 +67,10 @@ class Reader(ABC):
             raise ValueError("`path` is missing")
 
     def find_inputs(self) -> list[Input]:
-        return [file for split, path in self.paths for file in find_files(self.job.request, path, self.suffixes, split)]
+        found = (
+            file for split, path in self.paths for file in find_files(self.job.request, path, self.suffixes, split)
+        )
+        return list({(file.split, file.path): file for file in found}.values())  # two globs may match one file
 
     @abstractmethod
     def cut(self, file: Input) -> Iterator[Range]:
@@ -76,41 +87,64 @@ class Reader(ABC):
     def cut_group(self, files: list[Input]) -> Iterator[Range]:
         return (piece for file in files for piece in self.cut(file))
 
-    def read_work(self, work: Work, plan: Plan | None) -> Iterator[Batch]:
+    def sample_inputs(self, inputs: list[Input]) -> list[Input]:
+        """For a trial run: a few from all over each split."""
+        wanted = self.job.trial_share
+        if self.is_read_in_ranges:
+            typical = sum(min(file.size, BATCH_BYTES) for file in inputs) // len(inputs)
+            wanted = min(wanted, 2 * RANGE_BYTES // max(1, typical))
+        splits = dict.fromkeys(file.split for file in inputs)
+        own = {split: [file for file in inputs if file.split == split] for split in splits}
+        return [file for files in own.values() for file in spread(files, max(1, wanted))]
+
+    @property
+    def is_read_in_ranges(self) -> bool:
+        return self.source.records == "rows" and not (self.has_images or self.runs_user_code)
+
+    def cut_sample(self, files: list[Input]) -> Iterator[Range]:
+        """For a trial run: the first ranges of each input."""
+        for file in files:
+            rows: Counter[str | None] = Counter()
+            for piece in self.cut(file):
+                if rows[piece.split] < self.job.trial_share * (_SPARE_FOR_WHERE if self.source.where else 1):
+                    yield piece
+                elif piece.rows is None:
+                    break  # cutting text means reading it
+                rows[piece.split] += piece.rows or max(1, self.job.trial_share // 2)
+
+    def read_work(self, work: Work) -> Iterator[Batch]:
         return combine_small(batch for piece in work.ranges for batch in self.read(piece))
 
-    def survey(self, work: Work) -> Survey:
-        survey = Survey()
-        if needs_survey(self.job.settings):
-            self.observe(work, survey)
-        return survey
-
     def observe(self, work: Work, survey: Survey) -> None:
-        """By default from all the values. A format with headers can do with those."""
-        for batch in self.read_work(work, None):
-            survey.add_batch(work.number, self._with_lists_parsed(batch))
+        raise NotImplementedError("only a format with headers can do without the values")
 
-    def _with_lists_parsed(self, batch: Batch) -> Batch:
-        for name, spec in (self.job.settings.features or {}).items():
-            if spec.shape and (parts := batch.columns.get(spec.column or name)):
-                batch.columns[spec.column or name] = [one for part in parts for one in parse_lists(name, part, [])]
-        return batch
+    def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
+        """The inputs that a work's records come from. A format of images also notes their names and classes."""
+        return [piece.input.origin("file") for piece in work.ranges]
 
-    def settle(self, survey: Survey) -> Plan:
-        return settle_features(self.job, survey)
+    def settle_images(self, seen: ImageSurvey, fields: dict[str, str]) -> Plan | None:
+        return None
 
     @property
     def paths(self) -> list[tuple[str | None, str]]:
         path = self.source.path
-        return list(path.items()) if isinstance(path, dict) else [(None, str(path))]
+        by_split = path if isinstance(path, dict) else {self.source.split: path}
+        return [(split, one) for split, paths in by_split.items() for one in as_list(paths)]
 
     def scratch_for(self, file: Input, suffix: str) -> str:
         """Where to keep a form of an input that can be read by ranges."""
-        name = xxhash.xxh3_128_hexdigest(f"{file.split}/{file.path}".encode(errors="surrogatepass"))
+        name = xxhash.xxh3_128_hexdigest(
+            f"{self.job.source_number}/{file.split}/{file.path}".encode(errors="surrogatepass")
+        )
         return self.job.scratch("inputs", f"{name}-{suffix}")
 
     def too_large(self, position: int, size: int) -> Fault:
         return too_large(position, size, self.record_limit)
+
+
+def spread(items: list[_Item], most: int) -> list[_Item]:
+    """At most `most` of the items, evenly spaced."""
+    return items if len(items) <= most else [items[len(items) * number // most] for number in range(most)]
 
 
 def too_large(position: int, size: int, limit: int) -> Fault:

@@ -60,7 +60,7 @@ class TextReader(Reader):
                 line, start = line + lines, stream.seek(start + size)
 
     def read(self, piece: Range) -> Iterator[Batch]:
-        origin = Origin(piece.input.name, piece.input.key, "line")
+        origin = piece.input.origin("line")
         if piece.detail.is_one_record and piece.size > self.record_limit:
             batch = Batch.of(origin, np.array([piece.first_row]), piece.split)
             batch.faults.append(self.too_large(0, piece.size))
@@ -76,7 +76,12 @@ class TextReader(Reader):
             path = self.scratch_for(file, "text")
             try:
                 with storage.open_file(file.path) as packed, gzip.open(packed) as text, storage.create(path) as copy:
-                    shutil.copyfileobj(text, copy, storage.CHUNK_BYTES)
+                    if self.job.request.limit is None:
+                        shutil.copyfileobj(text, copy, storage.CHUNK_BYTES)
+                    else:  # more than a trial run's ranges take
+                        copy.write(
+                            text.read(24 * BATCH_BYTES if self.source.where else 4 * BATCH_BYTES) + text.readline()
+                        )
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise DataError(
                     f"{file.name}: its gzip stream is damaged or cut short ({error}). Copy it again."

@@ -1,5 +1,7 @@
 """Reads one work, checks and encodes its records, and hands them to the shuffle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,45 +10,49 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, binary_array, bounds_of
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.encoding.framing import FRAME_BYTES, frame_records
-from shardwright.records.errors import DataError, suggest
+from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault
 from shardwright.transforms.columns.conform import conform
+from shardwright.transforms.flow import stream
+from shardwright.transforms.flow.spool import read_spool
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
 from shardwright.transforms.shuffle import keys
 from shardwright.transforms.shuffle.spill import Spiller
+from shardwright.transforms.shuffle.splits import assign_splits
 from shardwright.transforms.sources.reader import Work, too_large
-from shardwright.transforms.steps.plan import reader_for
 from shardwright.transforms.steps.rejects import Listing
 from shardwright.transforms.steps.tally import Tally
 
-_BATCH_BITS = 20  # with no shuffle, a record's key is its work's number, then its batch's
+_BATCHES_A_WORK = 1 << 12  # with no shuffle, a record's key is its work's number, then its batch's
 
 
 def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
-    tally, spiller, rejects = Tally(), Spiller(job, work.number), Listing(job, "rejects", work.number)
-    changes = Listing(job, "changes", work.number)
-    for number, batch in enumerate(reader_for(job).read_work(work, plan)):
-        if batch.images:
-            tally.images.merge(batch.images.findings)
-            for change in batch.images.changes:
-                changes.add(change["file"], change)
-        tally.read += len(batch)
-        tally.columns |= batch.skipped | batch.columns.keys()
-        columns, identities, faults = _check(batch, job.settings, plan)
-        frames, columns, kept = _encode(batch, columns, faults, job.settings, plan)
+    job = job.for_source(work.source)
+    plan = _with_renames(plan, job.settings.source.rename_classes)
+    tally, spiller = Tally(), Spiller(job, work.number)
+    rejects, changes = Listing(job, "rejects", work.number), Listing(job, "changes", work.number)
+    batches = read_spool(stream.spool_path(work, job)) if stream.is_spooled(job) else stream.final_batches(work, job)
+    for number, batch in enumerate(batches):
+        tally.note_batch(batch)
+        for change in batch.images.changes if batch.images else ():
+            changes.add(change["file"], change)
+        conformed, assignment = conform(batch, plan), assign_splits(batch, job)
+        faults = conformed.faults + assignment.faults
+        frames, columns, kept = _encode(batch, conformed.columns, faults, job.settings, plan)
         _list_rejects(batch, faults, rejects)
         if not len(kept):
             continue
-        _summarise(columns, plan, tally)
-
-        shuffled = keys.shuffle_keys(keys.hash_places(batch)[kept], job.settings.seed)
-        split_names, splits = keys.assign_splits(identities[kept], batch.split, job.settings)
+        splits, shuffled = assignment.splits[kept], keys.shuffle_keys(batch, job.settings.seed)[kept]
+        tally.note_columns(columns, plan, assignment.names, splits)
         if batch.images and job.settings.source.images is not False:
-            names, hashes = batch.images.names, batch.images.hashes
-            tally.images.placed += [(hashes[i], split_names[s], names[i]) for i, s in zip(kept, splits, strict=True)]
-        in_order = np.full(len(kept), work.number << _BATCH_BITS | number, np.uint64)
+            names, hashes = batch.images.names, keys.identities_of(batch).tolist()
+            tally.images.placed += [
+                (hashes[i], assignment.names[s], names[i]) for i, s in zip(kept, splits, strict=True)
+            ]
+
+        in_order = np.full(len(kept), work.number * _BATCHES_A_WORK + min(number, _BATCHES_A_WORK - 1), np.uint64)
         files = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
         sampled = _choose_sample(splits, shuffled, frames.nbytes, job.settings.num_shards)
         block = {
@@ -57,34 +63,19 @@ def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
             "key": shuffled if job.settings.shuffle else in_order,
             "split": splits,
         }
-        spiller.add(pa.record_batch(block), split_names)
-
-    counts = [piece.rows for piece in work.ranges]
-    if None not in counts and tally.read != (expected := sum(filter(None, counts))):
-        raise DataError(
-            f"{work.ranges[0].input.name}, from row {work.ranges[0].first_row}: {expected:,} records were expected, "
-            f"but {tally.read:,} were read. Did the file change during the build?"
-        )
+        spiller.add(pa.record_batch(block), assignment.names)
     tally.splits, tally.rejects, tally.changes = spiller.finish(), rejects.finish(), changes.finish()
     return tally
 
 
-def _check(batch: Batch, settings: Settings, plan: Plan) -> tuple[dict[str, Column], Array, list[Fault]]:
-    """The conformed columns, a hash of each record's identity, and the faults."""
-    conformed = conform(batch, plan)
-    name = settings.split_by
-    if name is None:
-        own = np.array(batch.images.hashes, np.uint64) if batch.images else keys.hash_places(batch)
-        return conformed.columns, own, conformed.faults
-    identities, is_known = np.zeros(len(batch), np.uint64), np.zeros(len(batch), bool)
-    for part in [conformed.columns[name]] if name in plan.schema.features else batch.columns.get(name, []):
-        single = part.where(part.counts == 1)
-        identities[single.rows], is_known[single.rows] = keys.hash_values(single), True
-    message = "is missing or is not one value, and `split_by` needs it to choose the record's split."
-    if name not in batch.columns and name not in plan.schema.features:
-        message += " " + suggest(name, sorted(batch.skipped | batch.columns.keys()))
-    faults = [Fault(row, name, "no value for split_by", message) for row in np.flatnonzero(~is_known).tolist()]
-    return conformed.columns, identities, conformed.faults + faults
+def _with_renames(plan: Plan, renames: dict[str, str]) -> Plan:
+    """The plan in which one source's own names for classes have their ids."""
+    bindings = {
+        name: replace(binding, classes=ids | {old: ids[new] for old, new in renames.items() if new in ids})
+        for name, binding in plan.bindings.items()
+        if (ids := binding.classes)
+    }
+    return replace(plan, bindings=plan.bindings | bindings)
 
 
 def _encode(
@@ -99,6 +90,8 @@ def _encode(
     if not len(kept):
         return pa.array([], pa.large_binary()), columns, kept
 
+    if not plan.schema.features:
+        raise DataError(f"{batch.place(kept[0])} has no value, and no other record has one.")
     frames = frame_records(encode_examples(plan.schema, columns, len(kept)))
     if len(frames) != len(kept):
         raise DataError(
@@ -117,7 +110,7 @@ def _encode(
 
 def _list_rejects(batch: Batch, faults: list[Fault], rejects: Listing) -> None:
     causes = {fault.position: fault for fault in reversed(faults)}
-    for position, (_, feature, reason, message) in sorted(causes.items()):
+    for position, (_, feature, reason, message, traceback, _) in sorted(causes.items()):
         entry = {
             "file": batch.origin(position).file,
             "row": int(batch.rows[position]),
@@ -127,15 +120,9 @@ def _list_rejects(batch: Batch, faults: list[Fault], rejects: Listing) -> None:
         }
         if batch.images:
             entry["image"] = batch.images.names[position]
+        if traceback:
+            entry["traceback"] = traceback
         rejects.add(batch.place(position), entry)
-
-
-def _summarise(columns: dict[str, Column], plan: Plan, tally: Tally) -> None:
-    for name in plan.schema.features:
-        column = columns[name]
-        if len(column.rows):
-            tally.present[name] += len(column.rows)
-            tally.note_shape(name, [int(column.shapes[:, axis].max()) for axis in range(column.ranks.max())])
 
 
 def _choose_sample(splits: Array, hashes: Array, size: int, num_shards: int | None) -> Array:

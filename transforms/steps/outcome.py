@@ -10,6 +10,8 @@ class BuildResult(BaseModel):
     path: str  # the version's folder
     records: dict[str, int]  # by split
     rejected: int
+    filtered: int  # by `where`, `last` and `preprocess`
+    is_trial: bool
     shards: dict[str, int]  # `written` and `reused`
     changes: dict[str, int]  # to images and boxes, by reason
     leaks: int  # images whose bytes are in more than one split

@@ -1,4 +1,4 @@
-"""Names the version, finds the inputs, cuts them into work, and settles the schema."""
+"""Names the version, finds the inputs and cuts them into work."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,27 +7,27 @@ from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError, read_manifest
 from shardwright.records.versions import find_version, latest_version, new_version
-from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.columns.texts import newest
+from shardwright.transforms.flow.user_code import module_file
 from shardwright.transforms.job import Job, Request
-from shardwright.transforms.plan import Plan
-from shardwright.transforms.sources import reader_class
-from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
+from shardwright.transforms.sources import reader_for
+from shardwright.transforms.sources.listing import Input, describe_file, find_files
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
 
 _FILES_A_GROUP = 500
-_WORK_BITS = 20  # a work's number is its group's, then its own within the group
+# A work's number is its group's, then its own within the group, then its part's if it is divided.
+PARTS_A_WORK = 1 << 14
+_NUMBERS_A_GROUP = PARTS_A_WORK << 16
 
 
 @dataclass(frozen=True)
 class Group:
-    """Inputs that one worker cuts: a large one, or many small ones."""
+    """Inputs of one source that one worker cuts: a large one, or many small ones."""
 
     number: int
+    source: int
     inputs: list[Input]
-
-
-def reader_for(job: Job) -> Reader:
-    return reader_class(job.settings.source.format)(job)
+    side_files: tuple[Input, ...] = ()  # fingerprinted, but not read
 
 
 def start_job(request: Request) -> Job:
@@ -49,39 +49,69 @@ def start_job(request: Request) -> Job:
 
 
 def group_inputs(job: Job) -> Iterator[Group]:
-    held: list[Input] = []
-    number = size = 0
-    for file in reader_for(job).find_inputs():
-        if held and (size + file.size > RANGE_BYTES or len(held) == _FILES_A_GROUP):
-            yield Group(number, held)
-            held, number, size = [], number + 1, 0
-        held.append(file)
-        size += file.size
-    yield Group(number, held)
+    number = 0
+    for source in range(len(job.settings.sources)):
+        own = job.for_source(source)
+        reader, side_files = reader_for(own), _side_files(own)
+        inputs = _only_newest(reader.find_inputs(), own)
+        groups = _in_groups(inputs) if job.request.limit is None else [reader.sample_inputs(inputs)]
+        for position, group in enumerate(groups):
+            yield Group(number, source, group, () if position else side_files)
+            number += 1
 
 
 def cut_inputs(group: Group, job: Job) -> Iterator[Work]:
+    reader, number = reader_for(job.for_source(group.source)), group.number * _NUMBERS_A_GROUP
+    if job.request.limit is not None:
+        if ranges := list(reader.cut_sample(group.inputs)):
+            yield Work(number, group.source, ranges)
+        return
     held: list[Range] = []
-    number, size = group.number << _WORK_BITS, 0
-    for piece in reader_for(job).cut_group(group.inputs):
+    size = 0
+    for piece in reader.cut_group(group.inputs):
         if held and size + piece.size > RANGE_BYTES:
-            yield Work(number, held)
-            held, number, size = [], number + 1, 0
+            yield Work(number, group.source, held)
+            held, number, size = [], number + PARTS_A_WORK, 0
         held.append(piece)
         size += piece.size
     if held:
-        yield Work(number, held)
+        yield Work(number, group.source, held)
 
 
 def fingerprint_inputs(group: Group, job: Job) -> list[InputFile]:
-    reader = reader_for(job)
-    files = (file for one in group.inputs for file in reader.files_of(one))
+    if job.request.limit is not None:  # a trial reads only the start of its inputs
+        return []
+    reader = reader_for(job.for_source(group.source))
+    files = [*group.side_files, *(file for one in group.inputs for file in reader.files_of(one))]
     return [InputFile(path=file.name, bytes=file.size, fingerprint=storage.checksum(file.path)) for file in files]
 
 
-def survey_work(work: Work, job: Job) -> Survey:
-    return reader_for(job).survey(work)
+def _in_groups(inputs: list[Input]) -> Iterator[list[Input]]:
+    held: list[Input] = []
+    size = 0
+    for file in inputs:
+        if held and (size + file.size > RANGE_BYTES or len(held) == _FILES_A_GROUP):
+            yield held
+            held, size = [], 0
+        held.append(file)
+        size += file.size
+    yield held
 
 
-def settle_plan(survey: Survey, job: Job) -> Plan:
-    return reader_for(job).settle(survey)
+def _only_newest(inputs: list[Input], job: Job) -> list[Input]:
+    """Where `last` names a field of the path, the older files are not opened at all."""
+    for name, count in job.settings.source.last.items():
+        values = [dict(file.fields).get(name) for file in inputs]
+        kept = {None, *newest(filter(None, values), count)}
+        inputs = [file for file, value in zip(inputs, values, strict=True) if value in kept]
+    return inputs
+
+
+def _side_files(job: Job) -> tuple[Input, ...]:
+    """The user's modules, the label map, and what `depends_on` names."""
+    request, source = job.request, job.settings.source
+    paths = [module_file(code, request.base) for code in (source.reader, source.preprocess) if code]
+    if isinstance(job.settings.label_map, str):
+        paths.append(storage.resolve(job.settings.label_map, request.base))
+    own = [describe_file(request, path, request.base) for path in paths if path and storage.is_file(path)]
+    return *own, *(file for pattern in source.depends_on for file in find_files(request, pattern, ("",)))

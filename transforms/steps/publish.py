@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator
 
 from shardwright.records import storage
-from shardwright.records.errors import DataError, counted, nearest
+from shardwright.records.errors import ConfigError, DataError, counted, nearest, some_of
 from shardwright.records.manifest import (
     MANIFEST,
     Counts,
@@ -23,22 +23,24 @@ from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job, Request
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import TRAIN
+from shardwright.transforms.settings import TRAIN, SplitByColumn
 from shardwright.transforms.sources.listing import natural_order
 from shardwright.transforms.steps.outcome import BuildResult, Failure, Outcome
 from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.write import Checked, Encoded
 
+TRIAL = "trial"
 REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 
 
 def publish_version(
     encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]
 ) -> BuildResult:
-    target = posixpath.join(job.request.output, job.version)
-    manifest = _make_manifest(encoded, job, plan, shards, inputs + encoded.tally.images.files)
+    is_trial = job.request.limit is not None
+    target = posixpath.join(job.request.output, TRIAL if is_trial else job.version)
+    manifest = _make_manifest(encoded, job, plan, shards, inputs + encoded.tally.files)
     leaks = list(encoded.tally.images.leaks())
-    if not storage.is_file(posixpath.join(target, MANIFEST)):  # unless an earlier attempt of this step got so far
+    if storage.is_folder(job.folder):  # unless an earlier attempt of this step got so far
         manifest.files.append(gather_listing(job, "rejects", encoded.tally.rejects, job.folder, REJECTS))
         if plan.task:
             listed = "".join(json.dumps(leak) + "\n" for leak in leaks).encode()
@@ -46,6 +48,8 @@ def publish_version(
             manifest.files += [changes, store(job.folder, LEAKS, listed)]
         _require_sound(job, manifest, shards)
         write_manifest(job.folder, manifest)
+        if is_trial:
+            _clear_trial(target)
         storage.move(job.folder, target)
     warnings = [*job.warnings, *plan.warnings, *_warnings(encoded, job, plan, manifest)]
     if leaks:
@@ -54,13 +58,15 @@ def publish_version(
             f"Leak: {counted(len(leaks), 'image is', 'images are')} in more than one split with the same bytes, "
             f"such as {first}. The list: {target}/{LEAKS}"
         )
-    if not advance_latest(job.request.output, job.version):
+    if not is_trial and not advance_latest(job.request.output, job.version):
         warnings.append("LATEST does not name this version: a build that started later has been published.")
     return BuildResult(
         version=job.version,
         path=target,
         records={name: split.records for name, split in manifest.splits.items()},
         rejected=manifest.counts.rejected,
+        filtered=manifest.counts.filtered,
+        is_trial=is_trial,
         shards={"written": len(shards), "reused": 0},
         changes=dict(sorted(encoded.tally.changes.counts.items())),
         leaks=len(leaks),
@@ -82,10 +88,24 @@ def conclude(request: Request, jobs: list[Job], results: list[BuildResult], fail
     storage.write(request.outcome_path, outcome.model_dump_json().encode())
 
 
+def _clear_trial(folder: str) -> None:
+    if storage.list_names(folder) and not storage.is_file(posixpath.join(folder, MANIFEST)):
+        raise ConfigError(f"A trial run is written to {folder}, which holds other files. Move them.")
+    storage.delete(folder)
+
+
 def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]) -> Manifest:
     settings, tally = job.settings, encoded.tally
-    given = list(settings.source.path) if isinstance(settings.source.path, dict) else []
-    named = [*(settings.splits or ()), *(name for name in given if name != TRAIN or not settings.splits)]
+    given = [
+        name for one in settings.sources for name in (one.path if isinstance(one.path, dict) else [one.split]) if name
+    ]
+    rule = settings.splits
+    chosen = (
+        list(rule or ())
+        if not isinstance(rule, SplitByColumn)
+        else [TRAIN, *rule.last, *rule.values] * bool(rule.last or rule.values)
+    )
+    named = [*chosen, *(name for name in given if name != TRAIN or not rule)]
     splits = {}
     for name in dict.fromkeys([*named, *sorted(tally.splits, key=lambda name: (name != TRAIN, name))]):
         own = sorted((checked.shard for checked in shards if checked.split == name), key=lambda shard: shard.file)
@@ -104,10 +124,16 @@ def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked]
         compression=settings.compression,
         schema=encoded.schema,
         summaries=summaries,
-        counts=Counts(read=tally.read, written=sum(s.records for s in splits.values()), rejected=tally.rejects.total),
+        counts=Counts(
+            read=tally.read,
+            written=sum(s.records for s in splits.values()),
+            rejected=tally.rejects.total,
+            filtered=tally.filtered,
+        ),
         splits=splits,
         task=plan.task,
         labels=plan.labels,
+        classes=plan.classes,
         retired_labels=retired_labels(job, plan.labels or {}),
         files=list(plan.files),
         config=settings.model_dump(mode="json", exclude_defaults=True),
@@ -138,10 +164,18 @@ def _warnings(encoded: Encoded, job: Job, plan: Plan, manifest: Manifest) -> Ite
     for name, binding in plan.bindings.items():
         if binding.is_null_marks and encoded.tally.present[name]:
             yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
+    seen = encoded.tally.classes
+    for feature, ids in plan.class_features.items():
+        used = {number for name, _, number in seen if name == feature}
+        for name in (name for name, split in manifest.splits.items() if split.records):
+            if lacking := [one for one, n in ids.items() if n in used and (feature, name, n) not in seen]:
+                yield f"The split {name} lacks {counted(len(lacking), 'class', 'classes')}: {some_of(lacking, 10)}."
+    if not any(source.preprocess for source in settings.each_source) and (twice := encoded.tally.images.repeated()):
+        yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
     known = columns | {parent for name in columns for parent in parents_of(name)}
     declared = [plan.bindings[name].column for name in settings.features or () if name not in encoded.schema.dimensions]
     for key, names in (("features", declared), ("exclude", settings.exclude)):
         for name in names:
-            if name not in known:
+            if name not in known and not (key == "exclude" and any(one.preprocess for one in settings.each_source)):
                 hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
                 yield f"`{key}` names the column {name!r}, which no input has.{hint}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shardwright.records.encoding.shard import shard_name, write_shard
-from shardwright.records.errors import DataError, counted
+from shardwright.records.errors import DataError, counted, suggest
 from shardwright.records.manifest import Shard
 from shardwright.records.schema import Schema
 from shardwright.records.validation.problems import ShardReport
@@ -57,6 +57,17 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
             f"{rejected:,} of {counted(tally.read, 'record')} {'was' if rejected == 1 else 'were'} rejected, and "
             f"{verdict}.\n{tally.rejects.describe()}\nThe whole list: {job.request.output}/{file}"
         )
+    if not tally.read and tally.filtered:
+        unknown = [
+            name
+            for source in settings.each_source
+            for name in (*source.where, *source.last)
+            if name not in tally.columns
+        ]
+        hint = (
+            f" The input has no column {unknown[0]!r}. {suggest(unknown[0], sorted(tally.columns))}" if unknown else ""
+        )
+        raise DataError(f"No record is left: all {tally.filtered:,} were filtered out.{hint}")
     if not tally.read:
         raise DataError("The input has no record. Check `source.path`, and that the files are not empty.")
     published = job.previous.record_schema.features if job.previous else {}

@@ -77,11 +77,11 @@ def test_numbers_in_another_order_stop_the_build(project, layout):
         "yxhw": lambda a, b, c, d: [b, a, d - b, c - a],
         "cxcywh": lambda a, b, c, d: [(a + c) / 2, (b + d) / 2, c - a, d - b],
     }[layout]
-    write_coco(project, {"a.jpg": [spell(*box) for box in corners]})
+    write_coco(project, {"a.jpg": [spell(*box) for box in [*corners, [30, 5, 43, 9]]]})
     with pytest.raises(DataError, match=f"source.box_format: {layout}"):
         project.build("coco", "coco.json")
     assert all_boxes(project.build("coco", "coco.json", {"box_format": layout}))["a.jpg"] == [
-        ["cat", *box] for box in corners
+        ["cat", *box] for box in [*corners, [30, 5, 40, 9]]
     ]
 
 
@@ -95,3 +95,14 @@ def test_boxes_drawn_on_larger_images_stop_the_build(project):
 def test_a_common_small_overhang_does_not(project):
     write_coco(project, {"a.jpg": [[n, 1, 40.5 - n, 5] for n in range(20)]})
     assert project.build("coco", "coco.json").result.changes == {"box clipped": 20}
+
+
+def test_nor_do_a_few_that_another_order_would_fit(project):
+    write_coco(project, {"a.jpg": [[10 + n, 15, 4, 5.8 if n < 4 else 4] for n in range(20)]})
+    assert project.build("coco", "coco.json").result.changes == {"box clipped": 4}
+
+
+def test_boxes_that_all_have_no_area_do(project):
+    write_coco(project, {"a.jpg": [[n, 3, 0, 0] for n in range(10)]})
+    with pytest.raises(DataError, match="10 of 10 boxes have no area"):
+        project.build("coco", "coco.json")

@@ -59,7 +59,7 @@ def test_coco_masks(project):
     ]
     assert record["image/object/area"].tolist() == [39.5, 39.5, 39.5, 4]
     assert [one["reason"] for one in dataset.listed()] == ["faulty mask"] * 3
-    assert dataset.result.changes == {"box dropped": 1, "no segmentation": 1}
+    assert dataset.result.changes == {"box dropped": 1, "empty mask": 1}
     with pytest.raises(DataError, match="no annotation has any"):
         project.build("coco", "coco.json", {"keypoints": True})
 
@@ -178,6 +178,7 @@ def write_yolo(project):
     [
         ("d/data.yaml", "path: ../datasets/gone\ntrain: images/train\nval: [images/val]\nnames: [cat, no]"),
         ("d", "train: /content/x/images/train\nval: val.txt\nnames: {1: no, 0: cat}"),
+        ("d", "Train: images/train\nVal: val.txt\nnames: [cat, no]"),
         ("d/labels", "names: [cat, no]"),
         ({"train": "d/labels/train", "val": "d/labels/val"}, "names: [cat, no]"),
     ],
@@ -232,7 +233,7 @@ def test_a_yolo_pose_row_is_not_taken_for_a_polygon(project):
     project.write("d/images/a.jpg", noise())
     project.write("d/labels/a.txt", "0 .5 .5 .5 .5 .1 .1 .9 .9")
     project.write("d/data.yaml", "train: images\nkpt_shape: [2, 2]\nnames: [cat]")
-    assert all_boxes(project.build("yolo", "d")) == {"a.jpg": [CAT]}
+    assert all_boxes(project.build("yolo", "d", {"names": ["cat"]})) == {"a.jpg": [CAT]}
 
 
 TABLES = {
@@ -246,6 +247,7 @@ TABLES = {
         {},
     ),
     "no header": ("a.jpg,10,5,30,15,cat", {}),
+    "no header, class first": ("a.jpg,cat,10,5,30,15\n./a.jpg,NA,NA,NA,NA,NA", {}),
     "one cell": ('image_id,label,bbox\na,cat,"[10, 5, 20, 10]"', {"box_format": "xywh"}),
     "mapped": (
         "p,q,r,s,t,u\na.jpg,cat,10,5,20,10",
@@ -288,6 +290,8 @@ def test_box_rows_are_grouped_by_image(project):
         ("image,label,p,q,r,s", "recognised as the box"),
         ("image,species,x1,y1,x2,y2", "recognised as the class"),
         ("image,label,bbox", "box_format"),
+        ("a.jpg,0,1,2,3,4", "Add a header"),
+        ("image,width,height,label,x,y,width,height", "twice"),
     ],
 )
 def test_a_table_that_is_not_understood_names_the_option(project, header, expected):
@@ -312,3 +316,39 @@ def test_image_folders(project):
     assert dataset.column("image") == [
         np.asarray(Image.open(project.path(f"d/{name}"))).tolist() for name in list(files)[:2]
     ]
+
+
+def test_split_folders_are_not_taken_for_classes(project):
+    for seed, name in enumerate(
+        ["training_set/training_set/cat/a.jpg", "training_set/training_set/dog/b.jpg", "test_set/cat/c.jpg"]
+    ):
+        project.write(f"top/d/{name}", noise(seed=seed))
+    project.write("top/d/meta/classes.txt", "")
+    dataset = project.build("image_folder", "top/d")
+    assert (dataset.result.records, dataset.manifest["labels"]) == ({"test": 1, "training": 2}, {"cat": 1, "dog": 2})
+    with pytest.raises(ConfigError, match="would be the only class"):
+        project.build("image_folder", "top")
+
+
+def test_voc_files_keep_to_their_own_images(project):
+    for name, width in {"a": 31, "x/a": 32, "unannotated": 33}.items():
+        project.write(f"d/{name}.jpg", noise((width, 20)))
+    for name in ("a", "x/a", "b"):
+        project.write(f"d/{name}.xml", voc_xml("a.jpg", [], (0, 0)))
+    for source in ({"images": "d"}, {}):
+        dataset = project.build("voc", "d", source, max_rejects=1)
+        assert (dataset.column("image/width"), dataset.listed()[0]["file"]) == ([31, 32], "d/b.xml")
+    assert dataset.result.changes["image with no XML of its name"] == 1
+
+
+def test_polygons_in_fractions(project):
+    write_coco(
+        project,
+        {
+            "a.jpg": [
+                {"bbox": [0.25, 0.25, 0.5, 0.5], "segmentation": [[0.25, 0.25, 0.75, 0.25, 0.75, 0.75, 0.25, 0.75]]}
+            ]
+        },
+    )
+    (record,) = project.build("coco", "coco.json", {"masks": True, "units": "fractions"}).records()
+    assert decoded(record["image/object/mask"][0]).sum() == 200

@@ -1,5 +1,7 @@
 import hashlib
 import io
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -196,3 +198,31 @@ def test_finding_an_image(project, name, expected):
         project.write(f"images/{file}", "")
     folder = ImageFolder(make_request(project.config()), str(project.folder / "images"))
     assert folder.find(name) == [f"{folder.path}/{file}" for file in expected]
+
+
+def test_damage_that_pillow_decodes_past_is_rejected(project):
+    def chunk(kind, content):
+        return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    png, jpeg, rows = noise(kind="PNG"), noise(), zlib.compress(bytes(20 * 121))
+    given = {
+        "cut.png": png[:-2],
+        "few rows.png": png[:33] + chunk(b"IDAT", zlib.compress(bytes(121))) + png[-12:],
+        "no checksum.png": png[:33] + chunk(b"IDAT", rows[:-4]) + png[-12:],
+        "marker.jpg": jpeg[:-6] + b"\xff\x21" + jpeg[-4:],
+    }
+    sound = {
+        "black.png": png[:33] + chunk(b"IDAT", rows) + png[-12:],
+        "progressive.jpg": saved(with_object(BOX), progressive=True),
+    }
+    for name, content in (given | sound).items():
+        project.write(name, content)
+    write_coco(project, {name: [] for name in given | sound})
+    assert [one["image"] for one in project.build("coco", "coco.json", max_rejects=9).listed()] == list(given)
+
+
+def test_a_search_does_not_end_in_another_splits_folder(project):
+    project.write("images/train/absent.jpg", noise())
+    write_coco(project, {"absent.jpg": []}, "annotations/instances_val.json")
+    with pytest.raises(DataError, match="image not found"):
+        project.build("coco", "annotations/instances_val.json")

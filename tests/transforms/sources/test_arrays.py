@@ -168,3 +168,36 @@ def test_when_every_file_is_pickled_the_message_says_so(project):
 def test_field_names_in_any_script(project):
     np.save(project.path("a.npy"), np.zeros(1, [("温度", "f4")]))
     assert list(project.build("npy", "a.npy").features) == ["温度"]
+
+
+@pytest.mark.parametrize("format", ["npz", "hdf5"])
+def test_flat_values_with_offsets_or_lengths(project, small_ranges, format):
+    lengths = np.arange(300) % 5
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    values = np.arange(2 * offsets[-1], dtype=">f4").reshape(-1, 2)
+    arrays = {"values": values, "ids": np.arange(offsets[-1]), "splits": offsets, "lengths": lengths, "y": lengths}
+    {"npz": np.savez_compressed, "hdf5": save_hdf5}[format](project.path("a.npz"), **arrays)
+    features = {"hits": {"from": "values", "offsets": "splits"}, "ids": {"lengths": "lengths", "dtype": "int16"}}
+    dataset = project.build(format, "a.npz", features=features, other_columns="keep")
+    assert [dataset.kind(name) for name in dataset.features] == [
+        ("float32", [None, 2]),
+        ("int16", [None]),
+        ("int64", []),
+    ]
+    for record, start, stop in zip(dataset.records(), offsets[:-1], offsets[1:], strict=True):
+        assert_same(record["hits"], values[start:stop])
+        assert record["ids"].tolist() == list(range(start, stop))
+
+
+@pytest.mark.parametrize(
+    ("offsets", "expected"),
+    [
+        ([0, 2], "from 0 to 2, but there are 3"),
+        ([0, 3, 2, 3], "row 1 a negative length"),
+        ([0.0, 3.0], "list of integers"),
+    ],
+)
+def test_offsets_that_do_not_fit(project, offsets, expected):
+    np.savez(project.path("a.npz"), values=np.zeros(3), splits=offsets)
+    with pytest.raises(DataError, match=expected):
+        project.build("npz", "a.npz", features={"hits": {"from": "values", "offsets": "splits"}})

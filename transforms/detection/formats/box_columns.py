@@ -83,6 +83,8 @@ def find_columns(file: str, header: list[str], source: SourceSpec) -> BoxColumns
     positions |= find(("image", "image_width", "image_height", "is_crowd", "difficult", "truncated"))
     positions |= {} if "label" in mapping else find(("label",))
 
+    if twice := [header[at] for at in positions.values() if folded.count(folded[at]) > 1]:
+        raise DataError(f"{file}: its header has {twice[0]!r} twice. Give each column a name of its own.")
     columns = f"Its columns: {some_of(header) or 'none'}."
     if "image" not in positions or coordinates[0] not in positions:
         what = "the image's name" if "image" not in positions else "the box"

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from shardwright.records.errors import DataError, counted
-from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
 from shardwright.transforms.detection.formats.grouping import Grouping
@@ -19,7 +18,12 @@ from shardwright.transforms.sources.csv import CsvReader, guess_delimiter
 from shardwright.transforms.sources.decoding import open_text
 from shardwright.transforms.sources.listing import Input
 
-_HEADERLESS = ["image", "xmin", "ymin", "xmax", "ymax", "label"]  # as keras-retinanet has it
+# By which of the cells after the image's name are numbers.
+_HEADERLESS: dict[tuple[bool, ...], list[str]] = {
+    (True, True, True, True, False): ["image", "xmin", "ymin", "xmax", "ymax", "label"],
+    (False, True, True, True, True): ["image", "label", "xmin", "ymin", "xmax", "ymax"],
+}
+_NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 
 
 class BoxCsvReader(ImageReader):
@@ -49,9 +53,7 @@ class BoxCsvReader(ImageReader):
                 folder = self.folders.choose(file.split, usual_folders(file.path), names)
             for name in names:
                 rows = list(by_image.take(name))
-                image = AnnotatedImage(
-                    origin=Origin(file.name, file.key, "line"), row=rows[0][0], name=name, split=file.split
-                )
+                image = AnnotatedImage(origin=file.origin("line"), row=rows[0][0], name=name, split=file.split)
                 image.in_fractions = in_fractions
                 for line, cells in rows:
                     self._add_row(image, columns, line, cells, has_decimal_commas or in_fractions)
@@ -66,15 +68,19 @@ class BoxCsvReader(ImageReader):
         text.seek(0)
         rows = _numbered(file, csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True))
         line, header = next(rows, (1, []))
-        if len(header) == len(_HEADERLESS) and all(math.isfinite(to_number(cell or 0)) for cell in header[1:5]):
-            rows, header = itertools.chain([(line, header)], rows), _HEADERLESS
+        is_number = [math.isfinite(to_number(cell or 0)) for cell in header]
+        if sum(is_number) >= 4 and not self.source.columns:
+            if (names := _HEADERLESS.get(tuple(is_number[1:]))) is None:
+                raise DataError(f"{file.name} has no header, and its columns cannot be told apart. Add a header row.")
+            rows, header = itertools.chain([(line, header)], rows), names
         columns = find_columns(file.name, header, self.source)
         boxes = small = 0
         for line, cells in rows:
-            by_image.add(columns.cell(cells, "image") or f"line {line}", (line, cells))
-            numbers = [abs(_number(cell)) for cell in _coordinates(columns, cells)]
+            by_image.add(columns.cell(cells, "image").removeprefix("./") or f"line {line}", (line, cells))
+            written = _coordinates(columns, cells)
+            numbers = [abs(_number(cell)) for cell in written]
             if any(numbers) and all(map(math.isfinite, numbers)):
-                boxes, small = boxes + 1, small + (max(numbers) <= 1.1 and any(number % 1 for number in numbers))
+                boxes, small = boxes + 1, small + (max(numbers) <= 1.1 and not "".join(written).isdecimal())
         return columns, delimiter != ",", small > 0.9 * boxes
 
     def _add_row(
@@ -90,7 +96,7 @@ class BoxCsvReader(ImageReader):
             *(columns.cell(cells, f"image_{side}") for side in ("width", "height"))
         )
         written, label = _coordinates(columns, cells), columns.cell(cells, "label")
-        if not any(written):  # how a table names an image with no boxes
+        if all(cell.lower() in _NO_VALUE for cell in written):  # how a table names an image with no boxes
             return
         if not is_decimal and (
             odd := next((cell for cell in written if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)), None)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardwright.records.errors import DataError
-from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.detection import annotations as parsed
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Classes, Parsed, to_flag, to_number
 from shardwright.transforms.detection.formats.grouping import Grouping
@@ -24,7 +23,7 @@ class CocoReader(ImageReader):
         return self.named_splits(super().find_inputs())
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        origin = Origin(file.name, file.key, "image")
+        origin = file.origin("image")
         with Grouping() as annotations:
             images, categories = self._scan(file, annotations)
             yield Classes([categories[key] for key in sorted(categories, key=natural_order)])

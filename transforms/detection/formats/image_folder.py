@@ -1,14 +1,15 @@
 """A folder a class, for classification."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright.records import storage
-from shardwright.transforms.columns.batch import Origin
+from shardwright.records.errors import ConfigError
 from shardwright.transforms.detection.annotations import AnnotatedImage, Note, Parsed
 from shardwright.transforms.detection.classes import final_name
-from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
-from shardwright.transforms.detection.reader import CLASS_OPTIONS, SPLIT_WORD, ImageReader
+from shardwright.transforms.detection.finder import IMAGE_SUFFIXES, SPLIT_WORD
+from shardwright.transforms.detection.reader import CLASS_OPTIONS, ImageReader
 from shardwright.transforms.sources.listing import Input
 
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
@@ -21,28 +22,29 @@ class ImageFolderReader(ImageReader):
 
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
-        nested = [file.key.split("/") for file in files if "/" in file.key]
-        tops = {parts[0].lower() for parts in nested}
-        has_splits = any(len(parts) > 2 for parts in nested) and all(map(SPLIT_WORD.fullmatch, tops))
-        if not has_splits or isinstance(self.source.path, dict):
+        nested = [file.key.split("/") for file in files if "/" in file.key and _is_image(file)]
+        tops = {parts[0]: SPLIT_WORD.search(parts[0].lower()) for parts in nested if len(parts) > 2}
+        words = [match[1] for match in tops.values() if match]
+        if len(set(words)) < min(2, len({parts[0] for parts in nested})) or not words or files[0].split:
+            _require_classes_on_top(nested)
             return [replace(file, detail=file.key) for file in files]
-        return [
-            replace(file, split=top.lower() if rest else None, detail=rest or top)
-            for file in files
-            for top, _, rest in [file.key.partition("/")]
-        ]
+        found = []
+        for file in files:
+            top, _, rest = file.key.partition("/")
+            word = SPLIT_WORD.search(top.lower())
+            split = word[1] if word and words.count(word[1]) <= 1 else re.sub(r"\W+", "_", top)
+            found.append(replace(file, split=split if rest else None, detail=rest.removeprefix(f"{top}/") or top))
+        return found
 
     def files_of(self, file: Input) -> list[Input]:
         return []  # an image is fingerprinted when it is read
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        if not file.path.lower().endswith(IMAGE_SUFFIXES) and not storage.read(file.path, 0, 4).startswith(_SIGNATURES):
+        if not _is_image(file):
             yield Note(file.name, "file is not an image", "It gives no record.")
             return
         label, is_in_folder, _ = file.detail.partition("/")
-        image = AnnotatedImage(
-            origin=Origin(file.name, file.key, "file"), name=file.detail, split=file.split, path=file.path
-        )
+        image = AnnotatedImage(origin=file.origin("file"), name=file.detail, split=file.split, path=file.path)
         if not is_in_folder:
             image.reject(
                 "label",
@@ -55,3 +57,16 @@ class ImageFolderReader(ImageReader):
         else:
             image.label = label
         yield image
+
+
+def _is_image(file: Input) -> bool:
+    return file.path.lower().endswith(IMAGE_SUFFIXES) or storage.read(file.path, 0, 4).startswith(_SIGNATURES)
+
+
+def _require_classes_on_top(nested: list[list[str]]) -> None:
+    """A path one folder too high would make its only folder the only class."""
+    if len({parts[0] for parts in nested}) == 1 and len({parts[1] for parts in nested if len(parts) > 2}) > 1:
+        raise ConfigError(
+            f"All images are below {nested[0][0]}, which would be the only class. If its folders are the classes, "
+            "give it as `source.path`."
+        )

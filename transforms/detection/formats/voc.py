@@ -10,7 +10,6 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from shardwright.records import storage
-from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
     Box,
@@ -24,9 +23,10 @@ from shardwright.transforms.detection.annotations import (
 from shardwright.transforms.detection.finder import ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
 from shardwright.transforms.sources.decoding import marked_encoding, read_text
-from shardwright.transforms.sources.listing import Input, describe_file
+from shardwright.transforms.sources.listing import Input, describe_file, is_litter, shown_name
 
 UNLISTED = "unlisted"
+_IMAGE_FOLDERS = ("JPEGImages", "images", "Images")
 _USUAL_LISTS = ("train", "val", "valid", "validation", "test", "trainval")
 _ANNOTATION_FOLDER = re.compile(r"(.*)/(?:annotations?|xmls?|labels)(/.*)?", re.IGNORECASE)
 
@@ -37,7 +37,26 @@ class VocReader(ImageReader):
 
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
-        if isinstance(self.source.path, dict) or self.source.ignore_splits:
+        unannotated = SideFile(list(self._unannotated(files)), is_stored=False)
+        return [*self._with_splits(files), replace(files[-1], key="", detail=unannotated)]
+
+    def _unannotated(self, files: list[Input]) -> Iterator[Note]:
+        """Only where the folder of images is the annotations' own: one that the config names may serve others too."""
+        stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
+        roots = {root for file in files if (root := _locate(file.path)[0])}
+        folders = {f"{root}/{name}" for root in roots for name in _IMAGE_FOLDERS} | {
+            posixpath.dirname(f.path) for f in files
+        }
+        for folder in sorted(folders) if self.source.images is None else ():
+            for name in storage.list_names(folder):
+                if strip_suffix(name) not in stems and strip_suffix(name) != name and not is_litter(name):
+                    shown = shown_name(self.job.request, f"{folder}/{name}")
+                    yield Note(
+                        shown, "image with no XML of its name", "It gives no record, unless a <filename> names it."
+                    )
+
+    def _with_splits(self, files: list[Input]) -> list[Input]:
+        if self.source.split or isinstance(self.source.path, dict) or self.source.ignore_splits:
             return files
         by_root = defaultdict(list)
         for file in files:
@@ -49,7 +68,7 @@ class VocReader(ImageReader):
 
     def parse(self, file: Input) -> Iterator[Parsed]:
         stem = posixpath.splitext(posixpath.basename(file.path))[0]
-        image = AnnotatedImage(origin=Origin(file.name, file.key, "file"), name=stem, split=file.split)
+        image = AnnotatedImage(origin=file.origin("file"), name=stem, split=file.split)
         image.in_fractions = self.source.units == "fractions"
         if file.detail == UNLISTED:
             message = f"{file.name} is in no list of ImageSets, so it is in the split `{UNLISTED}`."
@@ -92,9 +111,11 @@ class VocReader(ImageReader):
     def _attach(self, file: Input, image: AnnotatedImage, stem: str) -> None:
         root, below = _locate(file.path)
         own = posixpath.dirname(file.path)
-        usual = [*(f"{root}/{name}" for name in ("JPEGImages", "images", "Images") if root), own, *filter(None, [root])]
+        usual = [*(f"{root}/{name}" for name in _IMAGE_FOLDERS if root), own, *filter(None, [root])]
         written, by_stem = posixpath.join(below, image.name), posixpath.join(below, stem)
         folder = self.folders.choose(file.split, usual, [written, by_stem], enough=1)
+        if own.startswith(folder.path + "/") and folder.find(beside := f"{own[len(folder.path) + 1 :]}/{stem}"):
+            written, by_stem = posixpath.join(posixpath.dirname(beside), image.name), beside
         folder.attach(image, by_stem if _is_misnamed(folder, file, written, by_stem) else written)
 
     def _read_lists(self, root: str) -> dict[str, tuple[Input, set[str]]]:
@@ -143,10 +164,8 @@ def _locate(path: str) -> tuple[str | None, str]:
 
 def _is_misnamed(folder: ImageFolder, file: Input, written: str, by_stem: str) -> bool:
     """Whether <filename> was left behind when the files were renamed or copied."""
-    if strip_suffix(written) == by_stem or not folder.find(by_stem):
-        return False
     its_own_xml = posixpath.join(posixpath.dirname(file.path), strip_suffix(posixpath.basename(written)) + ".xml")
-    return not folder.find(written) or storage.is_file(its_own_xml)
+    return strip_suffix(written) != by_stem and (bool(folder.find(by_stem)) or storage.is_file(its_own_xml))
 
 
 def _parse_xml(content: bytes) -> Element:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Parsed, enclosing, to_number
 from shardwright.transforms.detection.formats.yolo_layout import Pair, find_pairs
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
@@ -43,7 +42,7 @@ class YoloReader(ImageReader):
 
     def parse(self, file: Input) -> Iterator[Parsed]:
         pair: Pair = file.detail
-        image = AnnotatedImage(origin=Origin(file.name, file.key, "file"), name=pair.name, split=file.split)
+        image = AnnotatedImage(origin=file.origin("file"), name=pair.name, split=file.split)
         image.path, image.in_fractions = pair.image, self.source.units != "pixels"
         if pair.rivals:
             image.reject(None, "image is ambiguous", f"may mean any of {', '.join(pair.rivals)}. Remove all but one.")
@@ -75,6 +74,10 @@ class YoloReader(ImageReader):
             del numbers[4 : 4 + pair.keypoint_values]  # a pose row: they would look like a polygon
         if len(numbers) < 4:
             message = f"has {len(words)} values on {place}, but a row is a class and then four numbers, or a polygon."
+            image.reject("bbox", "faulty row", message)
+            return None
+        if len(numbers) > 5 and image.in_fractions and 2 in numbers[6::3]:
+            message = f"has on {place} what looks like keypoints. Give a data.yaml with `kpt_shape` as `source.names`."
             image.reject("bbox", "faulty row", message)
             return None
         if len(numbers) % 2 and not self._is_confident(image, numbers.pop(), place, len(words)):

@@ -18,9 +18,11 @@ from shardwright.transforms.detection.reader import SideFile
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.decoding import read_text
 from shardwright.transforms.sources.listing import Input, describe_file, find_files, natural_order, shown_name
+from shardwright.transforms.spellings import is_file_name_part
 
 _YAML = (".yaml", ".yml")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+_NO_SPLITS = ("names", "download", "license")
 _NOT_LABELS = re.compile(r"(readme.*|license|classes|names|labels|train|val|valid|test|trainval)\.txt", re.IGNORECASE)
 
 
@@ -64,16 +66,18 @@ class _Finder:
             storage.resolve(given, request.base) if isinstance(given, str) else None if given else nearby_names
         )
         listed: Any = given
-        self._keypoint_values = 0
+        description = next(
+            (one for one in (nearby_names, self.names_path) if one and one.lower().endswith(_YAML)), None
+        )
+        shape = _read_yaml(description).get("kpt_shape") if description and storage.is_file(description) else None
+        is_pose = isinstance(shape, list) and all(str(size).isdecimal() for size in shape)
+        self._keypoint_values = math.prod(map(int, shape or ())) if is_pose else 0
         if self.names_path is None and not given:
             raise ConfigError("YOLO's classes are numbers. Give `source.names`: a names file, a data.yaml or a list.")
         if self.names_path and not storage.is_file(self.names_path):
             raise ConfigError(f"`source.names` is {self.names_path}, which is not a file.")
         if self.names_path and self.names_path.lower().endswith(_YAML):
-            fields = _read_yaml(self.names_path)
-            listed, shape = fields.get("names"), fields.get("kpt_shape")
-            if isinstance(shape, list) and all(str(size).isdecimal() for size in shape):
-                self._keypoint_values = math.prod(map(int, shape))
+            listed = _read_yaml(self.names_path).get("names")
         elif self.names_path:
             listed = [line.strip() for line in read_text(self.names_path).rstrip().splitlines()]
         by_number = listed if isinstance(listed, dict) else dict(enumerate(listed)) if isinstance(listed, list) else {}
@@ -85,7 +89,14 @@ class _Finder:
 
     def from_description(self, path: str, only_split: str | None) -> Iterator[Input]:
         fields, root, shown = _read_yaml(path), posixpath.dirname(path), shown_name(self._request, path)
-        keys = [key for key in _SPLIT_KEYS if fields.get(key)]
+        fields = {key.lower(): value for key, value in fields.items()}
+        # CVAT names a split as its user did.
+        others = [
+            key
+            for key, value in fields.items()
+            if key not in _NO_SPLITS and str(value).endswith(".txt") and is_file_name_part(key)
+        ]
+        keys = list(dict.fromkeys([*(key for key in _SPLIT_KEYS if fields.get(key)), *others]))
         for key in [only_split] if only_split in keys else keys:
             configured = self._folders.configured(only_split or key, is_optional=True)
             for entry in map(str, fields[key] if isinstance(fields[key], list) else [fields[key]]):
@@ -116,6 +127,12 @@ class _Finder:
             else:
                 self._note_orphan(file.path)
         root = labels[0].path.removesuffix(labels[0].key) if labels else ""
+        covered = {posixpath.dirname(image) for images in claimed.values() for image in images}
+        if (mirror := _swap(root, "labels", "images")) != root.rstrip("/") and not self._source_images:
+            for name in self._folders.at(mirror).images if mirror != root else ():
+                if posixpath.dirname(path := posixpath.join(mirror, name)) not in covered:
+                    shown = shown_name(self._request, path)
+                    self.notes[Note(shown, "image in a folder with no labels", "It gives no record.")] = None
         for (folder, split), images in claimed.items():
             neighbours = {posixpath.dirname(image) for image in images}
             for name in sorted(folder.images, key=natural_order):
@@ -174,7 +191,7 @@ def _read_yaml(path: str) -> dict[str, Any]:
 def _descriptions_in(request: Request, folder: str) -> list[str]:
     paths = (f"{folder}/{name}" for name in storage.list_names(folder) if name.lower().endswith(_YAML))
     found = [path for path in paths if path != request.config_path and "/." not in path[len(folder) :]]
-    found = [path for path in found if re.search(r"^(train|val)\s*:", read_text(path), re.MULTILINE)]
+    found = [path for path in found if re.search(r"(?i)^(train|val)\s*:", read_text(path), re.MULTILINE)]
     if len(found) > 1:
         raise ConfigError(f"{folder} has several YAML files that describe a dataset. Give one as `source.path`.")
     return found
@@ -185,8 +202,14 @@ def _usual_names_file(request: Request, label: str) -> str | None:
     for _ in range(3):  # as far up as labels/train/x.txt is from its dataset's root
         folder = posixpath.dirname(folder)
         names = [n for n in storage.list_names(folder) if n.endswith(".names") or n in ("classes.txt", "data.yaml")]
-        if names and not names[0].startswith("."):
-            return f"{folder}/{names[0]}"
+        names = [name for name in names if not name.startswith(".")]
+        if (
+            len({read_text(f"{folder}/{name}").strip() for name in names if name != "data.yaml"}) > 1
+            and not request.settings.source.names
+        ):
+            raise ConfigError(f"{folder} has several files of class names ({', '.join(names)}). Give `source.names`.")
+        if names:
+            return f"{folder}/{'data.yaml' if 'data.yaml' in names else names[0]}"
     return None
 
 

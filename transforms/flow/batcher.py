@@ -1,0 +1,102 @@
+"""Between batches of columns and one dict a record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from shardwright.records.encoding.column import Column
+from shardwright.transforms.columns.batch import (
+    BATCH_BYTES,
+    BATCH_RECORDS,
+    CELL,
+    NUMBER,
+    OBJECTS,
+    Batch,
+    Fault,
+    Origin,
+)
+from shardwright.transforms.columns.cast import cast_column
+from shardwright.transforms.columns.from_objects import add_records
+from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.flow.snapshot import size_of
+
+
+class RecordBatcher:
+    """Gathers snapshots of records until they make a batch."""
+
+    def __init__(self, selection: Selection, split: str | None) -> None:
+        self._selection, self._split = selection, split
+        self._clear()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= BATCH_BYTES or len(self) >= BATCH_RECORDS
+
+    def add(self, origin: Origin, row: int, record: dict[str, Any]) -> None:
+        self._records.append((len(self), record))
+        self._size += size_of(record)
+        self._note(origin, row)
+
+    def reject(self, origin: Origin, row: int, fault: Fault) -> None:
+        self._faults.append(fault._replace(position=len(self), is_final=True))
+        self._note(origin, row)
+
+    def take(self) -> Batch:
+        origin_of, rows = np.array(self._places, np.int64).reshape(-1, 2).T
+        batch = Batch(list(self._origins), origin_of, rows, self._split, faults=self._faults)
+        add_records(batch, self._records, self._selection)
+        if self._selection.keeps_records:
+            by_position = dict(self._records)
+            batch.raw = [by_position.get(position, {}) for position in range(len(batch))]
+        self._clear()
+        return batch
+
+    def _note(self, origin: Origin, row: int) -> None:
+        self._places.append((self._origins.setdefault(origin, len(self._origins)), row))
+
+    def _clear(self) -> None:
+        self._origins: dict[Origin, int] = {}
+        self._places: list[tuple[int, int]] = []
+        self._records: list[tuple[int, dict[str, Any]]] = []
+        self._faults: list[Fault] = []
+        self._size = 0
+
+
+def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, Any]]:
+    """What a source read, as the user's code gets it. A missing value is None."""
+    records: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    for name, parts in batch.columns.items():
+        values: list[Any] = [None] * len(batch)
+        for part in parts:
+            if part.dtype == CELL:
+                part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=True)
+                batch.faults += faults
+            if part.dtype != OBJECTS:
+                for row, value in zip(part.rows.tolist(), _values_of(part), strict=True):
+                    values[row] = value
+        if not (parts and all(part.dtype == OBJECTS for part in parts)):
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
+    for record, raw in zip(records, batch.raw or (), strict=False):
+        for name in [name for name in record if name not in raw and name.partition("/")[0] in raw]:
+            del record[name]  # it is there already, nested
+        record |= raw
+    return records
+
+
+def _values_of(column: Column) -> list[Any]:
+    flat = column.values
+    if not isinstance(flat, np.ndarray):
+        is_text = column.dtype in ("string", NUMBER)
+        flat = np.array([one.decode(errors="replace") if is_text else one for one in flat.to_pylist()], object)
+    if column.holes is not None:
+        flat = np.where(column.holes, None, flat.astype(object))
+    if not column.ranks.any():  # a narrow number stays a NumPy scalar, and so keeps its dtype
+        return flat.tolist() if flat.dtype.name in ("object", "bool", "int64", "float64") else list(flat)
+    bounds = column.offsets.tolist()
+    arrays = (flat[bounds[at] : bounds[at + 1]].reshape(column.shape_of(at)) for at in range(len(column.rows)))
+    return [array.tolist() if array.dtype == object else array.copy()[()] for array in arrays]

@@ -1,0 +1,66 @@
+"""Adds the columns that paths give, and keeps the records that `where` and `last` ask for."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.records.encoding.column import Column
+from shardwright.transforms.columns.batch import CELL, Batch
+from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.columns.texts import texts_of
+from shardwright.transforms.job import Job
+
+_TRUTHS = {True: ("true", "yes", "on", "1"), False: ("false", "no", "off", "0")}  # YAML reads all but 1 and 0 as one
+
+
+def add_path_fields(batch: Batch, selection: Selection) -> None:
+    """A record's own column of the same name comes first."""
+    by_name: dict[str, list[str | None]] = defaultdict(lambda: [None] * len(batch.origins))
+    for number, origin in enumerate(batch.origins):
+        for name, value in origin.fields:
+            by_name[name][number] = value
+    for name, values in by_name.items():
+        if not selection.wants(name) and not selection.keeps_records:
+            batch.skipped.add(name)
+            continue
+        lacks = np.array([value is not None for value in values])[batch.origin_of]
+        for part in batch.columns.get(name, []):
+            lacks[part.rows] = False
+        cells = pa.array([(value or "").encode(errors="backslashreplace") for value in values], pa.large_binary())
+        column = Column.uniform(CELL, np.flatnonzero(lacks), cells.take(batch.origin_of[lacks]))
+        batch.columns.setdefault(name, []).append(column)
+
+
+def choose_records(batch: Batch, job: Job) -> Batch:
+    source = job.settings.source
+    if not source.where and not job.scouting.newest:
+        return batch
+    is_chosen = np.ones(len(batch), bool)
+    for name, wanted in source.where.items():
+        options, texts = wanted if isinstance(wanted, list) else [wanted], texts_of(batch, name)
+        results = [any(matches(text, option) for option in options) for text in texts.distinct]
+        is_chosen &= texts.each(results, None in options)
+    for name in source.last:
+        if (newest := job.scouting.newest.get((job.source_number, name))) is not None:
+            texts = texts_of(batch, name)
+            is_chosen &= texts.each([text in newest for text in texts.distinct], False)
+    # A record that could not be read is a reject: it may well have been wanted.
+    unread = [fault.position for fault in batch.faults if fault.feature is None]
+    for name in (*source.where, *source.last) if unread else ():
+        is_chosen[np.array(unread)[texts_of(batch, name).codes[unread] < 0]] = True
+    chosen = batch.select(is_chosen)
+    chosen.filtered += len(batch) - len(chosen)
+    return chosen
+
+
+def matches(text: str, wanted: Any) -> bool:
+    if isinstance(wanted, bool):
+        return text.strip().lower() in _TRUTHS[wanted]
+    if isinstance(wanted, int | float):
+        try:
+            return int(text) == wanted if text.strip().isdecimal() else float(text) == wanted
+        except ValueError:
+            return False
+    return bool(text == wanted)

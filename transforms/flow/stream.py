@@ -1,0 +1,89 @@
+"""The batches of one work, at each stage between its source and the encoder."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from shardwright.records.errors import DataError
+from shardwright.transforms.columns.batch import Batch, combine_small
+from shardwright.transforms.flow.choosing import add_path_fields, choose_records
+from shardwright.transforms.flow.linked_files import Links
+from shardwright.transforms.flow.preprocess import preprocess_batch
+from shardwright.transforms.flow.spool import read_spool
+from shardwright.transforms.job import Job
+from shardwright.transforms.sources import reader_for
+from shardwright.transforms.sources.reader import Work
+
+
+def read_batches(work: Work, job: Job) -> Iterator[Batch]:
+    """All that the source has, with the columns that paths give."""
+    reader, read = reader_for(job), 0
+    for batch in reader.read_work(work):
+        read += len(batch)
+        add_path_fields(batch, reader.selection)
+        yield batch
+    counts = [piece.rows for piece in work.ranges]
+    if None not in counts and read != (expected := sum(filter(None, counts))):
+        raise DataError(
+            f"{work.ranges[0].input.name}, from row {work.ranges[0].first_row}: {expected:,} records were expected, "
+            f"but {read:,} were read. Did the file change during the build?"
+        )
+
+
+def chosen_batches(work: Work, job: Job) -> Iterator[Batch]:
+    if work.is_divided:
+        return (batch for piece in work.ranges for batch in read_spool(piece.detail))
+    if job.request.limit is not None and not reader_for(job).has_images:
+        return _trial_batches(work, job, job.trial_share)
+    return (choose_records(batch, job) for batch in read_batches(work, job))
+
+
+def final_batches(work: Work, job: Job) -> Iterator[Batch]:
+    batches = chosen_batches(work, job)
+    if job.settings.has_linked_files:
+        batches = (_with_files(chunk, job) for batch in batches for chunk in Links(batch, job).in_chunks(len(batch)))
+    if job.settings.source.preprocess:
+        batches = (made for batch in batches for made in preprocess_batch(batch, job))
+    return batches if job.request.limit is None else _at_most(batches, job.trial_share)
+
+
+def is_spooled(job: Job) -> bool:
+    """Whether the survey keeps the final batches for the encoder: the user's code must run once, not twice."""
+    return runs_user_code(job) or job.request.limit is not None
+
+
+def runs_user_code(job: Job) -> bool:
+    return bool(job.settings.source.preprocess or job.settings.source.reader)
+
+
+def spool_path(work: Work, job: Job) -> str:
+    return job.scratch("batches", f"{work.number:016x}")
+
+
+def _with_files(batch: Batch, job: Job) -> Batch:
+    Links(batch, job).load()
+    return batch
+
+
+def _trial_batches(work: Work, job: Job, wanted: int) -> Iterator[Batch]:
+    """The first records of each input. The smallest go first, so that the larger ones make up for them."""
+    inputs = [list(own) for _, own in itertools.groupby(work.ranges, lambda piece: (piece.input.path, piece.split))]
+    inputs.sort(key=lambda ranges: sum(piece.size for piece in ranges))
+
+    def taken() -> Iterator[Batch]:
+        left = wanted
+        for number, ranges in enumerate(inputs):
+            batches = (choose_records(batch, job) for batch in read_batches(replace(work, ranges=ranges), job))
+            for batch in _at_most(batches, -(-left // (len(inputs) - number))):
+                left -= len(batch)
+                yield batch
+
+    return combine_small(taken())
+
+
+def _at_most(batches: Iterable[Batch], records: int) -> Iterator[Batch]:
+    for batch in batches if records > 0 else ():
+        yield batch.part(0, records) if len(batch) > records else batch
+        records -= len(batch)
+        if records <= 0:
+            return

@@ -1,0 +1,121 @@
+"""Finds and calls the user's functions. They run in helper processes, so that plain Python uses every core."""
+
+import atexit
+import functools
+import importlib
+import importlib.util
+import os
+import posixpath
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError, suggest
+from shardwright.records.helper import Helper, HelperEndedError
+from shardwright.transforms.columns.batch import Fault
+from shardwright.transforms.flow.snapshot import snapshot
+
+_lock = threading.Lock()
+_helpers: dict[tuple[str, int], Helper] = {}  # by build and thread
+
+
+class UserCodeError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+def call_in_helper(token: str, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Each build has helpers of its own, so it sees the user's modules as they are now."""
+    key = token, threading.get_ident()
+    with _lock:
+        idle = next((other for other in _helpers if other[0] == token and other[1] < 0), None)
+        helper = _helpers[key] = _helpers.pop(idle) if idle else Helper(function.__module__)
+    try:
+        result = helper.call(function.__name__, *arguments)
+    except HelperEndedError as ended:
+        with _lock:
+            _helpers.pop(key, helper).stop()
+        raise DataError(
+            f"The process that ran your code ended with status {ended}, on {place} or an input soon after it. "
+            "That is a crash in a library, an exit, or too little memory."
+        ) from None
+    with _lock:
+        _helpers[token, -id(helper)] = _helpers.pop(key, helper)
+    return result
+
+
+@atexit.register
+def shut_down(token: str | None = None) -> None:
+    with _lock:
+        for key in [key for key in _helpers if token in (None, key[0])]:
+            _helpers.pop(key).stop()
+
+
+def module_file(reference: str, base: str) -> str | None:
+    """The file of a function's module, if it is beside the config."""
+    module = reference.rpartition(":")[0]
+    stem = storage.resolve(module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/"), base)
+    return next(filter(storage.is_file, (f"{stem}.py", f"{stem}/__init__.py")), None)
+
+
+@functools.cache
+def find_function(reference: str, base: str) -> Callable[[Any], Any]:
+    """Only for a helper process: it changes the working folder and the module path."""
+    module_name, _, name = reference.rpartition(":")
+    file = module_file(reference, base)
+    os.chdir(base)
+    sys.dont_write_bytecode = True
+    is_file_name = file is not None and module_name.endswith(".py")
+    sys.path.insert(0, posixpath.dirname(str(file)) if is_file_name else base)
+    try:
+        known = getattr(sys.modules.get(module_name), "__file__", "") if module_name in sys.modules else file
+        module = _load_file(file) if file and (is_file_name or known != file) else importlib.import_module(module_name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            raise ConfigError(f"{reference}: there is no module {module_name} in {base}, nor installed.") from None
+        raise ConfigError(f"{reference}: its module cannot be imported.\n{_format(error)}") from None
+    if not callable(function := getattr(module, name, None)):
+        functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise ConfigError(f"{reference}: {module_name} has no function {name}. {suggest(name, functions)}")
+    return function
+
+
+def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any]]:
+    """Snapshots of what a function gives: a dict, None, or any number of dicts."""
+    name = getattr(function, "__name__", "the function")
+    try:
+        result = function(argument)
+        is_several = isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes)
+        for record in result if is_several else [result]:
+            if isinstance(record, Mapping):
+                yield snapshot(record)
+            elif record is not None:
+                message = f"made {name} give a value of type {type(record).__name__}. It must give dicts, or None."
+                raise UserCodeError(Fault(0, None, f"{name} gave no dict", message))
+    except UserCodeError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = next((f for f in reversed(frames) if f.filename.startswith(os.getcwd())), frames[-1])
+        kind, where = type(error).__name__, f"{posixpath.basename(own.filename)}, line {own.lineno}"
+        message = f"made {name} raise {kind}: {str(error)[:500]} ({where})"
+        raise UserCodeError(Fault(0, None, f"{name} raised {kind}", message, _format(error))) from None
+
+
+def _load_file(path: str) -> Any:
+    """Under a name of its own: the user's parser.py or code.py must not be taken for Python's."""
+    name = f"_user_{abs(hash(path))}"
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _format(error: Exception) -> str:
+    below_us = error.__traceback__.tb_next if error.__traceback__ else None
+    return "".join(traceback.format_exception(type(error), error, below_us)).rstrip()

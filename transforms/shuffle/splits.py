@@ -1,0 +1,76 @@
+"""Puts each record of a batch into a split."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import ConfigError, DataError, suggest
+from shardwright.transforms.columns.batch import Batch, Fault
+from shardwright.transforms.columns.texts import texts_of
+from shardwright.transforms.flow.choosing import matches
+from shardwright.transforms.job import Job
+from shardwright.transforms.settings import TRAIN, SplitByColumn
+from shardwright.transforms.shuffle import keys
+from shardwright.transforms.spellings import is_file_name_part
+
+_MOST_SPLITS = 100
+
+
+class Assignment(NamedTuple):
+    names: list[str]
+    splits: Array  # for each record, a position in `names`
+    faults: list[Fault]
+
+
+def assign_splits(batch: Batch, job: Job) -> Assignment:
+    """The config's `splits` divides only what would otherwise be train."""
+    settings = job.settings
+    given = None if settings.source.ignore_splits else batch.split
+    if not settings.splits or given not in (None, TRAIN):
+        if isinstance(settings.splits, dict) and given in settings.splits:
+            raise ConfigError(
+                f"The input gives the split {given}, and `splits` names it too. `splits` divides the input's train "
+                "split and keeps the others: use other names in it, remove it, or set `source.ignore_splits: true`."
+            )
+        return Assignment([given or TRAIN], np.zeros(len(batch), np.int64), [])
+    if isinstance(settings.splits, SplitByColumn):
+        return _by_column(batch, settings.splits, job)
+    if settings.split_by is None:
+        return Assignment(*keys.draw_splits(keys.identities_of(batch), settings.splits, settings.seed), [])
+    column = settings.column_of(settings.split_by)
+    texts = texts_of(batch, column)
+    identities = keys.hash_texts([*texts.distinct, ""])[texts.codes]
+    faults = _lacking(batch, texts.codes, column, "split_by")
+    return Assignment(*keys.draw_splits(identities, settings.splits, settings.seed), faults)
+
+
+def _by_column(batch: Batch, rule: SplitByColumn, job: Job) -> Assignment:
+    column = job.settings.column_of(rule.column)
+    texts = texts_of(batch, column)
+
+    def split_of(text: str) -> str:
+        if rule.values:
+            return next((split for split, own in rule.values.items() if any(matches(text, one) for one in own)), TRAIN)
+        return job.scouting.held_out.get(text, TRAIN) if rule.last else text.strip()
+
+    found = list(map(split_of, texts.distinct))
+    names = sorted(set(filter(is_file_name_part, found))) or [TRAIN]
+    if len(names) > _MOST_SPLITS:
+        raise DataError(
+            f"`splits.column` makes a split of each value of {column}, which has over {_MOST_SPLITS}. "
+            "To keep groups together, use `split_by` with shares."
+        )
+    splits = texts.each([names.index(name) if name in names else -1 for name in found], 0)
+    faults = _lacking(batch, texts.codes, column, "splits")
+    for row in np.flatnonzero(splits < 0).tolist():
+        message = f"is {texts.of(row)!r}, but a split's name can have only letters, digits and _ . + -"
+        faults.append(Fault(row, column, "not a split's name", message))
+    return Assignment(names, splits, faults)
+
+
+def _lacking(batch: Batch, codes: Array, column: str, key: str) -> list[Fault]:
+    message = f"is missing or is not one value, and `{key}` needs it to choose the record's split."
+    if column not in batch.columns:
+        message += " " + suggest(column, sorted(batch.column_names))
+    return [Fault(row, column, f"no value for {key}", message) for row in np.flatnonzero(codes < 0).tolist()]

@@ -1,0 +1,38 @@
+"""Columns that a file's path gives: `{name}` in the config's path, and Hive's `name=value` folders."""
+
+import re
+import urllib.parse
+
+Fields = tuple[tuple[str, str], ...]
+
+FIELD = re.compile(r"\{([^\W\d]\w*)\}")
+_HIVE_FOLDER = re.compile(r"([^\W\d][\w.-]*)=(.*)")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TOKEN = re.compile(r"(\{[^\W\d]\w*\}|\*\*/?|\*|\?|\[[^/\]]+\])")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*?"}
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Matches a path from the folder that `pattern` starts in, which may go on below what the pattern names."""
+    pieces, seen = [], set()
+    for is_token, piece in enumerate(_TOKEN.split(pattern)):
+        if not is_token % 2:
+            pieces.append(re.escape(piece))
+        elif field := FIELD.fullmatch(piece):
+            pieces.append(f"(?P={field[1]})" if field[1] in seen else f"(?P<{field[1]}>[^/]+?)")
+            seen.add(field[1])
+        else:
+            pieces.append(_WILDCARDS.get(piece, f"(?:[^/]|{re.escape(piece)})"))
+    return re.compile("".join(pieces) + "(?:/.*)?")
+
+
+def fields_of(key: str, pattern: re.Pattern[str] | None) -> Fields | None:
+    """None if the path does not fit the pattern's fields."""
+    match = pattern.fullmatch(key) if pattern else None
+    if pattern and match is None:
+        return None
+    fields = match.groupdict() if match else {}
+    for hive in filter(None, map(_HIVE_FOLDER.fullmatch, key.split("/")[:-1] if "=" in key else ())):
+        if fields.get(hive[1], hive[2]) == hive[2]:
+            fields[hive[1]] = urllib.parse.unquote(hive[2])
+    return tuple((name, value) for name, value in fields.items() if value and value != _HIVE_NULL)

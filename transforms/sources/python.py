@@ -1,0 +1,65 @@
+"""Records from Python: those that the user's reader yields for each file, and those that were given to `write`."""
+
+from collections.abc import Iterator
+
+from shardwright.transforms.columns.batch import Batch
+from shardwright.transforms.flow import user_code
+from shardwright.transforms.flow.batcher import RecordBatcher
+from shardwright.transforms.flow.spool import read_spool
+from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader
+
+_WORKS_A_GROUP = 16  # a file's size says little about how long the user's code takes
+
+
+class PythonReader(Reader):
+    suffixes = ("",)
+    options = (*Reader.options, "reader")
+    runs_user_code = True
+
+    @classmethod
+    def check_source(cls, source: SourceSpec) -> None:
+        super().check_source(source)
+        if source.reader is None:
+            raise ValueError("`reader` is missing: give the function that reads one file, as module:function")
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        return self.cut_group([file])
+
+    def cut_group(self, files: list[Input]) -> Iterator[Range]:
+        least = RANGE_BYTES // max(1, len(files) // _WORKS_A_GROUP)
+        return (Range(file, 0, None, max(file.size, least), file.split) for file in files)
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        read_file = user_code.find_function(str(self.source.reader), self.job.request.base)
+        batcher, origin, row = RecordBatcher(self.selection, piece.split), piece.input.origin("row"), 0
+        records = user_code.records_of(read_file, piece.input.path)
+        while True:
+            try:
+                record = next(records)
+            except StopIteration:
+                break
+            except user_code.UserCodeError as error:
+                batcher.reject(origin, row, error.fault)
+                break
+            batcher.add(origin, row, record)
+            row += 1
+            if batcher.is_full or len(batcher) == self.job.request.limit:
+                yield batcher.take()
+        yield batcher.take()
+
+
+class GivenReader(Reader):
+    """Reads the batches that `write` has put into the staging folder. No config can name it, as they are pickles."""
+
+    suffixes = (".batches",)
+
+    def files_of(self, file: Input) -> list[Input]:
+        return []
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        yield Range(file, 0, None, file.size, file.split)
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        return read_spool(piece.input.path)

@@ -1,0 +1,93 @@
+"""Runs the user's code, looks at the values, and settles the schema."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shardwright.transforms.columns.batch import Batch
+from shardwright.transforms.columns.conform import parse_lists
+from shardwright.transforms.flow import stream, user_code
+from shardwright.transforms.flow.linked_files import Links
+from shardwright.transforms.flow.spool import write_spool
+from shardwright.transforms.inference.features import needs_survey, settle_features, settle_images
+from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.job import Job
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.settings import Settings
+from shardwright.transforms.sources import reader_for
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
+from shardwright.transforms.steps.plan import PARTS_A_WORK
+
+_CHUNKS_A_BATCH = 8
+
+
+def needs_dividing(settings: Settings) -> bool:
+    return not settings.has_images and (
+        settings.has_linked_files or any(one.preprocess for one in settings.each_source)
+    )
+
+
+def divide_work(work: Work, job: Job) -> Iterator[Work]:
+    """A small table can stand for much work, in the files that it names or in the user's code. This spreads it."""
+    job = job.for_source(work.source)
+    if job.settings.source.reader or job.request.limit is not None:
+        yield work
+        return
+    chunks: list[Range] = []
+    for batch in stream.chosen_batches(work, job):
+        for chunk in Links(batch, job).in_chunks(-(-len(batch) // _CHUNKS_A_BATCH)):
+            path = job.scratch("chunks", f"{work.number:016x}-{len(chunks)}")
+            write_spool(path, [chunk])
+            chunks.append(Range(work.ranges[0].input, 0, len(chunk), RANGE_BYTES, chunk.split, path))
+    together = max(-(-len(chunks) // PARTS_A_WORK), min(4, len(chunks) // 32), 1)
+    for part, start in enumerate(range(0, len(chunks), together)):
+        yield replace(work, number=work.number + part, ranges=chunks[start : start + together], is_divided=True)
+
+
+def survey_work(work: Work, job: Job) -> Survey:
+    job = job.for_source(work.source)
+    if stream.runs_user_code(job):
+        return user_code.call_in_helper(job.request.token, work.ranges[0].input.name, spool_work, work, job)
+    if stream.is_spooled(job):
+        return spool_work(work, job)
+
+    settings, reader, survey = job.settings, reader_for(job), Survey()
+    if settings.has_images or not needs_survey(settings):
+        return survey
+    specs = settings.features or {}
+    linked = {name for name, spec in specs.items() if spec.file and spec.dtype is None}
+    if has_headers := reader.has_headers and not work.is_divided:
+        reader.observe(work, survey)
+        for piece in work.ranges:
+            survey.add_fields(work.number, piece.input.origin("file"))
+    if not has_headers or any(spec.classes == "auto" for spec in specs.values()):
+        for batch in stream.final_batches(work, job) if linked else stream.chosen_batches(work, job):
+            _observe(batch, work, job, survey, has_headers=has_headers)
+    return survey
+
+
+def spool_work(work: Work, job: Job) -> Survey:
+    survey = Survey()
+
+    def observed() -> Iterator[Batch]:
+        for batch in stream.final_batches(work, job):
+            _observe(batch, work, job, survey, has_headers=False)
+            yield batch
+
+    write_spool(stream.spool_path(work, job), observed())
+    return survey
+
+
+def settle_plan(survey: Survey, job: Job) -> Plan:
+    return settle_features(job, survey) if job.scouting.plan is None else settle_images(job, survey, job.scouting.plan)
+
+
+def _observe(batch: Batch, work: Work, job: Job, survey: Survey, *, has_headers: bool) -> None:
+    columns = dict(batch.columns)
+    for name, spec in (job.settings.features or {}).items():
+        column = spec.source_column(name)
+        if spec.shape and column in columns:
+            columns[column] = [one for part in columns[column] for one in parse_lists(name, part, [])]
+        if spec.classes == "auto":
+            survey.add_classes(name, columns.get(column, []), job.settings.source.rename_classes)
+    if not has_headers:
+        survey.add_batch(work.number, replace(batch, columns=columns))
