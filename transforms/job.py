@@ -39,7 +39,7 @@ class Scouting:
     """What a first look at the inputs has settled."""
 
     plan: Plan | None = None  # of images, whose ids must be known before they are read
-    cell_dtypes: dict[str, str] = field(default_factory=dict)  # of the text that `preprocess` gets as values
+    cell_dtypes: dict[int, dict[str, str]] = field(default_factory=dict)  # by source, for `preprocess`
     newest: dict[tuple[int, str], frozenset[str]] = field(default_factory=dict)  # by source and column, for `last`
     held_out: dict[str, str] = field(default_factory=dict)  # the newest values' splits
 

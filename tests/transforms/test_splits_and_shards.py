@@ -118,7 +118,7 @@ def test_small_and_empty_splits_are_pointed_out(project):
 
 
 def test_split_by_sees_one_id_in_7_and_7_point_0(project):
-    project.write("a.csv", "id,p\n" + "".join(f"{n},{n}\n{n},{n}.0\n" for n in range(40)))
+    project.write("a.csv", "id,p\n" + "".join(f"{n},{n:03}\n{n},{n}.0\n" for n in range(40)))
     train, validation = members(
         project.build("csv", "a.csv", splits=SHARES, split_by="p", features={"id": "int8"})
     ).values()

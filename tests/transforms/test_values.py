@@ -89,6 +89,8 @@ def test_a_value_that_does_not_fit(value, dtype):
         ([1, 2, 3, 4], (None, 4), None, "wrong shape"),
         (1, (None,), None, "wrong shape"),
         ([[1], [1, 2]], (None, None), None, "uneven lists"),
+        ([np.int8(1), "a"], (None,), None, "mixed types"),
+        ([np.uint64(2**53 + 1), 1], (None,), None, ([2], [2**53 + 1, 1])),
         ([1, "a"], (None,), None, "mixed types"),
         ([[1, 2]], ("n", "n"), None, "n disagrees"),
         (5, "any", None, ([], [5])),

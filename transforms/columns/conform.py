@@ -16,9 +16,10 @@ from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, 
 from shardwright.transforms.columns.cast import cast_column, empty_values
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import parents_of
-from shardwright.transforms.columns.texts import distinct_texts
+from shardwright.transforms.columns.texts import class_names, without_nans
 from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.plan import Binding, Plan
+from shardwright.transforms.settings import Settings
 
 _UNSTATED = -1  # the size of an axis below an empty list
 
@@ -92,7 +93,8 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
 def _class_ids(name: str, column: Column, ids: dict[str, int], faults: list[Fault]) -> Column:
     if column.dtype in (NOTHING, OBJECTS):
         return column
-    texts, indices = distinct_texts(column)
+    column = without_nans(column)
+    texts, indices = class_names(column, ids)
     numbers = np.array([ids.get(text, -1) for text in texts], np.int64)[indices]
     unknown = np.flatnonzero((numbers < 0) & (True if column.holes is None else ~column.holes))
     explanations = {index: explain_unknown(texts[index], ids) for index in np.unique(indices[unknown]).tolist()}
@@ -119,7 +121,7 @@ def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
 def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults: list[Fault]) -> list[Column]:
     parts = []
     for part in batch.columns.get(source, []):
-        parts += [part] if feature.is_scalar else parse_lists(name, part, faults)
+        parts += [part] if feature.is_scalar else _parse_lists(name, part, faults)
     # Where no object of a list has the field, the list still gives its length: all nulls, or empty.
     for lists in (part for parent in parents_of(source) for part in batch.columns.get(parent, [])):
         is_open = (lists.counts == 0) | ((lists.dtype == OBJECTS) & (lists.ranks == len(feature.shape)))
@@ -129,7 +131,14 @@ def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults:
     return parts
 
 
-def parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
+def parse_declared_lists(batch: Batch, settings: Settings, faults: list[Fault]) -> None:
+    """Parses the cells of the columns whose features declare a shape."""
+    for name, spec in (settings.features or {}).items():
+        if spec.shape and (column := spec.source_column(name)) in batch.columns:
+            batch.columns[column] = [one for part in batch.columns[column] for one in _parse_lists(name, part, faults)]
+
+
+def _parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
     """A table's cell holds a list as JSON."""
     if cells.dtype != CELL:
         return [cells]

@@ -142,6 +142,9 @@ def _flatten(given: Any) -> _Value:
 def _from_arrays(shape: tuple[int, ...], items: list[Any]) -> _Value:
     if len({np.shape(item) for item in items}) > 1:
         raise _NoFormError(*UNEVEN)
+    if len({np.asarray(item).dtype for item in items}) > 1:  # NumPy would round, or make text of numbers
+        plain = _flatten([np.asarray(item).tolist() for item in items])
+        return plain._replace(shape=shape + plain.shape[1:])
     array = np.asarray(items[0]) if not shape else np.array(items).reshape(*shape, *np.shape(items[0]))
     if array.dtype == object:
         return _flatten(array.tolist())

@@ -2,17 +2,19 @@
 
 import math
 import re
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
-from shardwright.transforms.columns.batch import CARRIED, NOTHING, OBJECTS, Batch
+from shardwright.transforms.columns.batch import CARRIED, CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.text import spell
 from shardwright.transforms.sources.listing import natural_order
 
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")  # as pandas writes a column of ids once one is missing
+_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
+_NO_VALUE = ("na", "n/a", "nan", "nat", "null", "none")
 
 
 class Texts(NamedTuple):
@@ -28,12 +30,12 @@ class Texts(NamedTuple):
 
 
 def texts_of(batch: Batch, name: str) -> Texts:
-    """7, 7.0 and "7" are one text. For a record that `preprocess` made, the value of its original counts first."""
+    """NaN is no value. For a record that `preprocess` made, the value of its original counts first."""
     distinct: list[str] = []
     codes = np.full(len(batch), -1)
     for part in [*batch.columns.get(name, []), *batch.columns.get(CARRIED + name, [])]:
         if part.dtype not in (NOTHING, OBJECTS):
-            single = part.where(part.counts == 1)
+            single = without_nans(part.where(part.counts == 1))
             own, indices = distinct_texts(single)
             codes[single.rows] = indices + len(distinct)
             distinct += own
@@ -47,8 +49,27 @@ def distinct_texts(column: Column) -> tuple[list[str], Array]:
         is_narrow = "float" in column.dtype and column.dtype != "float64"  # whose 0.1 is not float64's
         return [spell(float(str(n))) for n in numbers] if is_narrow else list(map(spell, numbers.tolist())), indices
     coded = column.values.dictionary_encode()
-    texts = (text.decode(errors="backslashreplace") for text in coded.dictionary.to_pylist())
-    return [match[1] if (match := _WHOLE_FLOAT.fullmatch(t)) else t for t in texts], coded.indices.to_numpy()
+    return [text.decode(errors="backslashreplace") for text in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+
+
+def class_names(column: Column, known: Container[str] = ()) -> tuple[list[str], Array]:
+    """As `distinct_texts`, but in a table's cells the class 7.0 is the class 7, unless it is known as it is."""
+    texts, indices = distinct_texts(column)
+    is_float = [column.dtype == CELL and text.endswith(".0") and text not in known for text in texts]
+    return [canonical(text) if flag else text for text, flag in zip(texts, is_float, strict=True)], indices
+
+
+def without_nans(column: Column) -> Column:
+    """pandas gives NaN for a missing name, id or date."""
+    if "float" not in column.dtype or (column.counts != 1).any():
+        return column
+    return column.where(~np.isnan(column.values))
+
+
+def canonical(text: str) -> str:
+    """One spelling of 7, 007 and 7.0, which is how pandas writes a column of ids once one is missing."""
+    match = _WHOLE_NUMBER.fullmatch(text.strip())
+    return match[1] + match[2] if match else text.strip()
 
 
 def by_value(text: str) -> tuple[int, float, Any]:
@@ -61,5 +82,5 @@ def by_value(text: str) -> tuple[int, float, Any]:
 
 
 def newest(texts: Any, count: int) -> list[str]:
-    """The highest `count` distinct texts, in rising order."""
-    return sorted(set(texts), key=by_value)[-count:]
+    """The highest `count` distinct texts, made canonical, in rising order."""
+    return sorted({canonical(text) for text in texts if text.strip().lower() not in _NO_VALUE}, key=by_value)[-count:]

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
-from shardwright.transforms.columns.batch import CELL, Batch
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.columns.texts import texts_of
+from shardwright.transforms.columns.texts import canonical, distinct_texts, texts_of, without_nans
 from shardwright.transforms.job import Job
+from shardwright.transforms.sources.path_fields import Fields
+from shardwright.transforms.spellings import as_list
 
 _TRUTHS = {True: ("true", "yes", "on", "1"), False: ("false", "no", "off", "0")}  # YAML reads all but 1 and 0 as one
 
@@ -39,13 +42,11 @@ def choose_records(batch: Batch, job: Job) -> Batch:
         return batch
     is_chosen = np.ones(len(batch), bool)
     for name, wanted in source.where.items():
-        options, texts = wanted if isinstance(wanted, list) else [wanted], texts_of(batch, name)
-        results = [any(matches(text, option) for option in options) for text in texts.distinct]
-        is_chosen &= texts.each(results, None in options)
+        is_chosen &= _has_value(batch, name, as_list(wanted))
     for name in source.last:
         if (newest := job.scouting.newest.get((job.source_number, name))) is not None:
             texts = texts_of(batch, name)
-            is_chosen &= texts.each([text in newest for text in texts.distinct], False)
+            is_chosen &= texts.each([canonical(text) in newest for text in texts.distinct], False)
     # A record that could not be read is a reject: it may well have been wanted.
     unread = [fault.position for fault in batch.faults if fault.feature is None]
     for name in (*source.where, *source.last) if unread else ():
@@ -53,6 +54,26 @@ def choose_records(batch: Batch, job: Job) -> Batch:
     chosen = batch.select(is_chosen)
     chosen.filtered += len(batch) - len(chosen)
     return chosen
+
+
+def may_be_chosen(fields: Fields, job: Job) -> bool:
+    """Whether `where` can keep a record of a file, going by its path."""
+    where = job.settings.source.where
+    return all(any(matches(text, one) for one in as_list(where[name])) for name, text in fields if name in where)
+
+
+def _has_value(batch: Batch, name: str, options: list[Any]) -> Array:
+    """A list has a value if any of its items is that value."""
+    has_value = np.full(len(batch), None in options)
+    for given in batch.columns.get(name, []):
+        part = without_nans(given)
+        has_value[part.rows] = False
+        if part.dtype not in (NOTHING, OBJECTS):
+            texts, indices = distinct_texts(part)
+            is_match = np.array([any(matches(text, option) for option in options) for text in texts], bool)[indices]
+            is_match = is_match if part.holes is None else is_match & ~part.holes
+            has_value[part.rows[part.entries_of(np.flatnonzero(is_match))]] = True
+    return has_value
 
 
 def matches(text: str, wanted: Any) -> bool:
@@ -63,4 +84,4 @@ def matches(text: str, wanted: Any) -> bool:
             return int(text) == wanted if text.strip().isdecimal() else float(text) == wanted
         except ValueError:
             return False
-    return bool(text == wanted)
+    return isinstance(wanted, str) and (text == wanted or text == canonical(wanted) == wanted.removesuffix(".0"))

@@ -90,7 +90,7 @@ class Links:
             return 0
         return sum(storage.size(path) * (1 if path.endswith(".npy") else _DECODED_GROWTH) for path in paths)
 
-    def _paths(self, position: int, spec: FeatureSpec) -> list[str]:
+    def _paths(self, position: int, spec: FeatureSpec, *, drops_point_zero: bool = False) -> list[str]:
         """Empty if there is no file, and the feature can do without."""
         template, request = str(spec.file), self._job.request
         may_lack = spec.optional or spec.default is not None
@@ -105,6 +105,8 @@ class Links:
             )
             raise _LinkError("missing", f"needs a value of {lacking[0]} for its file's name, and has none.{hint}")
 
+        if drops_point_zero:
+            values = {column: str(value).removesuffix(".0") for column, value in values.items()}
         folder = posixpath.dirname(re.split(r"[{*?]", template)[0])
         root, rest = storage.resolve(folder, request.base), template[len(folder) :].lstrip("/")
         name = _fill(rest, values, escape=spec.is_sequence)
@@ -118,6 +120,8 @@ class Links:
                 f"{root}/{one}" for one in sorted(matched, key=natural_order) if not is_litter(posixpath.basename(one))
             ]
         found = [one for one in (paths if spec.is_sequence else [path]) if "\0" not in one and storage.is_file(one)]
+        if not found and not drops_point_zero and any(str(value).endswith(".0") for value in values.values()):
+            return self._paths(position, spec, drops_point_zero=True)  # pandas writes ids so once one is missing
         if not found and not may_lack:
             raise _LinkError(
                 "file not found", f"has no file {shown_name(request, path)}. Add it, or set `optional: true`."
@@ -176,7 +180,8 @@ def _fill(template: str, values: dict[str, str | None], *, escape: bool) -> str:
     for literal, column, style, _ in string.Formatter().parse(template):
         text = str(values[column]).replace("\\", "/") if column else ""
         try:
-            text = format(int(text) if style and style[-1] != "s" else text, style or "")
+            kind = str if not style or style[-1] == "s" else float if style[-1] in "efg" else int
+            text = format(kind(text), style or "")
         except ValueError:
             raise _LinkError("file not found", f"cannot format the {column} {text!r} as {{:{style}}}.") from None
         pieces += [literal, glob.escape(text) if escape else text]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardwright.transforms.columns.batch import CARRIED, Batch, Images
+from shardwright.transforms.columns.conform import parse_declared_lists
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.columns.texts import texts_of
 from shardwright.transforms.detection.findings import ImageFindings
@@ -16,7 +17,8 @@ from shardwright.transforms.shuffle.keys import identities_of
 
 def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
     function = user_code.find_function(str(job.settings.source.preprocess), job.request.base)
-    records = to_records(batch, job.scouting.cell_dtypes)
+    parse_declared_lists(batch, job.settings, batch.faults)
+    records = to_records(batch, job.scouting.cell_dtypes[job.source_number])
     # A record that the function gets as it was written needs none of its columns to have a shape.
     faults = {
         fault.position: fault

@@ -23,7 +23,7 @@ def snapshot(value: Any) -> Any:
         return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(snapshot, value))
     if isinstance(value, Mapping):
         return {str(key): snapshot(item) for key, item in value.items()}
-    if hasattr(value, "detach"):  # PyTorch
+    if hasattr(value, "detach") and hasattr(value, "cpu"):  # PyTorch
         tensor = value.detach().cpu()
         is_bfloat16 = str(tensor.dtype).endswith("bfloat16")  # which its numpy() refuses
         return tensor.float().numpy().astype(DTYPES["bfloat16"].numpy) if is_bfloat16 else np.array(tensor.numpy())

@@ -33,18 +33,23 @@ def read_batches(work: Work, job: Job) -> Iterator[Batch]:
 def chosen_batches(work: Work, job: Job) -> Iterator[Batch]:
     if work.is_divided:
         return (batch for piece in work.ranges for batch in read_spool(piece.detail))
-    if job.request.limit is not None and not reader_for(job).has_images:
-        return _trial_batches(work, job, job.trial_share)
     return (choose_records(batch, job) for batch in read_batches(work, job))
 
 
 def final_batches(work: Work, job: Job) -> Iterator[Batch]:
-    batches = chosen_batches(work, job)
+    if job.request.limit is None:
+        return _finished(chosen_batches(work, job), job)
+    if reader_for(job).has_images:  # they were sampled when they were cut
+        return _at_most(_finished(chosen_batches(work, job), job), job.trial_share)
+    return _trial_batches(work, job, job.trial_share)
+
+
+def _finished(batches: Iterator[Batch], job: Job) -> Iterator[Batch]:
     if job.settings.has_linked_files:
         batches = (_with_files(chunk, job) for batch in batches for chunk in Links(batch, job).in_chunks(len(batch)))
     if job.settings.source.preprocess:
         batches = (made for batch in batches for made in preprocess_batch(batch, job))
-    return batches if job.request.limit is None else _at_most(batches, job.trial_share)
+    return batches
 
 
 def is_spooled(job: Job) -> bool:
@@ -73,8 +78,14 @@ def _trial_batches(work: Work, job: Job, wanted: int) -> Iterator[Batch]:
     def taken() -> Iterator[Batch]:
         left = wanted
         for number, ranges in enumerate(inputs):
-            batches = (choose_records(batch, job) for batch in read_batches(replace(work, ranges=ranges), job))
-            for batch in _at_most(batches, -(-left // (len(inputs) - number))):
+            share = -(-left // (len(inputs) - number))
+            # In small parts, so that no more files are loaded, and no more of the user's code runs, than is needed.
+            parts = (
+                batch.part(start, start + share)
+                for batch in chosen_batches(replace(work, ranges=ranges), job)
+                for start in range(0, len(batch) or 1, share)
+            )
+            for batch in _at_most(_finished(parts, job), share):
                 left -= len(batch)
                 yield batch
 

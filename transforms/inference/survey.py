@@ -9,7 +9,7 @@ import pyarrow as pa
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Origin
 from shardwright.transforms.columns.selection import parents_of
-from shardwright.transforms.columns.texts import distinct_texts
+from shardwright.transforms.columns.texts import class_names, without_nans
 from shardwright.transforms.inference.observation import Observation, observe_batch
 
 
@@ -48,9 +48,9 @@ class Survey:
         self.add_batch(work, batch)
 
     def add_classes(self, feature: str, parts: list[Column], renames: dict[str, str]) -> None:
-        for part in parts:
+        for part in map(without_nans, parts):
             if part.dtype not in (NOTHING, OBJECTS):
-                texts, indices = distinct_texts(part)
+                texts, indices = class_names(part, renames)
                 used = np.unique(indices if part.holes is None else indices[~part.holes]).tolist()
                 self.classes.setdefault(feature, set()).update(renames.get(texts[at], texts[at]) for at in used)
 

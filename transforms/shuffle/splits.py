@@ -7,7 +7,7 @@ import numpy as np
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import ConfigError, DataError, suggest
 from shardwright.transforms.columns.batch import Batch, Fault
-from shardwright.transforms.columns.texts import texts_of
+from shardwright.transforms.columns.texts import canonical, texts_of
 from shardwright.transforms.flow.choosing import matches
 from shardwright.transforms.job import Job
 from shardwright.transforms.settings import TRAIN, SplitByColumn
@@ -40,7 +40,7 @@ def assign_splits(batch: Batch, job: Job) -> Assignment:
         return Assignment(*keys.draw_splits(keys.identities_of(batch), settings.splits, settings.seed), [])
     column = settings.column_of(settings.split_by)
     texts = texts_of(batch, column)
-    identities = keys.hash_texts([*texts.distinct, ""])[texts.codes]
+    identities = keys.hash_texts([*map(canonical, texts.distinct), ""])[texts.codes]
     faults = _lacking(batch, texts.codes, column, "split_by")
     return Assignment(*keys.draw_splits(identities, settings.splits, settings.seed), faults)
 
@@ -52,7 +52,7 @@ def _by_column(batch: Batch, rule: SplitByColumn, job: Job) -> Assignment:
     def split_of(text: str) -> str:
         if rule.values:
             return next((split for split, own in rule.values.items() if any(matches(text, one) for one in own)), TRAIN)
-        return job.scouting.held_out.get(text, TRAIN) if rule.last else text.strip()
+        return job.scouting.held_out.get(canonical(text), TRAIN) if rule.last else canonical(text)
 
     found = list(map(split_of, texts.distinct))
     names = sorted(set(filter(is_file_name_part, found))) or [TRAIN]

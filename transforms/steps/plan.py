@@ -1,13 +1,14 @@
 """Names the version, finds the inputs and cuts them into work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError, read_manifest
 from shardwright.records.versions import find_version, latest_version, new_version
-from shardwright.transforms.columns.texts import newest
+from shardwright.transforms.columns.texts import canonical, newest
+from shardwright.transforms.flow.choosing import may_be_chosen
 from shardwright.transforms.flow.user_code import module_file
 from shardwright.transforms.job import Job, Request
 from shardwright.transforms.sources import reader_for
@@ -54,7 +55,10 @@ def group_inputs(job: Job) -> Iterator[Group]:
         own = job.for_source(source)
         reader, side_files = reader_for(own), _side_files(own)
         inputs = _only_newest(reader.find_inputs(), own)
-        groups = _in_groups(inputs) if job.request.limit is None else [reader.sample_inputs(inputs)]
+        if job.request.limit is None:
+            groups: Iterable[list[Input]] = _in_groups(inputs)
+        else:
+            groups = [reader.sample_inputs([file for file in inputs if may_be_chosen(file.fields, own)] or inputs)]
         for position, group in enumerate(groups):
             yield Group(number, source, group, () if position else side_files)
             number += 1
@@ -103,7 +107,7 @@ def _only_newest(inputs: list[Input], job: Job) -> list[Input]:
     for name, count in job.settings.source.last.items():
         values = [dict(file.fields).get(name) for file in inputs]
         kept = {None, *newest(filter(None, values), count)}
-        inputs = [file for file, value in zip(inputs, values, strict=True) if value in kept]
+        inputs = [file for file, value in zip(inputs, values, strict=True) if (value and canonical(value)) in kept]
     return inputs
 
 

@@ -2,10 +2,9 @@
 
 import json
 import posixpath
-from collections.abc import Iterator
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, counted, nearest, some_of
+from shardwright.records.errors import ConfigError, DataError, counted
 from shardwright.records.manifest import (
     MANIFEST,
     Counts,
@@ -27,6 +26,7 @@ from shardwright.transforms.settings import TRAIN, SplitByColumn
 from shardwright.transforms.sources.listing import natural_order
 from shardwright.transforms.steps.outcome import BuildResult, Failure, Outcome
 from shardwright.transforms.steps.rejects import gather_listing
+from shardwright.transforms.steps.warnings import find_warnings
 from shardwright.transforms.steps.write import Checked, Encoded
 
 TRIAL = "trial"
@@ -51,7 +51,7 @@ def publish_version(
         if is_trial:
             _clear_trial(target)
         storage.move(job.folder, target)
-    warnings = [*job.warnings, *plan.warnings, *_warnings(encoded, job, plan, manifest)]
+    warnings = [*job.warnings, *plan.warnings, *find_warnings(encoded.tally, job.settings, plan, manifest)]
     if leaks:
         first = " and ".join(f"{one['image']} in {one['split']}" for one in leaks[0]["images"][:3])
         warnings.append(
@@ -152,30 +152,3 @@ def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
 def _left_out(encoded: Encoded, plan: Plan) -> list[str]:
     used = {binding.column for binding in plan.bindings.values()} | set(encoded.schema.dimensions)
     return sorted(encoded.tally.columns - used - {parent for name in used for parent in parents_of(name)})
-
-
-def _warnings(encoded: Encoded, job: Job, plan: Plan, manifest: Manifest) -> Iterator[str]:
-    settings, columns = job.settings, encoded.tally.columns
-    for name, split in manifest.splits.items():
-        if not split.records:
-            yield f"The split {name} has no record."
-        elif settings.num_shards and len(split.shards) < settings.num_shards:
-            yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
-    for name, binding in plan.bindings.items():
-        if binding.is_null_marks and encoded.tally.present[name]:
-            yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
-    seen = encoded.tally.classes
-    for feature, ids in plan.class_features.items():
-        used = {number for name, _, number in seen if name == feature}
-        for name in (name for name, split in manifest.splits.items() if split.records):
-            if lacking := [one for one, n in ids.items() if n in used and (feature, name, n) not in seen]:
-                yield f"The split {name} lacks {counted(len(lacking), 'class', 'classes')}: {some_of(lacking, 10)}."
-    if not any(source.preprocess for source in settings.each_source) and (twice := encoded.tally.images.repeated()):
-        yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
-    known = columns | {parent for name in columns for parent in parents_of(name)}
-    declared = [plan.bindings[name].column for name in settings.features or () if name not in encoded.schema.dimensions]
-    for key, names in (("features", declared), ("exclude", settings.exclude)):
-        for name in names:
-            if name not in known and not (key == "exclude" and any(one.preprocess for one in settings.each_source)):
-                hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
-                yield f"`{key}` names the column {name!r}, which no input has.{hint}"

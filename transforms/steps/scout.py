@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
-from shardwright.records.errors import ConfigError
+from shardwright.records.errors import ConfigError, DataError
 from shardwright.transforms.columns.batch import CELL
 from shardwright.transforms.columns.texts import newest, texts_of
+from shardwright.transforms.flow.choosing import choose_records
 from shardwright.transforms.flow.stream import read_batches
 from shardwright.transforms.inference.choose import choose_dtype
 from shardwright.transforms.inference.observation import observe_column
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job, Scouting
-from shardwright.transforms.settings import Settings, SplitByColumn
+from shardwright.transforms.settings import TRAIN, Settings, SplitByColumn
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.reader import Work
 
@@ -20,7 +21,7 @@ _ALL_SOURCES = -1
 @dataclass
 class Sighting:
     images: ImageSurvey = field(default_factory=ImageSurvey)
-    cells: Survey = field(default_factory=Survey)
+    cells: dict[int, Survey] = field(default_factory=dict)  # by source
     newest: dict[tuple[int, str, int], list[str]] = field(default_factory=dict)  # by source, column and count
 
     def note(self, key: tuple[int, str, int], texts: list[str]) -> None:
@@ -28,7 +29,8 @@ class Sighting:
 
     def merge(self, other: "Sighting") -> "Sighting":
         self.images.merge(other.images)
-        self.cells.merge(other.cells)
+        for source, cells in other.cells.items():
+            self.cells.setdefault(source, Survey()).merge(cells)
         for key, texts in other.newest.items():
             self.note(key, texts)
         return self
@@ -43,13 +45,15 @@ def scout_work(work: Work, job: Job) -> Sighting:
     job, sighting = job.for_source(work.source), Sighting()
     reader, source, rule = reader_for(job), job.settings.source, job.settings.splits
     wanted = [(work.source, name, count) for name, count in source.last.items()]
-    if isinstance(rule, SplitByColumn) and rule.last:
+    is_divided = source.ignore_splits or any(piece.split in (None, TRAIN) for piece in work.ranges)
+    if isinstance(rule, SplitByColumn) and rule.last and is_divided:
         wanted.append((_ALL_SOURCES, job.settings.column_of(rule.column), sum(rule.last.values())))
 
     paths = reader.scout(work, sighting.images)
+    cells = sighting.cells[_ALL_SOURCES if reader.has_images else work.source] = Survey()
     for origin in paths:
         fields = dict(origin.fields)
-        sighting.cells.add_fields(work.number, origin)
+        cells.add_fields(work.number, origin)
         for key in wanted:
             sighting.note(key, [fields[key[1]]] if key[1] in fields else [])
     unknown = [key for key in wanted if not all(key[1] in dict(origin.fields) for origin in paths)]
@@ -60,10 +64,11 @@ def scout_work(work: Work, job: Job) -> Sighting:
     for batch in read_batches(work, job) if unknown or (source.preprocess and reader.has_cells) else ():
         for key in unknown:
             sighting.note(key, texts_of(batch, key[1]).distinct)
-        for name, parts in batch.columns.items() if source.preprocess else ():
+        chosen = choose_records(batch, job)
+        for name, parts in chosen.columns.items() if source.preprocess else ():
             for part in parts:
                 if part.dtype == CELL and len(part.rows):
-                    sighting.cells.add(work.number, {name: observe_column(part, batch)})
+                    cells.add(work.number, {name: observe_column(part, chosen)})
     return sighting
 
 
@@ -73,15 +78,25 @@ def settle_scouting(sighting: Sighting, job: Job) -> Job:
         if source == _ALL_SOURCES and isinstance(rule, SplitByColumn):
             splits = [split for split, count in rule.last.items() for _ in range(count)]
             held_out = dict(zip(reversed(texts), reversed(splits), strict=False))
+    if isinstance(rule, SplitByColumn) and rule.last and not held_out:
+        raise DataError(
+            f"`splits.last` needs values of {rule.column} in the source itself, before `preprocess`, and it has none."
+        )
     as_text = {
-        spec.source_column(name) for name, spec in (job.settings.features or {}).items() if spec.dtype == "string"
+        spec.source_column(name)
+        for name, spec in (job.settings.features or {}).items()
+        if spec.dtype == "string" or spec.classes
     }
     cell_dtypes = {
-        name: "string" if name in as_text else choose_dtype(name, seen) for name, seen in sighting.cells.columns.items()
+        source: {
+            name: "string" if name in as_text else choose_dtype(name, seen) for name, seen in cells.columns.items()
+        }
+        for source, cells in sighting.cells.items()
     }
+    shared = cell_dtypes.get(_ALL_SOURCES, {})
     scouting = Scouting(
-        plan=reader_for(job).settle_images(sighting.images, cell_dtypes),
-        cell_dtypes=cell_dtypes,
+        plan=reader_for(job).settle_images(sighting.images, shared),
+        cell_dtypes={source: cell_dtypes.get(source, shared) for source in range(len(job.settings.sources))},
         newest={(source, name): frozenset(texts) for (source, name, _), texts in sighting.newest.items()},
         held_out=held_out,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright.transforms.columns.batch import Batch
-from shardwright.transforms.columns.conform import parse_lists
+from shardwright.transforms.columns.conform import parse_declared_lists
 from shardwright.transforms.flow import stream, user_code
 from shardwright.transforms.flow.linked_files import Links
 from shardwright.transforms.flow.spool import write_spool
@@ -82,12 +82,11 @@ def settle_plan(survey: Survey, job: Job) -> Plan:
 
 
 def _observe(batch: Batch, work: Work, job: Job, survey: Survey, *, has_headers: bool) -> None:
-    columns = dict(batch.columns)
+    batch = replace(batch, columns=dict(batch.columns))
+    parse_declared_lists(batch, job.settings, [])
     for name, spec in (job.settings.features or {}).items():
-        column = spec.source_column(name)
-        if spec.shape and column in columns:
-            columns[column] = [one for part in columns[column] for one in parse_lists(name, part, [])]
         if spec.classes == "auto":
-            survey.add_classes(name, columns.get(column, []), job.settings.source.rename_classes)
+            parts = batch.columns.get(spec.source_column(name), [])
+            survey.add_classes(name, parts, job.settings.source.rename_classes)
     if not has_headers:
-        survey.add_batch(work.number, replace(batch, columns=columns))
+        survey.add_batch(work.number, batch)

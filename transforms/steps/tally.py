@@ -21,6 +21,7 @@ class Tally:
     read: int = 0
     filtered: int = 0
     files: list[InputFile] = field(default_factory=list)  # those that only reading names
+    given_splits: set[tuple[str, str]] = field(default_factory=set)  # input and split
     classes: set[tuple[str, str, int]] = field(default_factory=set)  # feature, split and id
     rejects: Rejects = field(default_factory=Rejects)
     changes: Rejects = field(default_factory=Rejects)
@@ -39,6 +40,8 @@ class Tally:
         self.filtered += batch.filtered
         self.files += batch.files
         self.columns |= batch.column_names
+        if batch.split and not batch.images:
+            self.given_splits.update((origin.file, batch.split) for origin in batch.origins)
         if batch.images:
             self.images.merge(batch.images.findings)
 
@@ -63,6 +66,7 @@ class Tally:
         self.read += other.read
         self.filtered += other.filtered
         self.files += other.files
+        self.given_splits |= other.given_splits
         self.classes |= other.classes
         self.rejects.merge(other.rejects)
         self.changes.merge(other.changes)

@@ -67,7 +67,8 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
         hint = (
             f" The input has no column {unknown[0]!r}. {suggest(unknown[0], sorted(tally.columns))}" if unknown else ""
         )
-        raise DataError(f"No record is left: all {tally.filtered:,} were filtered out.{hint}")
+        sample = "" if job.request.limit is None else "of the trial run's sample "
+        raise DataError(f"No record is left: all {tally.filtered:,} {sample}were filtered out.{hint}")
     if not tally.read:
         raise DataError("The input has no record. Check `source.path`, and that the files are not empty.")
     published = job.previous.record_schema.features if job.previous else {}

@@ -126,3 +126,22 @@ def test_class_ids_never_change(project):
     assert dataset.column("tags") == [[3, 2]] and "The nearest is 's'" in dataset.listed()[0]["message"]
     with pytest.raises(ConfigError, match="the published version gives it 2"):
         project.build(features={"size": {"classes": ["m", "s"]}})
+
+
+def test_values_that_end_in_point_zero_or_are_missing(project):
+    for version in ("1.0", "1.5", "2.0", "NA"):
+        project.jsonl([{"x": version, "tags": ["a", version], "f": float("nan")}], f"e/v={version}/a.jsonl")
+    dataset = project.build(path="e", last={"v": 2}, splits={"column": "v", "last": {"test": 1}})
+    assert (dataset.column("x"), dataset.column("x", "test")) == ([b"1.5"], [b"2.0"])
+    assert project.build(path="e", where={"x": ["1.0", "NA"], "tags": "1.0", "f": None}).column("x") == [b"1.0"]
+    with pytest.raises(DataError, match="needs values of f"):
+        project.build(path="e", splits={"column": "f", "last": {"test": 1}})
+    assert (
+        project.build(path="e", features={"x": "string", "f": {"classes": "auto", "optional": True}}).column("f")
+        == [None] * 4
+    )
+
+
+def test_a_file_in_two_splits_is_pointed_out(project):
+    project.jsonl([{"x": 1}], "d/test.jsonl")
+    assert "Leak: 1 file is given" in project.build(path={"train": "d", "test": "d/test.jsonl"}).result.warnings[0]

@@ -50,3 +50,14 @@ def test_a_file_that_is_missing_or_unfit_rejects_its_record(project):
     reasons = ["file not found", "too large", "unreadable file", "unreadable file", "file is elsewhere", "missing"]
     assert [one["reason"] for one in dataset.listed()] == reasons
     assert "files/absent.npy" in dataset.listed()[0]["message"]
+
+
+def test_names_with_a_point_zero_and_a_template_that_finds_nothing(project):
+    project.write("a.csv", "t\n1.0\n2.0\n")
+    np.save(project.path("1.0.npy"), 1)
+    np.save(project.path("2.npy"), 2)
+    dataset = project.build(
+        "csv", "a.csv", features={"x": {"file": "{t}.npy"}, "y": {"file": "{tt}.npy", "optional": True}}
+    )
+    assert dataset.column("x") == [1, 2]
+    assert any("No record has a file for y" in warning for warning in dataset.result.warnings)

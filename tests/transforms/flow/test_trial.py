@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -40,3 +42,11 @@ def test_a_trial_of_images(project, format):
     write_coco(project, {name: [[1, 1, 5, 5]] for name in names}, "d/coco.json")
     dataset = project.build(format, "d" if format == "coco" else "d/*/*.jpg", limit=4)
     assert (dataset.result.records, len(dataset.manifest["labels"])) == ({"train": 4}, 2)
+
+
+def test_a_trial_looks_past_what_is_left_out(project):
+    project.write("prep.py", "def late(record):\n    return [record] * 9 if record['x'] > 20 else None")
+    for split, day in itertools.product(("train", "test"), range(12)):
+        project.jsonl(({"x": number} for number in range(30)), f"{split}/day={day}/a.jsonl")
+    dataset = project.build(path={"train": "train", "test": "test"}, where={"day": 11}, preprocess="prep:late", limit=4)
+    assert dataset.result.records == {"train": 2, "test": 2}

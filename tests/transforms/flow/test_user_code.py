@@ -115,3 +115,15 @@ def test_an_edited_module_is_used(project):
     for factor in (2, 3):
         project.write("lib/prep.py", f"def run(record):\n    return {{'y': {factor} * record['x']}}")
         assert project.build("npy", "x.npy", preprocess="lib.prep:run").column("y") == [0, factor]
+
+
+def test_a_preprocess_that_changes_nothing_changes_nothing(project):
+    project.write("prep.py", "def same(record):\n    assert record['x'] == 3\n    return record")
+    project.write("a.csv", 'q,x,label,list\nok,3,True,"[1,2]"\nbad,error,1.50,[]\nok,3,1.50,[3]')
+    features = {"x": {}, "label": {"classes": "auto"}, "list": {"dtype": "int8", "shape": [None]}}
+    plain, passed = (
+        project.build("csv", "a.csv", features=features, where={"q": "ok"}, preprocess=code)
+        for code in (None, "prep:same")
+    )
+    assert [plain.column(name) for name in features] == [passed.column(name) for name in features]
+    assert passed.manifest["classes"] == {"label": {"1.50": 1, "True": 2}}

@@ -1,0 +1,56 @@
+"""What a user should know about a dataset that is sound."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from shardwright.records.errors import counted, nearest, some_of
+from shardwright.records.manifest import Manifest
+from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.settings import Settings
+from shardwright.transforms.steps.tally import Tally
+
+
+def find_warnings(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    yield from _about_splits(tally, settings, plan, manifest)
+    yield from _about_repeats(tally, settings)
+    yield from _about_columns(tally, settings, plan)
+
+
+def _about_splits(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest.splits.items():
+        if not split.records:
+            yield f"The split {name} has no record."
+        elif settings.num_shards and len(split.shards) < settings.num_shards:
+            yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
+    seen = tally.classes
+    for feature, ids in plan.class_features.items():
+        used = {number for name, _, number in seen if name == feature}
+        for name in (name for name, split in manifest.splits.items() if split.records):
+            if lacking := [one for one, n in ids.items() if n in used and (feature, name, n) not in seen]:
+                yield f"The split {name} lacks {counted(len(lacking), 'class', 'classes')}: {some_of(lacking, 10)}."
+
+
+def _about_repeats(tally: Tally, settings: Settings) -> Iterator[str]:
+    shared = sorted(file for file, n in Counter(file for file, _ in tally.given_splits).items() if n > 1)
+    if shared and not any(source.where for source in settings.sources):
+        yield f"Leak: {counted(len(shared), 'file is', 'files are')} given to more than one split, such as {shared[0]}."
+    if not any(source.preprocess for source in settings.each_source) and (twice := tally.images.repeated()):
+        yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
+
+
+def _about_columns(tally: Tally, settings: Settings, plan: Plan) -> Iterator[str]:
+    columns = tally.columns
+    for name, binding in plan.bindings.items():
+        if binding.is_null_marks and tally.present[name]:
+            yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
+    for name, spec in (settings.features or {}).items():
+        if spec.file and not tally.present[name]:
+            yield f"No record has a file for {name}. Check its `file`: {spec.file}"
+    known = columns | {parent for name in columns for parent in parents_of(name)}
+    declared = [plan.bindings[name].column for name in settings.features or () if name not in plan.schema.dimensions]
+    for key, names in (("features", declared), ("exclude", settings.exclude)):
+        for name in names:
+            if name not in known and not (key == "exclude" and any(one.preprocess for one in settings.each_source)):
+                hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
+                yield f"`{key}` names the column {name!r}, which no input has.{hint}"
