@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/python configs/demo.py
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # mypy cannot follow the editable install's mapping of folders, so it reads them through links.
 lint: $(READY)

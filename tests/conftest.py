@@ -1,6 +1,10 @@
+import gc
+import importlib
+import inspect
 import os
 
 import pytest
+from apache_beam.transforms import core
 from hypothesis import HealthCheck, settings
 
 from support import Project
@@ -13,6 +17,26 @@ settings.register_profile("long", settings.get_profile("quick"), derandomize=Fal
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_graphs():
+    """Setting up the graph is most of a tiny build, and hundreds are run. Builds by the command run without this."""
+    read_signature, known = core.get_function_args_defaults, {}
+
+    def remembered(function):
+        """Beam reads the signatures of the same few methods 7,000 times a graph."""
+        if not inspect.ismethod(function):
+            return read_signature(function)
+        if function.__func__ not in known:
+            known[function.__func__] = read_signature(function)
+        return tuple(map(list, known[function.__func__]))
+
+    gc.freeze()  # or each collection walks all of TensorFlow
+    gc.set_threshold(100_000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(core, "get_function_args_defaults", remembered)
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
@@ -20,9 +44,8 @@ def project(tmp_path):
 
 @pytest.fixture
 def small_ranges(monkeypatch):
-    """Makes a few kilobytes take the paths that gigabytes do."""
-    import importlib
-
+    """Makes a few kilobytes take the paths that gigabytes do, on two workers."""
+    monkeypatch.setattr(Project, "workers", 2)
     sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000}
     for name in (
         "sources.arrays",

@@ -33,6 +33,8 @@ def shardwright(*arguments, **options):
 class Project:
     """A folder with inputs, a config and an output."""
 
+    workers = 1  # a tiny input is one piece of work
+
     def __init__(self, folder):
         self.folder, self.output = Path(folder), Path(folder) / "out"
 
@@ -54,6 +56,7 @@ class Project:
         return self.write("config.json", json.dumps(fields, default=str))
 
     def build(self, *arguments, flags=None, limit=None, **settings):
+        flags = flags or [f"--direct_num_workers={self.workers}"]
         return Dataset(build(self.config(*arguments, **settings), flags, limit=limit))
 
 
