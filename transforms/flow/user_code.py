@@ -19,7 +19,8 @@ from shardwright.transforms.columns.batch import Fault
 from shardwright.transforms.flow.snapshot import snapshot
 
 _lock = threading.Lock()
-_helpers: dict[tuple[str, int], Helper] = {}  # by build and thread
+_helpers: dict[Helper, str] = {}  # each with its build's token
+_busy: set[Helper] = set()
 
 
 class UserCodeError(Exception):
@@ -30,29 +31,31 @@ class UserCodeError(Exception):
 
 def call_in_helper(token: str, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Each build has helpers of its own, so it sees the user's modules as they are now."""
-    key = token, threading.get_ident()
     with _lock:
-        idle = next((other for other in _helpers if other[0] == token and other[1] < 0), None)
-        helper = _helpers[key] = _helpers.pop(idle) if idle else Helper(function.__module__)
+        idle = (helper for helper, owner in _helpers.items() if owner == token and helper not in _busy)
+        helper = next(idle, None) or Helper(function.__module__)
+        _helpers[helper] = token
+        _busy.add(helper)
     try:
-        result = helper.call(function.__name__, *arguments)
+        return helper.call(function.__name__, *arguments)
     except HelperEndedError as ended:
         with _lock:
-            _helpers.pop(key, helper).stop()
+            _helpers.pop(helper, None)
+        helper.stop()
         raise DataError(
             f"The process that ran your code ended with status {ended}, on {place} or an input soon after it. "
             "That is a crash in a library, an exit, or too little memory."
         ) from None
-    with _lock:
-        _helpers[token, -id(helper)] = _helpers.pop(key, helper)
-    return result
+    finally:
+        _busy.discard(helper)
 
 
 @atexit.register
 def shut_down(token: str | None = None) -> None:
     with _lock:
-        for key in [key for key in _helpers if token in (None, key[0])]:
-            _helpers.pop(key).stop()
+        for helper in [helper for helper, owner in _helpers.items() if token in (None, owner)]:
+            del _helpers[helper]
+            helper.stop()
 
 
 def module_file(reference: str, base: str) -> str | None:

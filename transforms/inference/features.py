@@ -18,6 +18,7 @@ from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.settings import Choosing, FeatureSpec, Settings
+from shardwright.transforms.spellings import as_list
 
 
 def needs_survey(settings: Settings) -> bool:
@@ -92,12 +93,16 @@ def settle_images(job: Job, survey: Survey, plan: Plan) -> Plan:
 
 def has_published_sources(job: Job) -> bool:
     """Whether each source is configured as one of the published version's was."""
-    before = job.previous.config.get("source", []) if job.previous else []
+    before = _published_sources(job)
     shared = set(Choosing.model_fields)
     now = [source.model_dump(mode="json", exclude_defaults=True, exclude=shared) for source in job.settings.sources]
     return all(
         one in [{key: value for key, value in old.items() if key not in shared} for old in before] for one in now
     )
+
+
+def _published_sources(job: Job) -> list[dict[str, Any]]:
+    return as_list(job.previous.config.get("source", [])) if job.previous else []
 
 
 def _complete(
@@ -162,9 +167,7 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
 def _published_features(job: Job) -> dict[str, Feature]:
     """The published version's inferred features, if it was read from the same kind of source."""
     previous = job.previous
-    before = (
-        {(one.get("format"), one.get("records", "rows")) for one in previous.config["source"]} if previous else set()
-    )
+    before = {(one.get("format"), one.get("records", "rows")) for one in _published_sources(job)}
     if previous is None or before.isdisjoint((source.format, source.records) for source in job.settings.sources):
         return {}
     return {name: one for name, one in previous.record_schema.features.items() if previous.summaries[name].inferred}
