@@ -54,13 +54,13 @@ def survey_work(work: Work, job: Job) -> Survey:
     if settings.has_images or not needs_survey(settings):
         return survey
     specs = settings.features or {}
-    linked = {name for name, spec in specs.items() if spec.file and spec.dtype is None}
+    needs_files = any(spec.file and not spec.is_declared for spec in specs.values())
     if has_headers := reader.has_headers and not work.is_divided:
         reader.observe(work, survey)
         for piece in work.ranges:
             survey.add_fields(work.number, piece.input.origin("file"))
     if not has_headers or any(spec.classes == "auto" for spec in specs.values()):
-        for batch in stream.final_batches(work, job) if linked else stream.chosen_batches(work, job):
+        for batch in stream.final_batches(work, job) if needs_files else stream.chosen_batches(work, job):
             _observe(batch, work, job, survey, has_headers=has_headers)
     return survey
 

@@ -61,3 +61,10 @@ def test_names_with_a_point_zero_and_a_template_that_finds_nothing(project):
     )
     assert dataset.column("x") == [1, 2]
     assert any("No record has a file for y" in warning for warning in dataset.result.warnings)
+
+
+def test_a_file_with_a_dtype_and_no_shape_has_its_shape_inferred(project):
+    project.write("a.csv", "id\na\n")
+    np.save(project.path("a.npy"), np.zeros((2, 3)))
+    dataset = project.build("csv", "a.csv", features={"x": {"file": "{id}.npy", "dtype": "float32"}})
+    assert dataset.kind("x") == ("float32", [2, 3])
