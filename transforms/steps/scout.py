@@ -64,8 +64,10 @@ def scout_work(work: Work, job: Job) -> Sighting:
     for batch in read_batches(work, job) if unknown or (source.preprocess and reader.has_cells) else ():
         for key in unknown:
             sighting.note(key, texts_of(batch, key[1]).distinct)
+        if not source.preprocess:
+            continue
         chosen = choose_records(batch, job)
-        for name, parts in chosen.columns.items() if source.preprocess else ():
+        for name, parts in chosen.columns.items():
             for part in parts:
                 if part.dtype == CELL and len(part.rows):
                     cells.add(work.number, {name: observe_column(part, chosen)})
