@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import json
 import logging
 import os
@@ -11,6 +10,8 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
+
+from shardwright.records.tuning import tune_process
 
 app = typer.Typer(
     help="Turns arrays and detection annotations into sharded TFRecords, and proves that they parse.",
@@ -36,6 +37,11 @@ def build(
     ] = None,
 ) -> None:
     """Build a dataset, validate it and publish it. Further flags, after CONFIG, go to Beam."""
+    from shardwright.transforms.workers import Workers
+
+    workers = Workers()
+    workers.warm_up()  # on another core, while this process loads
+
     from shardwright.pipeline import run, summary
 
     # With `--runner=X CONFIG`, the flag is taken for the config, and the config for a further flag.
@@ -43,7 +49,7 @@ def build(
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
     with _user_errors(as_json, "Nothing was published."):
-        result = run.run_request(run.make_request(config, overrides or (), limit), words)
+        result = run.run_request(run.make_request(config, overrides or (), limit), words, workers=workers)
     for warning in result.warnings:
         _say(f"Warning: {warning}", err=True)
     _say(result.model_dump_json() if as_json else summary.describe_build(result))
@@ -87,7 +93,7 @@ def _say(text: str, err: bool = False) -> None:
 
 def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
-    gc.set_threshold(100_000)  # imports and batches make many objects and few cycles
+    tune_process()
     status: Any = 0
     try:
         app()

@@ -15,6 +15,7 @@ from shardwright.records.validation import sampler
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.job import Request
 from shardwright.transforms.steps.outcome import BuildResult, Outcome
+from shardwright.transforms.workers import Workers, serving
 
 
 def build(
@@ -46,7 +47,9 @@ def make_request(
     return Request(read_config(path, overrides), posixpath.dirname(path), token, path, limit)
 
 
-def run_request(request: Request, options: Any = None, stage: Callable[[], None] = lambda: None) -> BuildResult:
+def run_request(
+    request: Request, options: Any = None, stage: Callable[[], None] = lambda: None, workers: Workers | None = None
+) -> BuildResult:
     """`stage` puts any input that is not yet in files into the staging folder."""
     if storage.is_file(request.output):
         raise ConfigError(f"`output` is {request.output}, which is a file. Give a folder.")
@@ -56,15 +59,18 @@ def run_request(request: Request, options: Any = None, stage: Callable[[], None]
 
     from shardwright.transforms.graph import BuildDataset
 
+    workers = workers or Workers()
     try:
         try:
             storage.write(request.outcome_path, b"")  # fails now, not after the work, if the output cannot be written
         except OSError as error:
             raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
         stage()
-        runner.run_graph(BuildDataset(request), options)
+        with serving(request.token, workers):
+            runner.run_graph(BuildDataset(request), options)
         outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
     finally:
+        workers.stop()
         user_code.shut_down(request.token)
         storage.delete(request.staging)
         storage.delete_if_empty(posixpath.dirname(request.staging))

@@ -4,10 +4,10 @@ import argparse
 import contextlib
 import logging
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from shardwright.pipeline.overhead import less_overhead, remember_views
 from shardwright.records.errors import ConfigError, nearest
 
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
@@ -52,16 +52,10 @@ def _run_locally(transform: Any, options: Any) -> None:
 
     # DirectRunner's own batch engine: DirectRunner would first download Prism.
     pipeline = beam.Pipeline(fn_runner.FnApiRunner(), _local_options(options))
-    _remember_views(pipeline.options)
-    _ = pipeline | transform
-    interval = sys.getswitchinterval()
-    # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
-    sys.setswitchinterval(0.0002)
-    try:
-        with _without_noise(logging.getLogger(fn_runner.__name__)):
-            pipeline.run().wait_until_finish()
-    finally:
-        sys.setswitchinterval(interval)
+    remember_views(pipeline.options)
+    with less_overhead(), _without_noise(logging.getLogger(fn_runner.__name__)):
+        _ = pipeline | transform
+        pipeline.run().wait_until_finish()
 
 
 def _local_options(options: Any) -> Any:
@@ -74,13 +68,6 @@ def _local_options(options: Any) -> Any:
     workers = (direct.direct_num_workers if is_chosen else 0) or _cores()
     given = options.get_all_options(drop_default=True)
     return PipelineOptions([], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers})
-
-
-def _remember_views(options: Any) -> None:
-    """Beam builds an argument parser for each view, 500 times for this graph. Views share their values."""
-    views: dict[type, Any] = {}
-    make_view = options.view_as
-    object.__setattr__(options, "view_as", lambda kind: views.get(kind) or views.setdefault(kind, make_view(kind)))
 
 
 def _check_flags(flags: list[str]) -> None:

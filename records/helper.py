@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from typing import IO, Any, cast
 
 from shardwright.records.errors import ShardwrightError
+from shardwright.records.tuning import tune_process
 
 
 class HelperEndedError(Exception):
@@ -23,7 +24,7 @@ class HelperEndedError(Exception):
 
 class Helper:
     def __init__(self, module: str, log: IO[bytes] | None = None, environment: Mapping[str, str] | None = None) -> None:
-        """The helper imports `module` at once. What it prints goes to `log`, or else to stderr."""
+        """The helper imports `module` at once and calls any `start_up` in it. It prints to `log`, or else to stderr."""
         self._owner = os.getpid()
         paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self._process = subprocess.Popen(
@@ -63,8 +64,10 @@ def serve(module_name: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # nothing that is printed may end up among the replies
+    tune_process()
     gc.disable()  # the collector finds nothing during an import, and slows it by a fifth
     module = importlib.import_module(module_name)
+    getattr(module, "start_up", lambda: None)()
     gc.freeze()
     gc.enable()
     with contextlib.suppress(EOFError, KeyboardInterrupt):

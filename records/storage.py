@@ -7,6 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import xxhash
 from shardwright.records.errors import ConfigError
 
 CHUNK_BYTES = 1 << 20
+PART_BYTES = 64 << 20  # of a fingerprint; changing it makes every large input look edited
 
 
 def resolve(path: str | os.PathLike[str], base: str = "") -> str:
@@ -67,6 +69,10 @@ def read(path: str, start: int = 0, length: int = -1) -> bytes:
     with open_file(path) as stream:
         stream.seek(start)
         return stream.read(length)
+
+
+def read_into(stream: BinaryIO, buffer: memoryview) -> int:
+    return stream.readinto(buffer)  # type: ignore[attr-defined]
 
 
 def open_arrow(path: str) -> pa.NativeFile:
@@ -141,9 +147,44 @@ class Checksum:
         return f"xxh3-128:{self._hash.hexdigest()}"
 
 
+class SummedStream:
+    """Takes the checksum of a file while it is read for another purpose."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._total = stream, Checksum()
+
+    def readinto(self, buffer: memoryview) -> int:
+        """Fills the buffer, unless the file ends first."""
+        size = 0
+        # In steps, so that each is hashed while it is still in the processor's cache.
+        while step := read_into(self._stream, buffer[size : size + CHUNK_BYTES]):
+            self._total.update(buffer[size : size + step])
+            size += step
+        return size
+
+    def finish(self) -> str:
+        while chunk := self._stream.read(CHUNK_BYTES):
+            self._total.update(chunk)
+        return str(self._total)
+
+
 def checksum(path: str) -> str:
-    total = Checksum()
     with open_file(path) as stream:
-        while chunk := stream.read(CHUNK_BYTES):
-            total.update(chunk)
-    return str(total)
+        return SummedStream(stream).finish()
+
+
+def fingerprint(path: str, size: int) -> str:
+    """Of an input. That of a large one is the checksum of its parts' checksums, which all cores can take at once."""
+    if size <= PART_BYTES:
+        return checksum(path)
+
+    def of_part(start: int) -> bytes:
+        part = xxhash.xxh3_128()
+        with open_file(path) as stream:
+            stream.seek(start)
+            for _ in range(PART_BYTES // CHUNK_BYTES):
+                part.update(stream.read(CHUNK_BYTES))
+        return part.digest()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return f"xxh3-128-parts:{xxhash.xxh3_128_hexdigest(b''.join(pool.map(of_part, range(0, size, PART_BYTES))))}"

@@ -1,10 +1,9 @@
 import gc
 import importlib
-import inspect
 import os
 
+import apache_beam  # noqa: F401 (before the collector is frozen)
 import pytest
-from apache_beam.transforms import core
 from hypothesis import HealthCheck, settings
 
 from support import Project
@@ -18,23 +17,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_graphs():
-    """Setting up the graph is most of a tiny build, and hundreds are run. Builds by the command run without this."""
-    read_signature, known = core.get_function_args_defaults, {}
-
-    def remembered(function):
-        """Beam reads the signatures of the same few methods 7,000 times a graph."""
-        if not inspect.ismethod(function):
-            return read_signature(function)
-        if function.__func__ not in known:
-            known[function.__func__] = read_signature(function)
-        return tuple(map(list, known[function.__func__]))
-
+def quick_collections():
     gc.freeze()  # or each collection walks all of TensorFlow
     gc.set_threshold(100_000)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(core, "get_function_args_defaults", remembered)
-        yield
 
 
 @pytest.fixture

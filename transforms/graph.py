@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from shardwright.transforms.job import Request
 from shardwright.transforms.steps import encode, plan, publish, scout, survey, write
 from shardwright.transforms.steps.outcome import Failure
 from shardwright.transforms.steps.tally import Tally
+from shardwright.transforms.workers import call_in_worker, results_of
 
 
 class Progress(NamedTuple):
@@ -57,22 +58,23 @@ class PlanBuild(beam.PTransform):
         job = started | "FixVersion" >> _Spread(lambda _: 0)
         groups, not_found = job | "FindInputs" >> _Step(plan.group_inputs)
         groups = groups | "SpreadInputs" >> _Spread()
-        inputs, not_hashed = groups | "Fingerprint" >> _Step(plan.fingerprint_inputs, needs=[job])
-        work, not_cut = groups | "Cut" >> _Step(plan.cut_inputs, needs=[job])
+        inputs, not_hashed = groups | "Fingerprint" >> _Step(plan.fingerprint_inputs, needs=[job], is_heavy=True)
+        work, not_cut = groups | "Cut" >> _Step(plan.cut_inputs, needs=[job], is_heavy=True)
         work = work | "SpreadWork" >> _Spread()
         failures = [not_started, not_found, not_hashed, not_cut]
         started = job
         if scout.needs_scouting(self.request.settings):
-            sightings, not_scouted = work | "Scout" >> _Step(scout.scout_work, needs=[job])
+            sightings, not_scouted = work | "Scout" >> _Step(scout.scout_work, needs=[job], is_heavy=True)
             sighting = sightings | "MergeSightings" >> beam.CombineGlobally(_Merge(scout.Sighting))
             failures.append(not_scouted)
             job, not_placed = sighting | "SettleScouting" >> _Step(scout.settle_scouting, needs=[job], unless=failures)
             failures.append(not_placed)
         if survey.needs_dividing(self.request.settings):
-            work, not_divided = work | "Divide" >> _Step(survey.divide_work, needs=[job])
+            work, not_divided = work | "Divide" >> _Step(survey.divide_work, needs=[job], is_heavy=True)
             work = work | "SpreadParts" >> _Spread()
             failures.append(not_divided)
-        surveys, not_surveyed = work | "Survey" >> _Step(survey.survey_work, needs=[job])
+        has_helpers = any(source.runs_user_code for source in self.request.settings.each_source)
+        surveys, not_surveyed = work | "Survey" >> _Step(survey.survey_work, needs=[job], is_heavy=not has_helpers)
         failures.append(not_surveyed)
         merged = surveys | "MergeSurveys" >> beam.CombineGlobally(_Merge(Survey))
         settled, not_settled = merged | "Settle" >> _Step(survey.settle_plan, needs=[job], unless=failures)
@@ -88,7 +90,9 @@ class _Continuation(beam.PTransform):
 class EncodeRecords(_Continuation):
     def expand(self, job: beam.PCollection) -> Any:
         before = self.progress
-        tallies, not_encoded = before.work | "Encode" >> _Step(encode.encode_work, needs=[job, before.plan])
+        tallies, not_encoded = before.work | "Encode" >> _Step(
+            encode.encode_work, needs=[job, before.plan], is_heavy=True
+        )
         tally = tallies | "MergeTallies" >> beam.CombineGlobally(_Merge(Tally))
         encoded, refused = tally | "Accept" >> _Step(write.accept_tally, needs=[job, before.plan], unless=[not_encoded])
         return before._replace(encoded=encoded, failures=(*before.failures, not_encoded, refused))
@@ -100,7 +104,7 @@ class WriteShards(_Continuation):
         planned, not_planned = before.encoded | "LayOut" >> _Step(write.plan_shards, needs=[job])
         planned = planned | "SpreadShards" >> _Spread()
         shards, not_written = planned | "Write" >> _Step(
-            write.write_planned_shard, needs=[job, before.plan, before.encoded]
+            write.write_planned_shard, needs=[job, before.plan, before.encoded], is_heavy=True
         )
         return before._replace(shards=shards, failures=(*before.failures, not_planned, not_written))
 
@@ -110,10 +114,11 @@ class ValidateShards(_Continuation):
         before = self.progress
         # Spread anew, so that what is checked is what stayed in storage after every attempt to write it.
         written = before.shards | "SpreadChecks" >> _Spread(lambda written: written.shard.file)
-        checked, not_checked = written | "Check" >> _Step(
-            write.validate_shard, needs=[job, before.plan, before.encoded]
+        scans, not_scanned = written | "Scan" >> _Step(
+            write.scan_written_shard, needs=[job, before.plan, before.encoded], is_heavy=True
         )
-        return before._replace(shards=checked, failures=(*before.failures, not_checked))
+        checked, not_checked = scans | "Sample" >> _Step(write.check_scanned_shard)
+        return before._replace(shards=checked, failures=(*before.failures, not_scanned, not_checked))
 
 
 class PublishVersion(_Continuation):
@@ -132,7 +137,8 @@ class _Step(beam.PTransform):
 
     The function also gets the one element of each of `needs`, and a list of each of `gathers`. It is not run if one of
     `needs` is empty, or if there is a failure in `unless`. A fault of the data is a result, not an exception, since a
-    runner would retry an exception and then end the job before the outcome is written.
+    runner would retry an exception and then end the job before the outcome is written. A heavy step, whose first
+    need is the job, may run in a worker process.
     """
 
     def __init__(
@@ -141,12 +147,14 @@ class _Step(beam.PTransform):
         needs: Iterable[beam.PCollection] = (),
         gathers: Iterable[beam.PCollection] = (),
         unless: Iterable[beam.PCollection] = (),
+        is_heavy: bool = False,
     ) -> None:
         super().__init__()
+        self.is_heavy = is_heavy
         self.function, self.needs, self.gathers, self.unless = function, list(needs), list(gathers), list(unless)
 
     def expand(self, elements: beam.PCollection) -> Any:
-        attempt = _Attempt(self.function, len(self.needs), len(self.gathers))
+        attempt = _Attempt(self.function, len(self.needs), len(self.gathers), self.is_heavy)
         sides = map(AsList, [*self.needs, *self.gathers, *self.unless])
         outputs = elements | beam.ParDo(attempt, *sides).with_outputs("failures", main="results")
         return outputs.results, outputs.failures
@@ -157,14 +165,16 @@ class _Attempt(beam.DoFn):
     function: Callable[..., Any]
     needs: int
     gathers: int
+    is_heavy: bool
 
     def process(self, element: Any, *sides: Any) -> Any:
         needs, rest = sides[: self.needs], sides[self.needs :]
         if not all(needs) or any(rest[self.gathers :]):
             return
+        context = [*(side[0] for side in needs), *rest[: self.gathers]]
+        run = functools.partial(call_in_worker, context[0].request.token) if self.is_heavy else results_of
         try:
-            result = self.function(element, *(side[0] for side in needs), *rest[: self.gathers])
-            results = list(result) if isinstance(result, Iterator | list) else [result]
+            results = run(self.function, element, context)
         except (ShardwrightError, OSError) as error:
             yield TaggedOutput("failures", Failure(message=str(error), exit_status=getattr(error, "exit_status", 1)))
         else:

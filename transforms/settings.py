@@ -146,6 +146,10 @@ class SourceSpec(Choosing):
             raise ValueError(f"{name!r} is not a format. {suggest(name, FORMATS)}")
         return name
 
+    @property
+    def runs_user_code(self) -> bool:
+        return bool(self.preprocess or self.reader)
+
     @model_validator(mode="after")
     def _suits_format(self) -> Self:
         from shardwright.transforms.sources import reader_class

@@ -91,6 +91,7 @@ def load(
 
     from shardwright.records.reading import shaping, stream
     from shardwright.records.reading.images import transform_images
+    from shardwright.records.reading.operations import run_operation
     from shardwright.records.reading.parse import Flat, parse_batch
 
     # AutoGraph has nothing to convert here, and takes a second to find that out.
@@ -98,7 +99,7 @@ def load(
     to_parse = published.select(imaging.sources(schema.features, published.record_schema)) if imaging else schema
 
     def parse(batch: tf.Tensor) -> dict[str, Flat]:
-        parsed = parse_batch(batch, to_parse)
+        parsed = parse_batch(run_operation, batch, to_parse)
         return transform_images(parsed, imaging) if imaging else parsed
 
     stretches = stream.find_stretches(folder, stored, index, parts)

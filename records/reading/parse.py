@@ -1,53 +1,54 @@
-"""Parses a batch of serialized records into flat tensors. `load` and validation both use this."""
+"""Parses a batch of serialized records into flat tensors. `load` and validation both use this.
+
+It names TensorFlow's operations and does not import them, so that validation can run it through TensorFlow's C library,
+which loads in a tenth of the time of the Python package.
+"""
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import tensorflow as tf
+import numpy as np
 
+from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.schema import Feature, Schema
 
-_LIST_DTYPES = {"int64_list": tf.int64, "float_list": tf.float32, "bytes_list": tf.string}
-_SIGNED_TWINS = {"uint32": tf.int32, "uint64": tf.int64}  # decode_raw has no kernel for the unsigned ones
+Tensor = Any
+
+_LIST_DTYPES = {"int64_list": "int64", "float_list": "float32", "bytes_list": "bytes"}
+_SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # DecodeRaw has no kernel for the unsigned ones
+_INT64 = DTYPES["int64"].tensor_code
+
+
+class Operations(Protocol):
+    def __call__(self, name: str, /, **arguments: Any) -> Any:
+        """Runs one of `tf.raw_ops`, given its inputs in its own order. Several outputs come as one flat list."""
 
 
 class Flat(NamedTuple):
     """One feature of a batch."""
 
-    values: tf.Tensor  # all records' values end to end
-    counts: tf.Tensor  # (batch,); 0 where the feature is absent
-    shapes: tf.Tensor  # (batch, highest rank); axes past a record's rank are 1, and those of an absent feature 0
-    ranks: tf.Tensor
-    present: tf.Tensor
+    values: Tensor  # all records' values end to end
+    counts: Tensor  # (batch,); 0 where the feature is absent
+    shapes: Tensor  # (batch, highest rank); axes past a record's rank are 1, and those of an absent feature 0
+    ranks: Tensor
+    present: Tensor
 
 
-def parse_batch(serialized: tf.Tensor, schema: Schema) -> dict[str, Flat]:
-    spec: dict[str, Any] = {}
-    for feature in schema.features.values():
-        spec |= _parsing_spec(feature)
-    parsed = tf.io.parse_example(serialized, spec)
-    size = tf.size(serialized, tf.int64)
-
-    @functools.cache  # a wide table has thousands of features, and each operation takes a millisecond to trace
-    def frame(shape: tuple[int, ...]) -> Flat:
-        """All but the values of a feature that every record has in one shape. In their place is their count."""
-        ones = tf.ones([size], tf.int64)
-        shapes = ones[:, None] * tf.constant(shape, tf.int64, [len(shape)])
-        return Flat([size * math.prod(shape)], ones * math.prod(shape), shapes, ones * len(shape), ones > 0)
-
-    flats = {}
-    for name, feature in schema.features.items():
-        if (shape := _uniform_shape(feature)) is None:
-            flats[name] = _flatten(feature, parsed, size)
-        else:
-            values = _decode(feature, parsed[feature.keys.values])
-            flats[name] = frame(shape)._replace(values=tf.reshape(values, frame(shape).values))
-    return flats
+class _Key(NamedTuple):
+    dtype: str
+    shape: list[int] | None  # None: a list of any length
 
 
-def tensorflow_dtype(feature: Feature) -> tf.DType:
-    return tf.string if feature.type.is_text else tf.as_dtype(feature.dtype)
+class _Stored(NamedTuple):
+    values: Tensor
+    row_splits: Tensor | None = None
+
+
+def parse_batch(run: Operations, serialized: Tensor, schema: Schema) -> dict[str, Flat]:
+    keys = {key: kind for feature in schema.features.values() for key, kind in _keys_of(feature).items()}
+    parser = _Parser(run, serialized, keys)
+    return {name: parser.flatten(feature) for name, feature in schema.features.items()}
 
 
 def _uniform_shape(feature: Feature) -> tuple[int, ...] | None:
@@ -55,63 +56,140 @@ def _uniform_shape(feature: Feature) -> tuple[int, ...] | None:
     return shape if shape is not None and 0 not in shape and not feature.optional else None
 
 
-def _parsing_spec(feature: Feature) -> dict[str, Any]:
+def _keys_of(feature: Feature) -> dict[str, _Key]:
     is_list = feature.encoding == "list"
-    dtype = _LIST_DTYPES[str(feature.type.list_kind)] if is_list else tf.string
+    dtype = _LIST_DTYPES[str(feature.type.list_kind)] if is_list else "bytes"
     if (shape := _uniform_shape(feature)) is not None:
-        return {feature.keys.values: tf.io.FixedLenFeature([math.prod(shape)] if is_list else [], dtype)}
-    is_ragged = is_list or feature.optional
-    spec = {
-        feature.keys.values: tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
-        if is_ragged
-        else tf.io.FixedLenFeature([], dtype)
-    }
+        return {feature.keys.values: _Key(dtype, [math.prod(shape)] if is_list else [])}
+    keys = {feature.keys.values: _Key(dtype, None if is_list or feature.optional else [])}
     if feature.keys.shape:
-        if feature.shape == "any" or feature.optional:
-            spec[feature.keys.shape] = tf.io.RaggedFeature(tf.int64, row_splits_dtype=tf.int64)
-        else:
-            spec[feature.keys.shape] = tf.io.FixedLenFeature([len(feature.shape)], tf.int64)
-    return spec
+        rank_varies = feature.shape == "any" or feature.optional
+        keys[feature.keys.shape] = _Key("int64", None if rank_varies else [len(feature.shape)])
+    return keys
 
 
-def _flatten(feature: Feature, parsed: dict[str, Any], size: tf.Tensor) -> Flat:
-    stored = parsed[feature.keys.values]
-    sizes = parsed[feature.keys.shape] if feature.keys.shape else tf.zeros([size, 0], tf.int64)
-    if isinstance(sizes, tf.RaggedTensor):
-        ranks = sizes.row_lengths()
-        shapes = sizes.to_tensor(1, shape=None if feature.shape == "any" else [None, len(feature.shape)])
-    else:
-        ranks, shapes = tf.fill([size], tf.constant(len(feature.shape), tf.int64)), sizes
+class _Parser:
+    def __init__(self, run: Operations, serialized: Tensor, keys: dict[str, _Key]) -> None:
+        self._run = run
+        self._batch = run("Shape", input=serialized, out_type=_INT64)
+        # A wide table has thousands of features, and each operation takes a millisecond to trace.
+        self._uniform = functools.cache(self._uniform_frame)
+        dense = {key: kind for key, kind in keys.items() if kind.shape is not None}
+        ragged = {key: kind for key, kind in keys.items() if kind.shape is None}
+        outputs = run(
+            "ParseExampleV2",
+            serialized=serialized,
+            names=_strings(),
+            sparse_keys=_strings(),
+            dense_keys=_strings(*dense),
+            ragged_keys=_strings(*ragged),
+            dense_defaults=[
+                _strings() if kind.dtype == "bytes" else np.zeros(0, kind.dtype) for kind in dense.values()
+            ],
+            num_sparse=0,
+            sparse_types=[],
+            ragged_value_types=[DTYPES[kind.dtype].tensor_code for kind in ragged.values()],
+            ragged_split_types=[_INT64] * len(ragged),
+            dense_shapes=[kind.shape for kind in dense.values()],
+        )
+        outputs = outputs if isinstance(outputs, list) else [outputs]
+        splits = [None] * len(dense) + outputs[len(keys) :]
+        self._stored = dict(zip([*dense, *ragged], map(_Stored, outputs, splits), strict=True))
 
-    counts, present = tf.reduce_prod(shapes, axis=1), tf.fill([size], True)
-    if feature.optional:
-        present = (stored.row_lengths() > 0) | ((ranks > 0) if feature.keys.shape else False)
-        counts *= tf.cast(present, tf.int64)
-        shapes *= tf.cast(present, tf.int64)[:, None]
-    values = _decode(feature, stored.values if feature.encoding == "list" or feature.optional else stored)
-    # This fails if the shapes and the values disagree, where a later slice could go unnoticed.
-    return Flat(tf.reshape(values, [tf.reduce_sum(counts)]), counts, shapes, ranks, present)
+    def flatten(self, feature: Feature) -> Flat:
+        run, stored = self._run, self._stored[feature.keys.values]
+        values = self._decode(feature, stored.values)
+        if (shape := _uniform_shape(feature)) is not None:
+            frame = self._uniform(shape)
+            return frame._replace(values=run("Reshape", tensor=values, shape=frame.values))
+
+        scalar = self._uniform(())
+        shapes, ranks = self._shapes(feature) if feature.keys.shape else (scalar.shapes, scalar.ranks)
+        counts, present = run("Prod", input=shapes, axis=np.int32(1)), scalar.present
+        if feature.optional:
+            present = run("Greater", x=run("AddV2", x=self._lengths(stored), y=ranks), y=np.int64(0))
+            ones = run("Cast", x=present, DstT=_INT64)
+            counts = run("Mul", x=counts, y=ones)
+            shapes = run("Mul", x=shapes, y=run("ExpandDims", input=ones, axis=np.int32(1)))
+        # This fails if the shapes and the values disagree, where a later slice could go unnoticed.
+        total = run("Sum", input=counts, axis=np.int32(0), keep_dims=True)
+        return Flat(run("Reshape", tensor=values, shape=total), counts, shapes, ranks, present)
+
+    def _uniform_frame(self, shape: tuple[int, ...]) -> Flat:
+        """All but the values of a feature that every record has in one shape. In their place is their count."""
+        run, count = self._run, np.int64(math.prod(shape))
+        ones = run("ExpandDims", input=self._each(np.int64(1)), axis=np.int32(1))
+        return Flat(
+            values=run("Mul", x=self._batch, y=count),
+            counts=self._each(count),
+            shapes=run("Mul", x=ones, y=np.array(shape, np.int64)),
+            ranks=self._each(np.int64(len(shape))),
+            present=self._each(np.True_),
+        )
+
+    def _each(self, value: np.generic) -> Tensor:
+        return self._run("Fill", dims=self._batch, value=value)
+
+    def _shapes(self, feature: Feature) -> tuple[Tensor, Tensor]:
+        stored = self._stored[str(feature.keys.shape)]
+        if stored.row_splits is None:
+            return stored.values, self._each(np.int64(len(feature.shape)))
+        shapes = self._run(
+            "RaggedTensorToTensor",
+            shape=np.array([-1, -1 if feature.shape == "any" else len(feature.shape)], np.int64),
+            values=stored.values,
+            default_value=np.int64(1),
+            row_partition_tensors=[stored.row_splits],
+            row_partition_types=["ROW_SPLITS"],
+        )
+        return shapes, self._lengths(stored)
+
+    def _lengths(self, stored: _Stored) -> Tensor:
+        starts, ends = (
+            self._run("Slice", input=stored.row_splits, begin=np.array([first], np.int64), size=self._batch)
+            for first in (0, 1)
+        )
+        return self._run("Sub", x=ends, y=starts)
+
+    def _decode(self, feature: Feature, stored: Tensor) -> Tensor:
+        run, code = self._run, feature.type.tensor_code
+        if feature.encoding == "tensor":
+            stored = self._tensor_field(stored, "string_val" if feature.type.is_text else "tensor_content")
+        if feature.type.is_text:
+            return stored
+        if feature.encoding == "list":
+            return self._narrow(feature, stored)
+        if _uniform_shape(feature) is None:
+            stored = run("ReduceJoin", inputs=stored, reduction_indices=np.int32(0))
+        if twin := _SIGNED_TWINS.get(feature.dtype):
+            return run("Bitcast", input=run("DecodeRaw", bytes=stored, out_type=DTYPES[twin].tensor_code), type=code)
+        return run("DecodeRaw", bytes=stored, out_type=code)
+
+    def _tensor_field(self, protos: Tensor, field: str) -> Tensor:
+        """The strings in one field of each TensorProto, end to end."""
+        run = self._run
+        sizes, strings = run(
+            "DecodeProtoV2",
+            bytes=run("ConcatV2", values=[protos, _strings("")], axis=np.int32(0)),  # it refuses an empty batch
+            message_type="tensorflow.TensorProto",
+            field_names=[field],
+            output_types=[DTYPES["bytes"].tensor_code],
+        )
+        _, width = run("Unpack", value=run("Shape", input=strings), num=2)
+        is_used = run("Less", x=run("Range", start=np.int32(0), limit=width, delta=np.int32(1)), y=sizes)
+        return run("GatherNd", params=strings, indices=run("Where", condition=is_used))
+
+    def _narrow(self, feature: Feature, values: Tensor) -> Tensor:
+        run, code = self._run, feature.type.tensor_code
+        if feature.dtype in _LIST_DTYPES.values():
+            return values
+        if feature.dtype == "uint64":
+            return run("Bitcast", input=values, type=code)
+        if feature.dtype == "bfloat16":  # the upper half of the float32: a cast would flush the smallest values to 0
+            _, upper = run("Unpack", value=run("Bitcast", input=values, type=code), num=2, axis=-1)
+            return upper
+        return run("Cast", x=values, DstT=code)
 
 
-def _decode(feature: Feature, stored: tf.Tensor) -> tf.Tensor:
-    if feature.encoding == "tensor":
-        field = "string_val" if feature.type.is_text else "tensor_content"
-        padded = tf.concat([stored, [b""]], 0)  # decode_proto refuses an empty batch
-        sizes, (strings,) = tf.io.decode_proto(padded, "tensorflow.TensorProto", [field], [tf.string])
-        stored = tf.boolean_mask(strings, tf.sequence_mask(sizes[:, 0], tf.shape(strings)[1]))
-    if feature.type.is_text:
-        return stored
-    if feature.encoding == "list":
-        return _narrow(feature, stored)
-    dtype = tensorflow_dtype(feature)
-    content = tf.strings.reduce_join(stored) if _uniform_shape(feature) is None else stored
-    values = tf.io.decode_raw(content, _SIGNED_TWINS.get(feature.dtype, dtype))
-    return tf.bitcast(values, dtype) if feature.dtype in _SIGNED_TWINS else values
-
-
-def _narrow(feature: Feature, values: tf.Tensor) -> tf.Tensor:
-    if feature.dtype == "uint64":
-        return tf.bitcast(values, tf.uint64)
-    if feature.dtype == "bfloat16":  # the upper half of the float32: a cast would flush the smallest values to 0
-        return tf.bitcast(tf.bitcast(values, tf.uint16)[..., 1], tf.bfloat16)
-    return tf.cast(values, tensorflow_dtype(feature))
+def _strings(*texts: str) -> Array:
+    return np.array([text.encode() for text in texts], object)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from shardwright.records.errors import counted
 
+Finding = tuple[str | None, str]  # the feature, and a message
+
 _KEPT_A_SHARD = 100
 
 

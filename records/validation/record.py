@@ -10,8 +10,8 @@ from shardwright.records.dtypes import DTYPES
 from shardwright.records.errors import counted
 from shardwright.records.messages import Example, TensorProto
 from shardwright.records.schema import Feature, Schema, format_shape
+from shardwright.records.validation.problems import Finding
 
-Finding = tuple[str | None, str]  # the feature, and a message
 _DTYPES_BY_CODE = {dtype.tensor_code: dtype for dtype in reversed(DTYPES.values())}
 
 

@@ -1,19 +1,21 @@
 """Runs the TensorFlow check in a helper process.
 
-Importing TensorFlow holds the interpreter lock for seconds. In a process of its own, that overlaps with the build, and
-TensorFlow's log lines and its claim on GPUs stay out of the caller's process.
+In a process of its own, loading TensorFlow overlaps with the build, and its log lines and its claim on GPUs stay out
+of the caller's process.
 """
 
 import atexit
 import sys
 import tempfile
 import threading
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from shardwright.records.errors import ShardwrightError
 from shardwright.records.helper import Helper, HelperEndedError
-from shardwright.records.schema import Schema
-from shardwright.records.validation.record import Finding
+from shardwright.records.validation.problems import Finding
+
+if TYPE_CHECKING:
+    from shardwright.records.schema import Schema
 
 _lock = threading.RLock()
 _running: tuple[Helper, IO[bytes]] | None = None
@@ -40,7 +42,7 @@ def shut_down() -> None:
 
 
 def check_with_tensorflow(
-    schema: Schema, messages: list[bytes], digests: list[dict[str, int]], has_images: bool
+    schema: "Schema", messages: list[bytes], digests: list[dict[str, int]], has_images: bool
 ) -> list[list[Finding]]:
     with _lock:
         warm_up()

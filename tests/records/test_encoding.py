@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from generated import KINDS, datasets, encode, named_sizes
 from shardwright.records.encoding import wire
+from shardwright.records.reading.operations import run_operation
 from shardwright.records.reading.parse import parse_batch
 from support import assert_same, decode_example, messages_in
 
@@ -27,7 +28,7 @@ def check_against_parsers(schema, records):
         for dimension, size in named_sizes(schema, record).items():
             assert example.features.feature[dimension].int64_list.value == [size]
 
-    for name, flat in parse_batch(tf.constant(messages), schema).items():
+    for name, flat in parse_batch(run_operation, tf.constant(messages), schema).items():
         values, counts, shapes, ranks, present = (tensor.numpy() for tensor in flat)
         assert present.tolist() == [name in record for record in records]
         for record, own, shape, rank in zip(records, np.split(values, np.cumsum(counts)), shapes, ranks, strict=False):

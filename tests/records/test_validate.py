@@ -48,7 +48,7 @@ def edit_manifest(version, change):
 
 @pytest.mark.parametrize("kind", ["none", "gzip", "zlib"])
 def test_a_sound_version_passes_wherever_it_is_moved(originals, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr(frames, "_CHUNK_BYTES", 30)  # less than a record
+    monkeypatch.setattr(frames, "_MOST_CHUNK_BYTES", 30)  # less than a record
     verdict = validate_dataset(shutil.copytree(originals[kind], tmp_path / "a [1]"))
     assert (verdict.records, verdict.problems) == (20, [])
 

@@ -61,8 +61,8 @@ def test_a_faulty_encoder(fails, monkeypatch, damage, expected):
 
 
 def test_an_encoder_that_loses_a_record(fails, monkeypatch):
-    sound = encode.frame_records
-    monkeypatch.setattr(encode, "frame_records", lambda pieces: sound(pieces)[1:])
+    sound = encode.frame_for_shuffle
+    monkeypatch.setattr(encode, "frame_for_shuffle", lambda *arguments: sound(*arguments)[1:])
     fails("given 300 records, from data.jsonl, line 1 to data.jsonl, line 300, and returned 299")
 
 

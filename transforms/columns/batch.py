@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns
@@ -47,6 +48,14 @@ class Origin(NamedTuple):
         return self.file if self.unit == "file" else f"{self.file}, {self.unit} {row}"
 
 
+class Verbatim(NamedTuple):
+    """Values that lie in input files exactly as they do in memory."""
+
+    values: pa.Array  # one byte string a record, in the memory of their column
+    paths: list[str]
+    starts: list[int]
+
+
 @dataclass
 class Images:
     """What a batch of images has besides its columns."""
@@ -71,6 +80,7 @@ class Batch:
     raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess`
     files: list[InputFile] = field(default_factory=list)  # that were read for these records
     filtered: int = 0  # records that were left out on request
+    verbatim: list[Verbatim] = field(default_factory=list)
 
     def select(self, chosen: Array) -> "Batch":
         positions, moved = np.flatnonzero(chosen), (np.cumsum(chosen) - 1).tolist() if self.faults else []
@@ -85,6 +95,7 @@ class Batch:
             parts=None if self.parts is None else self.parts[chosen],
             raw=self.raw and [self.raw[at] for at in positions],
             files=list(self.files),
+            verbatim=self.verbatim if chosen.all() else [],
         )
 
     def part(self, start: int, stop: int) -> "Batch":

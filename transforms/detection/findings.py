@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.transforms.detection.evidence import BoxEvidence
+from shardwright.transforms.packed import Packed
 
 
 @dataclass
 class ImageFindings:
     evidence: BoxEvidence = field(default_factory=BoxEvidence)
-    placed: list[tuple[int, str, str]] = field(default_factory=list)  # each stored image's hash, split and name
+    placed: Packed[tuple[int, str, str]] = field(default_factory=Packed)  # each stored image's hash, split and name
 
     def merge(self, other: "ImageFindings") -> None:
         self.evidence.merge(other.evidence)
-        self.placed += other.placed
+        self.placed.extend(other.placed)
 
     def repeated(self) -> list[str]:
         """The images that more than one annotation has led to."""

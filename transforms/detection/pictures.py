@@ -37,6 +37,7 @@ class Picture:
     format: str = ""
     pixels: Array | None = None
     notes: tuple[tuple[str, str], ...] = ()
+    is_original: bool = False  # `content` is the file's own
 
     @staticmethod
     def absent(declared: Size, max_side: int | None) -> "Picture":
@@ -68,7 +69,9 @@ def prepare_picture(content: bytes, declared: Size | None, settings: Settings, *
             if to_drawn != NO_TURN:
                 message = "is stored turned, as TensorFlow decodes it, with any boxes turned to match."
                 notes.append(("EXIF orientation", f"{message} `rotate_upright: true` stores it upright."))
-            return Picture(drawn_size, to_drawn.inverse, stored_size, content, kind, notes=tuple(notes))
+            return Picture(
+                drawn_size, to_drawn.inverse, stored_size, content, kind, notes=tuple(notes), is_original=True
+            )
 
         image.load()
         pixels = to_upright.inverse.image(image) if is_preturned else image

@@ -17,7 +17,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images, Origin
+from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images, Origin, Verbatim
 from shardwright.transforms.columns.from_objects import add_records
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
@@ -191,6 +191,7 @@ class _Pending:
         self._faults: list[Fault] = []
         self._hashes: list[int] = []
         self._files: list[InputFile] = []
+        self._unchanged: list[str] = []  # the paths of the images that are stored as they are
         self._maker = RecordMaker(job.settings, plan.schema, plan.labels or {}, self.images.findings.evidence)
 
     def add(self, image: AnnotatedImage, source_id: int) -> None:
@@ -205,6 +206,8 @@ class _Pending:
             self._faults.append(Fault(position, *rejection.args))
             return
         self._records.append((position, record))
+        if picture.is_original and image.path:
+            self._unchanged.append(image.path)
         self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
         notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
         for place, reason, message in [*((None, *note) for note in notes), *changes]:
@@ -217,6 +220,9 @@ class _Pending:
         batch = Batch([image.origin for image in self.items], np.arange(len(rows)), rows, split, faults=self._faults)
         batch.images, batch.identities, batch.files = self.images, np.array(self._hashes, np.uint64), self._files
         add_records(batch, self._records, Selection(frozenset()))
+        if self._unchanged and len(self._unchanged) == len(self._records):
+            (encoded,) = batch.columns["image/encoded"]
+            batch.verbatim = [Verbatim(encoded.values, self._unchanged, [0] * len(self._unchanged))]
         return batch
 
     def _picture(self, image: AnnotatedImage) -> Picture:

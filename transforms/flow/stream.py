@@ -54,11 +54,7 @@ def _finished(batches: Iterator[Batch], job: Job) -> Iterator[Batch]:
 
 def is_spooled(job: Job) -> bool:
     """Whether the survey keeps the final batches for the encoder: the user's code must run once, not twice."""
-    return runs_user_code(job) or job.request.limit is not None
-
-
-def runs_user_code(job: Job) -> bool:
-    return bool(job.settings.source.preprocess or job.settings.source.reader)
+    return job.settings.source.runs_user_code or job.request.limit is not None
 
 
 def spool_path(work: Work, job: Job) -> str:

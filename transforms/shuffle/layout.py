@@ -48,7 +48,9 @@ def divide(histogram: Histogram, wanted: int | None) -> list[list[Window]]:
     """The windows of each shard. No shard is empty, and their counts differ by at most one."""
     ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.sizes)
     total = int(ranks[-1])
-    shards = min(total, wanted or min(_MOST_SHARDS, -(-int(offsets[-1]) // SHARD_BYTES)))
+    needed = -(-int(offsets[-1]) // SHARD_BYTES)
+    even = needed + needed % 2 * (needed > 1)  # three shards would leave one of two workers idle for half the time
+    shards = min(total, wanted or min(_MOST_SHARDS, even))
     bounds = [total * shard // shards for shard in range(shards + 1)] if shards else []
     return [_windows(histogram.buckets, ranks, offsets, first, last) for first, last in pairwise(bounds)]
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.records import storage
-from shardwright.records.encoding.column import bounds_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.shuffle.layout import Histogram, Window
 
@@ -38,7 +37,7 @@ class Spilled:
 
 
 class Spiller:
-    """Takes one work's blocks, each with the columns `key` and `split` besides those of a shard's block."""
+    """Takes one work's blocks. Besides the columns of a shard's block, each has `key`, `split`, `gap` and `size`."""
 
     def __init__(self, job: Job, work: int) -> None:
         self._job, self._work = job, work
@@ -72,7 +71,7 @@ class Spiller:
                 run = _in_order(block, order[splits[order] == split])
                 writer.write_batch(run)
                 keys = run["key"].to_numpy()
-                histogram = Histogram.of(keys, np.diff(bounds_of(run["frame"])), self._job.settings.shuffle)
+                histogram = Histogram.of(keys, run["size"].to_numpy(), self._job.settings.shuffle)
                 spilled = Spilled([Run(self._work, self._files, part, int(keys[0]), int(keys[-1]))], histogram)
                 self._splits.setdefault(self._names[split], Spilled()).merge(spilled)
         self._files += 1

@@ -15,7 +15,7 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError, suggest
 from shardwright.transforms.columns import from_numpy
-from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, combine_small
+from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim, combine_small
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.selection import unsupported
 from shardwright.transforms.inference.observation import Observation
@@ -41,6 +41,10 @@ class ArrayReader(Reader):
 
     def prepare(self, file: Input, stored_names: list[str]) -> None:
         """Called once for a file that will be read in several ranges."""
+
+    def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
+        """Where some rows lie in the file, if the format stores them as they are."""
+        return []
 
     @contextlib.contextmanager
     def _open_rows(self, file: Input) -> Iterator[dict[str, StoredArray]]:
@@ -144,7 +148,8 @@ class ArrayReader(Reader):
                         if isinstance(array, RaggedArray) and (column := array.read_column(start, end)):
                             batch.columns[name] = [column]
                         else:
-                            self._add(batch, file, name, array.read_rows(start, end))
+                            self._add(batch, file, name, rows := array.read_rows(start, end))
+                            batch.verbatim += self.locate(array, start, rows)
                 start += len(batch)
                 if not is_sized:  # only reading shows how large such rows are
                     step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))

@@ -13,7 +13,9 @@ import numpy as np
 
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import binary_array
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.transforms.columns.batch import Verbatim
 from shardwright.transforms.inference.features import has_published_sources
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.arrays import ArrayReader
@@ -27,8 +29,9 @@ _LONGEST_HEADER = 1 << 20
 class NpyArray:
     """An array in an .npy stream, read by ranges."""
 
-    def __init__(self, stream: IO[bytes], size: int, shown: str) -> None:
-        self._stream, self._shown = stream, shown
+    def __init__(self, stream: IO[bytes], size: int, shown: str, path: str | None = None) -> None:
+        """`path` is given if the stream is a whole file."""
+        self._stream, self._shown, self._path = stream, shown, path
         try:
             major, _ = np.lib.format.read_magic(stream)
             read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
@@ -67,6 +70,14 @@ class NpyArray:
         for strip in range(width):
             strips[strip] = self._read(strip * rows + start, stop - start)
         return strips.reshape(*reversed(inner), stop - start).T
+
+    def verbatim(self, start: int, rows: Array) -> list[Verbatim]:
+        """Where the rows that `read_rows` gave from `start` lie in the file."""
+        if self._path is None or self._is_fortran or self.dtype.kind not in "biufc":
+            return []
+        offsets = np.arange(len(rows) + 1) * rows[:1].nbytes
+        starts = self._start + start * rows[:1].nbytes + offsets[:-1]
+        return [Verbatim(binary_array(rows.reshape(-1), offsets), [self._path] * len(rows), starts.tolist())]
 
     def _read(self, first: int, count: int) -> Array:
         if self.dtype.hasobject:
@@ -114,12 +125,15 @@ class NpyReader(ArrayReader):
     def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
         with contextlib.ExitStack() as stack:
             arrays: dict[str, StoredArray] = {
-                name: NpyArray(stack.enter_context(storage.open_file(one.path)), one.size, one.name)
+                name: NpyArray(stack.enter_context(storage.open_file(one.path)), one.size, one.name, one.path)
                 for name, one in file.columns
             }
             if self.source.columns is None and next(iter(arrays.values())).dtype.names:
                 arrays = {"": arrays.popitem()[1]}  # a table: its fields keep their own names
             yield arrays
+
+    def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
+        return array.verbatim(start, rows) if isinstance(array, NpyArray) else []
 
     def _array_name(self, files: list[Input]) -> str:
         declared, previous = self.job.settings.features or {}, self.job.previous

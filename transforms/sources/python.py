@@ -16,7 +16,6 @@ _WORKS_A_GROUP = 16  # a file's size says little about how long the user's code 
 class PythonReader(Reader):
     suffixes = ("",)
     options = (*Reader.options, "reader")
-    runs_user_code = True
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:

@@ -19,6 +19,7 @@ from shardwright.transforms.spellings import as_list
 
 RANGE_BYTES = 32 << 20
 RANGE_RECORDS = 1 << 17
+LEAST_FILE_BYTES = 16 << 10  # opening a file is about as much work as reading this much of it
 _SPARE_FOR_WHERE = 10
 _Item = TypeVar("_Item")
 
@@ -44,6 +45,10 @@ class Work:
     ranges: list[Range]
     is_divided: bool = False  # its ranges then are chunks of chosen records, in the staging folder
 
+    @property
+    def size(self) -> int:
+        return sum(max(piece.size, LEAST_FILE_BYTES) for piece in self.ranges)
+
 
 class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of the files to take from a folder
@@ -52,7 +57,6 @@ class Reader(ABC):
     has_boxes: ClassVar[bool] = False
     has_headers: ClassVar[bool] = False  # from which `observe` can tell the schema
     has_cells: ClassVar[bool] = False  # text of no stated type
-    runs_user_code: ClassVar[bool] = False
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -99,7 +103,7 @@ class Reader(ABC):
 
     @property
     def is_read_in_ranges(self) -> bool:
-        return self.source.records == "rows" and not (self.has_images or self.runs_user_code)
+        return self.source.records == "rows" and not (self.has_images or self.source.reader)
 
     def cut_sample(self, files: list[Input]) -> Iterator[Range]:
         """For a trial run: the first ranges of each input."""

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from shardwright.records.digests import ABSENT, digest_values
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import Column, binary_array, bounds_of
+from shardwright.records.encoding.column import Column, binary_array
 from shardwright.records.encoding.example import encode_examples
-from shardwright.records.encoding.framing import FRAME_BYTES, frame_records
+from shardwright.records.encoding.framing import FRAME_BYTES
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault
 from shardwright.transforms.columns.conform import conform
@@ -19,6 +19,7 @@ from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
 from shardwright.transforms.shuffle import keys
+from shardwright.transforms.shuffle.gaps import frame_for_shuffle
 from shardwright.transforms.shuffle.spill import Spiller
 from shardwright.transforms.shuffle.splits import assign_splits
 from shardwright.transforms.sources.reader import Work, too_large
@@ -48,15 +49,15 @@ def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
         tally.note_columns(columns, plan, assignment.names, splits)
         if batch.images and job.settings.source.images is not False:
             names, hashes = batch.images.names, keys.identities_of(batch).tolist()
-            tally.images.placed += [
-                (hashes[i], assignment.names[s], names[i]) for i, s in zip(kept, splits, strict=True)
-            ]
+            tally.images.placed.extend(
+                (hashes[i], assignment.names[s], names[i]) for i, s in zip(kept.tolist(), splits.tolist(), strict=True)
+            )
 
         in_order = np.full(len(kept), work.number * _BATCHES_A_WORK + min(number, _BATCHES_A_WORK - 1), np.uint64)
         files = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
-        sampled = _choose_sample(splits, shuffled, frames.nbytes, job.settings.num_shards)
+        sampled = _choose_sample(splits, shuffled, int(frames["size"].to_numpy().sum()), job.settings.num_shards)
         block = {
-            "frame": frames,
+            **{name: frames[name] for name in frames.column_names},
             "file": pa.array(files, pa.large_string()).take(batch.origin_of[kept]),
             "row": batch.rows[kept],
             "digests": _digests(columns, plan, sampled),
@@ -80,7 +81,7 @@ def _with_renames(plan: Plan, renames: dict[str, str]) -> Plan:
 
 def _encode(
     batch: Batch, columns: dict[str, Column], faults: list[Fault], settings: Settings, plan: Plan
-) -> tuple[pa.Array, dict[str, Column], Array]:
+) -> tuple[pa.RecordBatch, dict[str, Column], Array]:
     """The frames and the columns of the records that are kept, and their positions in the batch. Adds to `faults`."""
     is_kept = np.ones(len(batch), bool)
     is_kept[[fault.position for fault in faults]] = False
@@ -88,17 +89,17 @@ def _encode(
     if faults:
         columns = {name: column.select(is_kept) for name, column in columns.items()}
     if not len(kept):
-        return pa.array([], pa.large_binary()), columns, kept
+        return pa.record_batch({}), columns, kept
 
     if not plan.schema.features:
         raise DataError(f"{batch.place(kept[0])} has no value, and no other record has one.")
-    frames = frame_records(encode_examples(plan.schema, columns, len(kept)))
+    frames = frame_for_shuffle(encode_examples(plan.schema, columns, len(kept)), batch.verbatim)
     if len(frames) != len(kept):
         raise DataError(
             f"The encoder was given {len(kept):,} records, from {batch.place(kept[0])} to {batch.place(kept[-1])}, "
             f"and returned {len(frames):,}. This is a fault in Shardwright: please report it."
         )
-    sizes, limit = np.diff(bounds_of(frames)) - FRAME_BYTES, settings.limits.record_size
+    sizes, limit = frames["size"].to_numpy() - FRAME_BYTES, settings.limits.record_size
     fits = sizes <= limit
     if fits.all():
         return frames, columns, kept

@@ -11,9 +11,10 @@ from shardwright.transforms.columns.texts import canonical, newest
 from shardwright.transforms.flow.choosing import may_be_chosen
 from shardwright.transforms.flow.user_code import module_file
 from shardwright.transforms.job import Job, Request
+from shardwright.transforms.packed import Packed
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.listing import Input, describe_file, find_files
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
+from shardwright.transforms.sources.reader import LEAST_FILE_BYTES, RANGE_BYTES, Range, Work
 
 _FILES_A_GROUP = 500
 # A work's number is its group's, then its own within the group, then its part's if it is divided.
@@ -29,6 +30,10 @@ class Group:
     source: int
     inputs: list[Input]
     side_files: tuple[Input, ...] = ()  # fingerprinted, but not read
+
+    @property
+    def size(self) -> int:
+        return sum(max(file.size, LEAST_FILE_BYTES) for file in self.inputs)
 
 
 def start_job(request: Request) -> Job:
@@ -82,12 +87,15 @@ def cut_inputs(group: Group, job: Job) -> Iterator[Work]:
         yield Work(number, group.source, held)
 
 
-def fingerprint_inputs(group: Group, job: Job) -> list[InputFile]:
+def fingerprint_inputs(group: Group, job: Job) -> Packed[InputFile]:
     if job.request.limit is not None:  # a trial reads only the start of its inputs
-        return []
+        return Packed()
     reader = reader_for(job.for_source(group.source))
     files = [*group.side_files, *(file for one in group.inputs for file in reader.files_of(one))]
-    return [InputFile(path=file.name, bytes=file.size, fingerprint=storage.checksum(file.path)) for file in files]
+    return Packed(
+        InputFile(path=file.name, bytes=file.size, fingerprint=storage.fingerprint(file.path, file.size))
+        for file in files
+    )
 
 
 def _in_groups(inputs: list[Input]) -> Iterator[list[Input]]:

@@ -1,7 +1,9 @@
 """Writes the manifest, and publishes the version if validation found nothing."""
 
+import itertools
 import json
 import posixpath
+from collections.abc import Iterable
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
@@ -21,6 +23,7 @@ from shardwright.records.versions import advance_latest
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job, Request
+from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import TRAIN, SplitByColumn
 from shardwright.transforms.sources.listing import natural_order
@@ -34,11 +37,11 @@ REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rej
 
 
 def publish_version(
-    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]
+    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[Packed[InputFile]]
 ) -> BuildResult:
     is_trial = job.request.limit is not None
     target = posixpath.join(job.request.output, TRIAL if is_trial else job.version)
-    manifest = _make_manifest(encoded, job, plan, shards, inputs + encoded.tally.files)
+    manifest = _make_manifest(encoded, job, plan, shards, itertools.chain(*inputs, encoded.tally.files))
     leaks = list(encoded.tally.images.leaks())
     if storage.is_folder(job.folder):  # unless an earlier attempt of this step got so far
         manifest.files.append(gather_listing(job, "rejects", encoded.tally.rejects, job.folder, REJECTS))
@@ -94,7 +97,9 @@ def _clear_trial(folder: str) -> None:
     storage.delete(folder)
 
 
-def _make_manifest(encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[InputFile]) -> Manifest:
+def _make_manifest(
+    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: Iterable[InputFile]
+) -> Manifest:
     settings, tally = job.settings, encoded.tally
     given = [
         name for one in settings.sources for name in (one.path if isinstance(one.path, dict) else [one.split]) if name

@@ -57,7 +57,7 @@ def scout_work(work: Work, job: Job) -> Sighting:
         for key in wanted:
             sighting.note(key, [fields[key[1]]] if key[1] in fields else [])
     unknown = [key for key in wanted if not all(key[1] in dict(origin.fields) for origin in paths)]
-    if unknown and (reader.has_images or reader.runs_user_code):
+    if unknown and (reader.has_images or source.reader):
         raise ConfigError(
             f"With format {source.format}, `last` needs a field of the path, and {unknown[0][1]} is none."
         )

@@ -45,7 +45,7 @@ def divide_work(work: Work, job: Job) -> Iterator[Work]:
 
 def survey_work(work: Work, job: Job) -> Survey:
     job = job.for_source(work.source)
-    if stream.runs_user_code(job):
+    if job.settings.source.runs_user_code:
         return user_code.call_in_helper(job.request.token, work.ranges[0].input.name, spool_work, work, job)
     if stream.is_spooled(job):
         return spool_work(work, job)

@@ -11,6 +11,7 @@ from shardwright.records.encoding.column import Column
 from shardwright.records.manifest import InputFile
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.detection.findings import ImageFindings
+from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.shuffle.spill import Spilled
 from shardwright.transforms.steps.rejects import Rejects
@@ -20,7 +21,7 @@ from shardwright.transforms.steps.rejects import Rejects
 class Tally:
     read: int = 0
     filtered: int = 0
-    files: list[InputFile] = field(default_factory=list)  # those that only reading names
+    files: Packed[InputFile] = field(default_factory=Packed)  # those that only reading names
     given_splits: set[tuple[str, str]] = field(default_factory=set)  # input and split
     classes: set[tuple[str, str, int]] = field(default_factory=set)  # feature, split and id
     rejects: Rejects = field(default_factory=Rejects)
@@ -38,7 +39,7 @@ class Tally:
     def note_batch(self, batch: Batch) -> None:
         self.read += len(batch)
         self.filtered += batch.filtered
-        self.files += batch.files
+        self.files.extend(batch.files)
         self.columns |= batch.column_names
         if batch.split and not batch.images:
             self.given_splits.update((origin.file, batch.split) for origin in batch.origins)
@@ -65,7 +66,7 @@ class Tally:
     def merge(self, other: "Tally") -> "Tally":
         self.read += other.read
         self.filtered += other.filtered
-        self.files += other.files
+        self.files.extend(other.files)
         self.given_splits |= other.given_splits
         self.classes |= other.classes
         self.rejects.merge(other.rejects)

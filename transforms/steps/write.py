@@ -1,5 +1,6 @@
 """Decides whether the build goes on, lays out the shards, and writes and checks each."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,9 +9,10 @@ from shardwright.records.errors import DataError, counted, suggest
 from shardwright.records.manifest import Shard
 from shardwright.records.schema import Schema
 from shardwright.records.validation.problems import ShardReport
-from shardwright.records.validation.shard import Expectations, check_shard
+from shardwright.records.validation.shard import Expectations, Scan, check_sample, scan_shard
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
+from shardwright.transforms.shuffle.gaps import fill_gaps
 from shardwright.transforms.shuffle.layout import Window, divide
 from shardwright.transforms.shuffle.spill import read_windows
 from shardwright.transforms.steps.rejects import gather_listing
@@ -31,12 +33,23 @@ class ShardPlan:
     split: str
     name: str
     windows: list[Window]
+    size: int  # in bytes, roughly
 
 
 @dataclass(frozen=True)
 class Written:
     split: str
     shard: Shard
+
+    @property
+    def size(self) -> int:
+        return self.shard.bytes
+
+
+@dataclass(frozen=True)
+class Scanned:
+    written: Written
+    scan: Scan
 
 
 @dataclass(frozen=True)
@@ -88,17 +101,22 @@ def plan_shards(encoded: Encoded, job: Job) -> Iterator[ShardPlan]:
         shards = divide(spilled.histogram, settings.num_shards)
         for position, windows in enumerate(shards):
             name = shard_name(settings.dataset_name, split, position, len(shards), settings.compression)
-            yield ShardPlan(number + position, split, name, windows)
+            yield ShardPlan(number + position, split, name, windows, int(spilled.histogram.sizes.sum()) // len(shards))
         number += len(shards)
 
 
 def write_planned_shard(planned: ShardPlan, job: Job, plan: Plan, encoded: Encoded) -> Written:
-    blocks = read_windows(job, encoded.tally.splits[planned.split].runs, planned.windows)
+    windows = read_windows(job, encoded.tally.splits[planned.split].runs, planned.windows)
+    blocks = itertools.chain.from_iterable(map(fill_gaps, windows))
     shard = write_shard(job.folder, planned.name, blocks, list(plan.schema.features), job.settings.compression)
     # The count that the shard is held to is the plan's, not the writer's own.
     return Written(planned.split, shard.model_copy(update={"records": sum(window.take for window in planned.windows)}))
 
 
-def validate_shard(written: Written, job: Job, plan: Plan, encoded: Encoded) -> Checked:
+def scan_written_shard(written: Written, job: Job, plan: Plan, encoded: Encoded) -> Scanned:
     expected = Expectations(job.folder, encoded.schema, job.settings.compression, plan.task, plan.labels)
-    return Checked(written.split, written.shard, check_shard(written.shard, expected))
+    return Scanned(written, scan_shard(written.shard, expected))
+
+
+def check_scanned_shard(scanned: Scanned) -> Checked:
+    return Checked(scanned.written.split, scanned.written.shard, check_sample(scanned.scan))

@@ -1,0 +1,206 @@
+"""TensorFlow's operations through the C API of the library that its Python package ships.
+
+They are the kernels that a trainer runs, without the seconds that `import tensorflow` takes. A property test holds the
+results to those of `tf.raw_ops`.
+"""
+
+import contextlib
+import ctypes
+import glob
+import importlib.util
+import os
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_ubyte, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardwright.records.dtypes import DTYPES, Array
+
+_STRING, _INT, _BOOL, _TYPE, _SHAPE = 0, 1, 3, 4, 5  # TF_AttrType
+_TEXT = DTYPES["bytes"].tensor_code
+# bfloat16 comes back as its bits, which spares the import of its NumPy dtype.
+_NUMPY_DTYPES = {one.tensor_code: name.replace("bfloat", "uint") for name, one in DTYPES.items() if not one.is_text}
+_MOST_OUTPUTS = 1 << 16
+
+_P = c_void_p
+_SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
+    "TF_NewStatus": (_P,),
+    "TF_GetCode": (c_int, _P),
+    "TF_Message": (c_char_p, _P),
+    "TF_AllocateTensor": (_P, c_int, POINTER(c_int64), c_int, c_size_t),
+    "TF_DeleteTensor": (None, _P),
+    "TF_TensorData": (_P, _P),
+    "TF_TensorByteSize": (c_size_t, _P),
+    "TF_TensorType": (c_int, _P),
+    "TF_NumDims": (c_int, _P),
+    "TF_Dim": (c_int64, _P, c_int),
+    "TF_StringInit": (None, _P),
+    "TF_StringAssignView": (None, _P, c_char_p, c_size_t),
+    "TF_StringGetDataPointer": (_P, _P),
+    "TF_StringGetSize": (c_size_t, _P),
+    "TFE_NewContextOptions": (_P,),
+    "TFE_NewContext": (_P, _P, _P),
+    "TFE_NewTensorHandle": (_P, _P, _P),
+    "TFE_DeleteTensorHandle": (None, _P),
+    "TFE_TensorHandleResolve": (_P, _P, _P),
+    "TFE_NewOp": (_P, _P, c_char_p, _P),
+    "TFE_DeleteOp": (None, _P),
+    "TFE_OpAddInput": (None, _P, _P, _P),
+    "TFE_OpAddInputList": (None, _P, POINTER(_P), c_int, _P),
+    "TFE_OpGetAttrType": (c_int, _P, c_char_p, POINTER(c_ubyte), _P),
+    "TFE_OpSetAttrInt": (None, _P, c_char_p, c_int64),
+    "TFE_OpSetAttrBool": (None, _P, c_char_p, c_ubyte),
+    "TFE_OpSetAttrType": (None, _P, c_char_p, c_int),
+    "TFE_OpSetAttrString": (None, _P, c_char_p, c_char_p, c_size_t),
+    "TFE_OpSetAttrTypeList": (None, _P, c_char_p, POINTER(c_int), c_int),
+    "TFE_OpSetAttrStringList": (None, _P, c_char_p, POINTER(c_char_p), POINTER(c_size_t), c_int),
+    "TFE_OpSetAttrShapeList": (None, _P, c_char_p, POINTER(POINTER(c_int64)), POINTER(c_int), c_int, _P),
+    "TFE_Execute": (None, _P, POINTER(_P), POINTER(c_int), _P),
+}
+_STRING_BYTES = 24  # of a TF_TString
+
+
+class KernelError(Exception):
+    """TensorFlow refused an operation."""
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A tensor. It lives until the end of the `scope` in which it was made."""
+
+    kernels: "Kernels"
+    address: int
+
+    def numpy(self) -> Array:
+        return self.kernels.read(self)
+
+
+def load_kernels() -> "Kernels | None":
+    """None where this TensorFlow has no such library, as on Windows."""
+    spec = importlib.util.find_spec("tensorflow")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        for name in glob.glob("libtensorflow_cc.*", root_dir=folder):
+            with contextlib.suppress(OSError, AttributeError):
+                return Kernels(ctypes.CDLL(os.path.join(folder, name)))
+    return None
+
+
+class Kernels:
+    """Runs operations as `parse.Operations` asks, for one thread."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        for name, (result, *arguments) in _SIGNATURES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+        self._c: Any = library
+        self._status = library.TF_NewStatus()
+        self._context = self._checked(library.TFE_NewContext, library.TFE_NewContextOptions())
+        self._outputs = (_P * _MOST_OUTPUTS)()
+        self._handles: list[int] = []
+        self._viewed: list[bytes] = []
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for address in self._handles:
+                self._c.TFE_DeleteTensorHandle(address)
+            self._handles, self._viewed = [], []
+
+    def __call__(self, name: str, /, **arguments: Any) -> Any:
+        c = self._c
+        operation, count = self._checked(c.TFE_NewOp, self._context, name.encode()), c_int(_MOST_OUTPUTS)
+        try:
+            # Inputs first: TensorFlow infers attributes from them only until one is set.
+            kinds = {key: self._attribute_kind(operation, key) for key in arguments}
+            for value in (value for key, value in arguments.items() if kinds[key] is None):
+                if isinstance(value, list):
+                    handles = _c_array(_P, [self._handle(one) for one in value])
+                    self._checked(c.TFE_OpAddInputList, operation, handles, len(value))
+                else:
+                    self._checked(c.TFE_OpAddInput, operation, self._handle(value))
+            for key, kind in kinds.items():
+                if kind is not None:
+                    self._set_attribute(operation, key.encode(), kind, arguments[key])
+            self._checked(c.TFE_Execute, operation, self._outputs, byref(count))
+        finally:
+            c.TFE_DeleteOp(operation)
+        addresses = self._outputs[: count.value]
+        self._handles += addresses
+        outputs = [Handle(self, address) for address in addresses]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def read(self, handle: Handle) -> Array:
+        c = self._c
+        tensor = self._checked(c.TFE_TensorHandleResolve, handle.address)
+        try:
+            shape = [c.TF_Dim(tensor, axis) for axis in range(c.TF_NumDims(tensor))]
+            start, code = c.TF_TensorData(tensor), c.TF_TensorType(tensor)
+            if code != _TEXT:
+                content = ctypes.string_at(start, c.TF_TensorByteSize(tensor))
+                return np.frombuffer(content, _NUMPY_DTYPES[code]).reshape(shape)
+            strings = np.empty(shape, object)
+            for number in range(strings.size):
+                one = start + _STRING_BYTES * number
+                strings.flat[number] = ctypes.string_at(c.TF_StringGetDataPointer(one), c.TF_StringGetSize(one))
+            return strings
+        finally:
+            c.TF_DeleteTensor(tensor)
+
+    def _handle(self, value: Handle | Array | np.generic) -> int:
+        if isinstance(value, Handle):
+            return value.address
+        c, array = self._c, np.asarray(value, order="C")
+        is_text = array.dtype == object
+        code, size = (
+            (_TEXT, _STRING_BYTES * array.size) if is_text else (DTYPES[array.dtype.name].tensor_code, array.nbytes)
+        )
+        tensor = c.TF_AllocateTensor(code, _c_array(c_int64, array.shape), array.ndim, size)
+        start = c.TF_TensorData(tensor)
+        if is_text:
+            for number, text in enumerate(array.flat):
+                self._viewed.append(text)
+                c.TF_StringInit(start + _STRING_BYTES * number)
+                c.TF_StringAssignView(start + _STRING_BYTES * number, text, len(text))
+        elif size:
+            ctypes.memmove(start, array.ctypes.data, size)
+        try:
+            self._handles.append(self._checked(c.TFE_NewTensorHandle, tensor))
+        finally:
+            c.TF_DeleteTensor(tensor)
+        return self._handles[-1]
+
+    def _attribute_kind(self, operation: int, key: str) -> int | None:
+        kind = self._c.TFE_OpGetAttrType(operation, key.encode(), byref(c_ubyte()), self._status)
+        return None if self._c.TF_GetCode(self._status) else kind
+
+    def _set_attribute(self, operation: int, key: bytes, kind: int, value: Any) -> None:
+        c = self._c
+        if kind == _SHAPE:
+            shapes = _c_array(POINTER(c_int64), [_c_array(c_int64, shape) for shape in value])
+            ranks = _c_array(c_int, list(map(len, value)))
+            self._checked(c.TFE_OpSetAttrShapeList, operation, key, shapes, ranks, len(value))
+        elif kind == _TYPE and isinstance(value, list):
+            c.TFE_OpSetAttrTypeList(operation, key, _c_array(c_int, value), len(value))
+        elif kind == _STRING and isinstance(value, list):
+            texts = [text.encode() for text in value]
+            sizes = _c_array(c_size_t, list(map(len, texts)))
+            c.TFE_OpSetAttrStringList(operation, key, _c_array(c_char_p, texts), sizes, len(texts))
+        elif kind == _STRING:
+            c.TFE_OpSetAttrString(operation, key, value.encode(), len(value.encode()))
+        else:
+            setters = {_INT: c.TFE_OpSetAttrInt, _BOOL: c.TFE_OpSetAttrBool, _TYPE: c.TFE_OpSetAttrType}
+            setters[kind](operation, key, value)
+
+    def _checked(self, function: Any, *arguments: Any) -> Any:
+        result = function(*arguments, self._status)
+        if self._c.TF_GetCode(self._status):
+            raise KernelError(self._c.TF_Message(self._status).decode(errors="replace"))
+        return result
+
+
+def _c_array(kind: Any, values: Any) -> Any:
+    return (kind * len(values))(*values)
