@@ -42,14 +42,19 @@ def build(
     workers = Workers()
     workers.warm_up()  # on another core, while this process loads
 
-    from shardwright.pipeline import run, summary
+    from shardwright.pipeline import overhead, run, summary
+    from shardwright.records.validation import sampler
 
     # With `--runner=X CONFIG`, the flag is taken for the config, and the config for a further flag.
     words = [config, *context.args]
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
     with _user_errors(as_json, "Nothing was published."):
-        result = run.run_request(run.make_request(config, overrides or (), limit), words, workers=workers)
+        request = run.make_request(config, overrides or (), limit)
+        sampler.warm_up()
+        if not any(word.startswith("--runner") for word in words):
+            overhead.import_beam_without_connectors()
+        result = run.run_request(request, words, workers=workers)
     for warning in result.warnings:
         _say(f"Warning: {warning}", err=True)
     _say(result.model_dump_json() if as_json else summary.describe_build(result))

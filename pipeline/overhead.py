@@ -1,10 +1,25 @@
 """Cuts what the local runner spends on itself, which is most of a small build. Results are the same without it."""
 
 import contextlib
+import importlib
 import inspect
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+
+
+def import_beam_without_connectors() -> None:
+    """For a process that runs only this graph, and locally. Beam takes these modules for optional, and goes on."""
+    unwanted = [name for name in ("apache_beam.io.gcp.bigquery", "pymongo") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
+    logging.disable(logging.WARNING)
+    try:
+        importlib.import_module("apache_beam")
+    finally:
+        logging.disable(logging.NOTSET)
+        for name in unwanted:
+            del sys.modules[name]
 
 
 def remember_views(options: Any) -> None:
@@ -16,20 +31,33 @@ def remember_views(options: Any) -> None:
 
 @contextlib.contextmanager
 def less_overhead() -> Iterator[None]:
+    from apache_beam.runners.worker import statecache, statesampler
     from apache_beam.transforms import core
 
-    interval = sys.getswitchinterval()
-    # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
-    sys.setswitchinterval(0.0002)
-    read_signature = getattr(core, "get_function_args_defaults", None)
-    if read_signature:
-        core.get_function_args_defaults = _remembering(read_signature)
-    try:
+    with contextlib.ExitStack() as undo:
+
+        def wrap(module: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+            if original := getattr(module, name, None):  # another version of Beam may not have it
+                setattr(module, name, wrapper(original))
+                undo.callback(setattr, module, name, original)
+
+        wrap(core, "get_function_args_defaults", _remembering)
+        # Each stage ends by waiting for a timer thread, which by then sleeps for 200 ms at a time.
+        wrap(statesampler, "StateSampler", _sampling_often)
+        # Each side input is weighed for a cache, object by object. This runner holds them all in memory anyway.
+        wrap(statecache, "get_deep_size", lambda _: lambda *_: 8)
+        # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
+        undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(0.0002)
         yield
-    finally:
-        sys.setswitchinterval(interval)
-        if read_signature:
-            core.get_function_args_defaults = read_signature
+
+
+def _sampling_often(sampler: Any) -> Any:
+    class Often(sampler):
+        def __init__(self, prefix: str, counter_factory: Any, sampling_period_ms: int = 10) -> None:
+            super().__init__(prefix, counter_factory, sampling_period_ms)
+
+    return Often
 
 
 def _remembering(read_signature: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -62,7 +62,8 @@ def run_request(
     workers = workers or Workers()
     try:
         try:
-            storage.write(request.outcome_path, b"")  # fails now, not after the work, if the output cannot be written
+            # Fails now, not after the work, if the output cannot be written.
+            storage.write(posixpath.join(request.staging, "started"), b"")
         except OSError as error:
             raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
         stage()

@@ -5,7 +5,6 @@ with no `__main__` guard, where multiprocessing does not.
 """
 
 import contextlib
-import gc
 import importlib
 import os
 import pickle
@@ -16,6 +15,8 @@ from typing import IO, Any, cast
 
 from shardwright.records.errors import ShardwrightError
 from shardwright.records.tuning import tune_process
+
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # for a helper that does no linear algebra: idle threads spin at first
 
 
 class HelperEndedError(Exception):
@@ -65,11 +66,8 @@ def serve(module_name: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # nothing that is printed may end up among the replies
     tune_process()
-    gc.disable()  # the collector finds nothing during an import, and slows it by a fifth
     module = importlib.import_module(module_name)
     getattr(module, "start_up", lambda: None)()
-    gc.freeze()
-    gc.enable()
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
             function, arguments = pickle.load(requests)

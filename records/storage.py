@@ -60,19 +60,24 @@ def walk(folder: str, enter: Callable[[str], bool]) -> Iterator[str]:
     return below(folder, frozenset())
 
 
-def open_file(path: str) -> BinaryIO:
-    """A seekable stream, for ranged reads."""
-    return open(path, "rb")
+def open_file(path: str, *, is_buffered: bool = True) -> BinaryIO:
+    """A seekable stream, for ranged reads. One without a buffer opens faster, and is for `read_into`."""
+    return open(path, "rb", buffering=-1 if is_buffered else 0)
 
 
 def read(path: str, start: int = 0, length: int = -1) -> bytes:
-    with open_file(path) as stream:
-        stream.seek(start)
+    with open_file(path, is_buffered=length >= 0) as stream:
+        if start:
+            stream.seek(start)
         return stream.read(length)
 
 
 def read_into(stream: BinaryIO, buffer: memoryview) -> int:
-    return stream.readinto(buffer)  # type: ignore[attr-defined]
+    """Fills the buffer, unless the file ends first."""
+    size = 0
+    while size < len(buffer) and (more := stream.readinto(buffer[size:])):  # type: ignore[attr-defined]
+        size += more
+    return size
 
 
 def open_arrow(path: str) -> pa.NativeFile:

@@ -65,7 +65,7 @@ class PlanBuild(beam.PTransform):
         started = job
         if scout.needs_scouting(self.request.settings):
             sightings, not_scouted = work | "Scout" >> _Step(scout.scout_work, needs=[job], is_heavy=True)
-            sighting = sightings | "MergeSightings" >> beam.CombineGlobally(_Merge(scout.Sighting))
+            sighting = (job, sightings) | "MergeSightings" >> _Total(scout.Sighting)
             failures.append(not_scouted)
             job, not_placed = sighting | "SettleScouting" >> _Step(scout.settle_scouting, needs=[job], unless=failures)
             failures.append(not_placed)
@@ -76,7 +76,7 @@ class PlanBuild(beam.PTransform):
         has_helpers = any(source.runs_user_code for source in self.request.settings.each_source)
         surveys, not_surveyed = work | "Survey" >> _Step(survey.survey_work, needs=[job], is_heavy=not has_helpers)
         failures.append(not_surveyed)
-        merged = surveys | "MergeSurveys" >> beam.CombineGlobally(_Merge(Survey))
+        merged = (job, surveys) | "MergeSurveys" >> _Total(Survey)
         settled, not_settled = merged | "Settle" >> _Step(survey.settle_plan, needs=[job], unless=failures)
         return Progress(request, started, job, (*failures, not_settled), inputs, work, settled)
 
@@ -93,7 +93,7 @@ class EncodeRecords(_Continuation):
         tallies, not_encoded = before.work | "Encode" >> _Step(
             encode.encode_work, needs=[job, before.plan], is_heavy=True
         )
-        tally = tallies | "MergeTallies" >> beam.CombineGlobally(_Merge(Tally))
+        tally = (job, tallies) | "MergeTallies" >> _Total(Tally)
         encoded, refused = tally | "Accept" >> _Step(write.accept_tally, needs=[job, before.plan], unless=[not_encoded])
         return before._replace(encoded=encoded, failures=(*before.failures, not_encoded, refused))
 
@@ -192,6 +192,20 @@ class _Spread(beam.PTransform):
         key = self.key
         keyed = elements | "Key" >> beam.Map(lambda one: (str(key(one)), one)).with_output_types(tuple[str, Any])
         return keyed | beam.GroupByKey() | "One" >> beam.MapTuple(lambda _, same: next(iter(same)))
+
+
+class _Total(beam.PTransform):
+    """Of the job and some parts: the parts merged, or `empty()`. In two stages, where CombineGlobally takes four."""
+
+    def __init__(self, empty: Callable[[], Any]) -> None:
+        super().__init__()
+        self.empty = empty
+
+    def expand(self, inputs: Any) -> beam.PCollection:
+        (job, parts), empty = inputs, self.empty
+        keyed = parts | "Key" >> beam.Map(lambda part: (0, part)).with_output_types(tuple[int, Any])
+        merged = keyed | beam.CombinePerKey(_Merge(empty))
+        return job | "Total" >> beam.Map(lambda _, totals: totals[0][1] if totals else empty(), AsList(merged))
 
 
 @dataclass

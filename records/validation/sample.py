@@ -80,13 +80,15 @@ def _check_images(parsed: dict[str, Flat], position: int) -> Iterator[Finding]:
         for content in parsed[key].values[start : start + min(counts[position], _MASKS_A_RECORD)]:
             try:
                 with _tensorflow() as run:
-                    image = run("DecodeImage", contents=np.array(content, object), channels=channels).numpy()
+                    image = run("DecodeImage", contents=np.array(content, object), channels=channels)
+                    decoded = run("Shape", input=image).numpy().tolist()[:-1]
+                    highest = 0 if key == "image/encoded" else image.numpy().max()
             except KernelError as error:
                 yield key, f"TensorFlow cannot decode {key}: {_cause(error)}"
                 continue
-            if list(image.shape[:-1]) != size:
-                yield key, f"{key} decodes to {list(image.shape[:-1])}, but the stored height and width are {size}."
-            elif key != "image/encoded" and (highest := image.max()) > 1:
+            if decoded != size:
+                yield key, f"{key} decodes to {decoded}, but the stored height and width are {size}."
+            elif highest > 1:
                 yield key, f"{key} has the value {highest}, but a mask has only 0 and 1."
 
 

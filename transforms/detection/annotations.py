@@ -1,16 +1,18 @@
 """What every annotation format is parsed into."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.transforms.columns.batch import Origin
 
 Corners = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 
-# How four numbers as written give the corners.
-LAYOUTS: dict[str, Callable[[float, float, float, float], Corners]] = {
+# How four numbers as written give the corners. They may be arrays.
+LAYOUTS: dict[str, Callable[[Any, Any, Any, Any], Corners]] = {
     "xyxy": lambda xmin, ymin, xmax, ymax: (xmin, ymin, xmax, ymax),
     "xywh": lambda x, y, w, h: (x, y, x + w, y + h),
     "cxcywh": lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
@@ -27,8 +29,7 @@ class RejectedImageError(Exception):
         super().__init__(feature, reason, message)
 
 
-@dataclass(kw_only=True, slots=True)
-class Box:
+class Box(NamedTuple):
     label: str
     place: str  # which object of the annotation file, such as "annotation 309" or "line 4"
     numbers: Corners  # as written, since a wrong layout is diagnosed by trying the others
@@ -39,10 +40,6 @@ class Box:
     area: float | None = None  # of the object's mask
     segmentation: Any = None
     keypoints: list[float] | None = None
-
-    @property
-    def corners(self) -> Corners:
-        return LAYOUTS[self.layout](*self.numbers)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -62,6 +59,19 @@ class AnnotatedImage:
 
     def reject(self, feature: str | None, reason: str, message: str) -> None:
         self.rejection = self.rejection or RejectedImageError(feature, reason, message)
+
+    def __reduce__(self) -> Any:
+        # As plain tuples, which pickle five times faster. Every image is stored once and read twice.
+        return _restore_image, (_all_but_boxes(self), list(map(tuple, self.boxes)))
+
+
+_FIELDS = [name for name in AnnotatedImage.__dataclass_fields__ if name != "boxes"]
+_all_but_boxes = operator.attrgetter(*_FIELDS)
+as_box: Callable[[tuple[Any, ...]], Box] = functools.partial(tuple.__new__, Box)  # from all of its fields, in order
+
+
+def _restore_image(fields: tuple[Any, ...], boxes: list[tuple[Any, ...]]) -> AnnotatedImage:
+    return AnnotatedImage(**dict(zip(_FIELDS, fields, strict=True)), boxes=list(map(as_box, boxes)))
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ def to_number(value: Any) -> float:
 
 
 def to_flag(value: Any) -> bool:
-    return str(value).strip().lower() in ("1", "1.0", "true", "yes")
+    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
 
 
 def to_size(width: Any, height: Any) -> tuple[int, int] | None:

@@ -1,9 +1,13 @@
-"""Checks one image's boxes against its size: clips, drops or rejects."""
+"""Checks boxes against their images' sizes: clips, drops or rejects."""
 
-import math
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Corners, RejectedImageError
-from shardwright.transforms.detection.evidence import BoxEvidence, has_wrong_units
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.transforms.detection.annotations import RejectedImageError
+from shardwright.transforms.detection.box_table import BoxTable
 from shardwright.transforms.settings import Settings
 
 _ROUNDING = 1e-5  # of the image's side: what writing a fraction with a few digits can add
@@ -12,46 +16,65 @@ _THINNEST = 1e-6  # of the image's side: float32 cannot tell the edges of a thin
 Change = tuple[str | None, str, str]  # the object's place, the reason, and a message
 
 
-def check_boxes(
-    image: AnnotatedImage, size: tuple[int, int], settings: Settings, evidence: BoxEvidence
-) -> tuple[list[tuple[Box, Corners]], list[Change]]:
-    """The boxes that stay, with their corners in pixels, and what was changed."""
-    width, height = size
-    scale_x, scale_y = size if image.in_fractions else (1, 1)
-    for box in image.boxes:
-        evidence.weigh(image, box, size)
-    kept, changes = [], list[Change]()
-    for box in image.boxes:
-        if not settings.trust_boxes and has_wrong_units(box, size, image.in_fractions):
-            found, expected = ("pixels", "fractions") if image.in_fractions else ("fractions", "pixels")
-            message = f"has the numbers {_spell(box.numbers)} ({box.place}), which look like {found}, not {expected}."
-            raise RejectedImageError("bbox", "wrong units", f"{message} Correct the annotation.")
-        xmin, ymin, xmax, ymax = box.corners
-        given = xmin, ymin, xmax, ymax = xmin * scale_x, ymin * scale_y, xmax * scale_x, ymax * scale_y
-        inside = max(0.0, xmin), max(0.0, ymin), min(float(width), xmax), min(float(height), ymax)
-
-        if not all(map(math.isfinite, given)):
-            flaw = "is not four finite numbers"
-        elif inside[2] - inside[0] <= _THINNEST * width or inside[3] - inside[1] <= _THINNEST * height:
-            flaw = f"lies outside the {width} x {height} image" if xmin < xmax and ymin < ymax else "has no area"
-        else:
-            kept.append((box, inside))
-            if max(-xmin, xmax - width) > _ROUNDING * width or max(-ymin, ymax - height) > _ROUNDING * height:
-                what = f"the {box.label} box {_spell(given)} ({box.place}) overhangs the {width} x {height} image"
-                if settings.overhanging_boxes == "reject":
-                    raise RejectedImageError(
-                        "bbox", "box overhangs", f"is faulty: {what}. `overhanging_boxes: clip` would clip it."
-                    )
-                changes.append((box.place, "box clipped", f"{what}, and was clipped to {_spell(inside)}."))
-            continue
-        what = f"the {box.label} box {_spell(given)} ({box.place}) {flaw}"
-        if settings.empty_boxes == "reject" or (settings.overhanging_boxes == "reject" and "outside" in flaw):
-            raise RejectedImageError(
-                "bbox", "box has no area", f"is faulty: {what}. `empty_boxes: drop` would drop it."
-            )
-        changes.append((box.place, "box dropped", f"{what}, and was dropped."))
-    return kept, changes
+@dataclass
+class CheckedBoxes:
+    is_kept: Array
+    corners: Array  # in pixels, and inside the image
+    changes: dict[int, list[Change]] = field(default_factory=lambda: defaultdict(list))  # by image
+    rejections: dict[int, RejectedImageError] = field(default_factory=dict)  # by image: its first
 
 
-def _spell(corners: Corners) -> str:
-    return "[" + ", ".join(f"{number:.6g}" for number in corners) + "]"
+def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
+    sides = np.tile(table.sizes, 2)
+    with np.errstate(all="ignore"):
+        given = table.corners * np.where(table.in_fractions[:, None], sides, 1)
+        inside = np.hstack([np.maximum(given[:, :2], 0), np.minimum(given[:, 2:], table.sizes)]) + 0.0  # no -0.0
+        has_area = (inside[:, 2:] - inside[:, :2] > _THINNEST * table.sizes).all(axis=1)
+        overhangs = (np.abs(given - inside) > _ROUNDING * sides).any(axis=1)
+    checked = CheckedBoxes(np.isfinite(given).all(axis=1) & has_area, inside)
+    has_wrong_units = table.has_wrong_units & (not settings.trust_boxes)
+    for row in np.flatnonzero(has_wrong_units | ~checked.is_kept | overhangs).tolist():
+        try:
+            if has_wrong_units[row]:
+                raise _wrong_units(table, row)
+            if checked.is_kept[row]:
+                change = _clip(table, row, given[row], inside[row], settings)
+            else:
+                change = _drop(table, row, given[row], settings)
+            checked.changes[int(table.owners[row])].append(change)
+        except RejectedImageError as rejection:
+            checked.rejections.setdefault(int(table.owners[row]), rejection)
+    return checked
+
+
+def _wrong_units(table: BoxTable, row: int) -> RejectedImageError:
+    found, expected = ("pixels", "fractions") if table.in_fractions[row] else ("fractions", "pixels")
+    numbers, place = _spell(table.numbers[row]), table.boxes[row].place
+    message = f"has the numbers {numbers} ({place}), which look like {found}, not {expected}."
+    return RejectedImageError("bbox", "wrong units", f"{message} Correct the annotation.")
+
+
+def _clip(table: BoxTable, row: int, given: Array, inside: Array, settings: Settings) -> Change:
+    box, (width, height) = table.boxes[row], table.sizes[row]
+    what = f"the {box.label} box {_spell(given)} ({box.place}) overhangs the {width} x {height} image"
+    if settings.overhanging_boxes == "reject":
+        raise RejectedImageError(
+            "bbox", "box overhangs", f"is faulty: {what}. `overhanging_boxes: clip` would clip it."
+        )
+    return box.place, "box clipped", f"{what}, and was clipped to {_spell(inside)}."
+
+
+def _drop(table: BoxTable, row: int, given: Array, settings: Settings) -> Change:
+    box, (width, height) = table.boxes[row], table.sizes[row]
+    if not np.isfinite(given).all():
+        flaw = "is not four finite numbers"
+    else:
+        flaw = f"lies outside the {width} x {height} image" if (given[:2] < given[2:]).all() else "has no area"
+    what = f"the {box.label} box {_spell(given)} ({box.place}) {flaw}"
+    if settings.empty_boxes == "reject" or (settings.overhanging_boxes == "reject" and "outside" in flaw):
+        raise RejectedImageError("bbox", "box has no area", f"is faulty: {what}. `empty_boxes: drop` would drop it.")
+    return box.place, "box dropped", f"{what}, and was dropped."
+
+
+def _spell(corners: Array) -> str:
+    return "[" + ", ".join(f"{number:.6g}" for number in corners.tolist()) + "]"

@@ -1,11 +1,14 @@
 """Tells a mistake that runs through a whole dataset, of units or of column order, from a few bad boxes."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
-from shardwright.transforms.detection.annotations import LAYOUTS, AnnotatedImage, Box, Corners
+from shardwright.transforms.detection.annotations import LAYOUTS, Corners
+from shardwright.transforms.detection.box_table import BoxTable
 
 _SLACK = 0.02  # of the image's side: an overhang that annotation tools commonly leave
 _FAR = 0.1  # one that they do not
@@ -19,32 +22,34 @@ class BoxEvidence:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, dict[Corners, str]] = field(default_factory=dict)  # by finding, for distinct numbers
 
-    def weigh(self, image: AnnotatedImage, box: Box, size: tuple[int, int]) -> None:
-        bounds = (1, 1) if image.in_fractions else size
-        xmin, ymin, xmax, ymax = box.corners
-        findings = ["boxes"]
-        if not all(map(math.isfinite, box.numbers)):
-            findings.append("lost")
-        elif has_wrong_units(box, size, image.in_fractions):
-            findings.append("pixels" if image.in_fractions else "fractions")
-        elif not _fits(box.corners, bounds):
-            findings += ["misfit"] if _fits(box.corners, bounds, _FAR) else ["misfit", "far"]
-            if xmin > xmax or ymin > ymax:
-                findings.append("lost")
-            elif xmin >= bounds[0] or ymin >= bounds[1] or xmax <= 0 or ymax <= 0:
-                findings += ["lost", "outside"]
-        elif xmin == xmax or ymin == ymax:
-            findings.append("lost")
-        counts = self.counts
-        for finding in findings:
-            counts[finding] += 1
-        for layout, corners in LAYOUTS.items():
-            counts[layout] += _fits(corners(*box.numbers), bounds)
-        for finding in findings[1:]:
-            if len(examples := self.examples.setdefault(finding, {})) < _EXAMPLES:
+    def weigh(self, table: BoxTable) -> None:
+        bounds, corners = np.where(table.in_fractions[:, None], 1, table.sizes), table.corners
+        low, high = corners[:, :2], corners[:, 2:]
+        has_right_units = table.is_finite & ~table.has_wrong_units
+        is_misfit = has_right_units & ~_fits(corners, bounds)
+        is_reversed = is_misfit & (low > high).any(axis=1)
+        is_outside = is_misfit & ~is_reversed & ((low >= bounds) | (high <= 0)).any(axis=1)
+        is_flat = has_right_units & ~is_misfit & (low == high).any(axis=1)
+        findings = {
+            "lost": ~table.is_finite | is_reversed | is_outside | is_flat,
+            "pixels": table.has_wrong_units & table.in_fractions,
+            "fractions": table.has_wrong_units & ~table.in_fractions,
+            "misfit": is_misfit,
+            "far": is_misfit & ~_fits(corners, bounds, _FAR),
+            "outside": is_outside,
+        }
+        self.counts["boxes"] += len(table.boxes)
+        for layout in LAYOUTS:
+            self.counts[layout] += int(_fits(table.read_as(layout), bounds).sum())
+        for finding, applies in findings.items():
+            self.counts[finding] += int(applies.sum())
+            for row in np.flatnonzero(applies).tolist():
+                if len(examples := self.examples.setdefault(finding, {})) >= _EXAMPLES:
+                    break
+                box, image, (width, height) = table.boxes[row], table.images[table.owners[row]], table.sizes[row]
                 numbers = ", ".join(f"{number:g}" for number in box.numbers)
                 where = f"{image.origin.file}, {box.place}"
-                examples[box.numbers] = f"[{numbers}] on the {size[0]} x {size[1]} image {image.name} ({where})"
+                examples[box.numbers] = f"[{numbers}] on the {width} x {height} image {image.name} ({where})"
 
     def merge(self, other: "BoxEvidence") -> None:
         self.counts += other.counts
@@ -88,18 +93,6 @@ class BoxEvidence:
         )
 
 
-def has_wrong_units(box: Box, size: tuple[int, int], in_fractions: bool) -> bool:
-    numbers = box.numbers
-    if not all(map(math.isfinite, numbers)):
-        return False
-    if in_fractions:
-        return max(numbers) > 2
-    return min(size) > 2 and max(map(abs, numbers)) <= 1.1 and any(number % 1 for number in numbers)
-
-
-def _fits(corners: Corners, bounds: tuple[int, int], slack: float = _SLACK) -> bool:
-    xmin, ymin, xmax, ymax = corners
-    width, height = bounds
-    return -slack * width <= xmin <= xmax <= (1 + slack) * width and (
-        -slack * height <= ymin <= ymax <= (1 + slack) * height
-    )
+def _fits(corners: Array, bounds: Array, slack: float = _SLACK) -> Array:
+    low, high = corners[:, :2], corners[:, 2:]
+    return ((-slack * bounds <= low) & (low <= high) & (high <= (1 + slack) * bounds)).all(axis=1)

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from shardwright.records.dtypes import Array
 from shardwright.transforms.detection.annotations import RejectedImageError
+from shardwright.transforms.detection.jpeg_header import plain_jpeg_size
 from shardwright.transforms.detection.orientation import NO_TURN, Turn
 from shardwright.transforms.detection.strictness import check_jpeg_markers, check_png_chunks
 from shardwright.transforms.settings import Settings
@@ -43,12 +44,24 @@ class Picture:
     def absent(declared: Size, max_side: int | None) -> "Picture":
         return Picture(declared, NO_TURN, _fitted(declared, max_side))
 
+    @property
+    def is_as_drawn(self) -> bool:
+        return self.size == self.drawn_size and self.turn == NO_TURN
+
     def place(self, points: Array) -> Array:
         turned = self.turn.points(points, self.drawn_size)
         return turned * self.size / self.turn.size(self.drawn_size)
 
 
 def prepare_picture(content: bytes, declared: Size | None, settings: Settings, *, as_pixels: bool = False) -> Picture:
+    size = None if as_pixels or settings.image_check == "decode" else plain_jpeg_size(content)
+    is_unremarkable = size and declared in (None, size) and size[0] * size[1] <= settings.limits.image_pixels
+    if size and is_unremarkable and _fitted(size, settings.max_side) == size:
+        return Picture(size, NO_TURN, size, content, "jpeg", is_original=True)
+    return _prepare_with_pillow(content, declared, settings, as_pixels)
+
+
+def _prepare_with_pillow(content: bytes, declared: Size | None, settings: Settings, as_pixels: bool) -> Picture:
     with _decoding():
         image, kind = _open(content, settings.limits.image_pixels)
         to_upright = _orientation(image, kind, content)

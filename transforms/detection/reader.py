@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -17,18 +16,17 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Images, Origin, Verbatim
-from shardwright.transforms.columns.from_objects import add_records
-from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
 from shardwright.transforms.detection.classes import final_name, settle_labels
 from shardwright.transforms.detection.finder import SPLIT_WORD, Folders
 from shardwright.transforms.detection.findings import ImageFindings
 from shardwright.transforms.detection.pictures import Picture, prepare_picture
-from shardwright.transforms.detection.records import RecordMaker, image_schema
+from shardwright.transforms.detection.records import RecordMaker, Shot, image_schema
 from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
 from shardwright.transforms.inference.survey import ImageSurvey
 from shardwright.transforms.job import Job
+from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.sources.listing import Input, natural_order, shown_name
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
@@ -96,7 +94,7 @@ class ImageReader(Reader):
         held: list[Parsed] = []
         number = size = 0
         for item in items:
-            if size >= RANGE_BYTES // 2:
+            if size >= RANGE_BYTES // 4:
                 yield self._store_range(files[0], number, held, size)
                 held, number, size = [], number + 1, 0
             held.append(item)
@@ -107,17 +105,20 @@ class ImageReader(Reader):
 
     def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
         origins: dict[Origin, None] = {}
+        keys, names, source = [], set[str](), self.source
         for item in _items(work):
             if isinstance(item, Classes):
                 seen.declared.setdefault(work.number, []).extend(self._final_names(item.names, seen))
             elif isinstance(item, AnnotatedImage):
                 origins[item.origin] = None
-                key = ImageKey(_encodable(item.name), f"{self.job.source_number}/{item.split or ''}", item.original_id)
-                seen.keys.setdefault(work.number, []).append(key)
-                names = {box.label for box in item.boxes} if item.label is None else {item.label}
-                seen.classes.update(self._final_names(names, seen))
-                seen.has_masks |= any(box.segmentation for box in item.boxes)
-                seen.keypoints = max([seen.keypoints, *(-(-len(box.keypoints or ()) // 3) for box in item.boxes)])
+                context = f"{self.job.source_number}/{item.split or ''}"
+                keys.append(ImageKey(_encodable(item.name), context, item.original_id))
+                names.update([box.label for box in item.boxes] if item.label is None else [item.label])
+                for box in item.boxes if source.masks or source.keypoints else ():
+                    seen.has_masks |= bool(box.segmentation)
+                    seen.keypoints = max(seen.keypoints, -(-len(box.keypoints or ()) // 3))
+        seen.keys[work.number] = Packed(keys)
+        seen.classes.update(self._final_names(names, seen))
         return list(origins)
 
     def _final_names(self, names: Iterable[str], seen: ImageSurvey) -> list[str]:
@@ -138,9 +139,9 @@ class ImageReader(Reader):
         labels, warnings = settle_labels(
             self.job, [*declared, *sorted(seen.classes, key=natural_order)], seen.given_classes
         )
-        works = sorted(seen.keys)
-        numbers, table = settle_source_ids(self.job, [key for work in works for key in seen.keys[work]])
-        by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(seen.keys[work]) for work in works]))
+        keys = {work: list(seen.keys[work]) for work in sorted(seen.keys)}
+        numbers, table = settle_source_ids(self.job, [key for own in keys.values() for key in own])
+        by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(own) for own in keys.values()]))
         schema = image_schema(self.job.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
         return Plan(
             schema,
@@ -148,7 +149,7 @@ class ImageReader(Reader):
             warnings,
             task="detection" if self.has_boxes else "classification",
             labels=labels,
-            source_ids=dict(zip(works, by_work, strict=False)),
+            source_ids=dict(zip(keys, by_work, strict=False)),
             files=[store(self.job.folder, LABEL_MAP, format_label_map(labels).encode()), table],
         )
 
@@ -164,7 +165,8 @@ class ImageReader(Reader):
             if isinstance(item, Note):
                 pending.images.changes.append({"file": item.file, "reason": item.reason, "message": item.message})
             elif isinstance(item, AnnotatedImage):
-                if pending.items and (pending.size >= BATCH_BYTES or pending.items[0].split != item.split):
+                # Larger than other batches, since each of the many columns has a fixed cost.
+                if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != item.split):
                     yield pending.to_batch()
                     pending = _Pending(self.job, plan)
                 pending.add(item, next(source_ids))
@@ -183,16 +185,14 @@ class _Pending:
     """The images of the batch that is being filled."""
 
     def __init__(self, job: Job, plan: Plan) -> None:
-        self._job = job
+        self._job, self._plan = job, plan
         self.items: list[AnnotatedImage] = []
         self.images = Images(ImageFindings())
         self.size = 0
-        self._records: list[tuple[int, dict[str, Any]]] = []
+        self._shots: list[Shot] = []
         self._faults: list[Fault] = []
         self._hashes: list[int] = []
         self._files: list[InputFile] = []
-        self._unchanged: list[str] = []  # the paths of the images that are stored as they are
-        self._maker = RecordMaker(job.settings, plan.schema, plan.labels or {}, self.images.findings.evidence)
 
     def add(self, image: AnnotatedImage, source_id: int) -> None:
         position = len(self.items)
@@ -201,28 +201,25 @@ class _Pending:
         self._hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
         try:
             picture = self._picture(image)
-            record, changes = self._maker.make(image, picture, source_id)
         except RejectedImageError as rejection:
             self._faults.append(Fault(position, *rejection.args))
             return
-        self._records.append((position, record))
-        if picture.is_original and image.path:
-            self._unchanged.append(image.path)
+        self._shots.append(Shot(position, image, picture, source_id))
         self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
-        notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
-        for place, reason, message in [*((None, *note) for note in notes), *changes]:
-            entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
-            self.images.changes.append(entry | {"reason": reason, "message": message})
 
     def to_batch(self) -> Batch:
         rows = np.array([image.row for image in self.items], np.int64)
         split = self.items[0].split if self.items else None
-        batch = Batch([image.origin for image in self.items], np.arange(len(rows)), rows, split, faults=self._faults)
+        numbers = {origin: number for number, origin in enumerate(dict.fromkeys(one.origin for one in self.items))}
+        origin_of = np.array([numbers[image.origin] for image in self.items], np.int64)
+        batch = Batch(list(numbers), origin_of, rows, split, faults=self._faults)
         batch.images, batch.identities, batch.files = self.images, np.array(self._hashes, np.uint64), self._files
-        add_records(batch, self._records, Selection(frozenset()))
-        if self._unchanged and len(self._unchanged) == len(self._records):
-            (encoded,) = batch.columns["image/encoded"]
-            batch.verbatim = [Verbatim(encoded.values, self._unchanged, [0] * len(self._unchanged))]
+        maker = RecordMaker(batch, self._shots, self._job.settings, self._plan)
+        for (_, image, picture, _), changes in maker.make(self.images.findings.evidence):
+            notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
+            for place, reason, message in [*((None, *note) for note in notes), *changes]:
+                entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
+                self.images.changes.append(entry | {"reason": reason, "message": message})
         return batch
 
     def _picture(self, image: AnnotatedImage) -> Picture:

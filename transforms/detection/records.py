@@ -1,18 +1,26 @@
-"""The record of one image: its schema and its values."""
+"""The records of images: their schema, and their columns."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+import operator
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column, binary_array, offsets_of
 from shardwright.records.schema import Schema, Shape, make_feature
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Corners, RejectedImageError
-from shardwright.transforms.detection.boxes import Change, check_boxes
+from shardwright.transforms.columns.batch import Batch, Fault, Verbatim
+from shardwright.transforms.columns.from_objects import add_values
+from shardwright.transforms.detection.annotations import AnnotatedImage, Box, RejectedImageError
+from shardwright.transforms.detection.box_table import BoxTable
+from shardwright.transforms.detection.boxes import Change, CheckedBoxes, check_boxes
 from shardwright.transforms.detection.classes import final_name
 from shardwright.transforms.detection.evidence import BoxEvidence
 from shardwright.transforms.detection.pictures import Picture
 from shardwright.transforms.inference.class_ids import explain_unknown
+from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
 
 _OBJECT = "image/object/"
@@ -47,77 +55,176 @@ def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields:
     return Schema(features={name: make_feature(name, *kind) for name, kind in features.items()} | from_paths)
 
 
-@dataclass(frozen=True)
+class Shot(NamedTuple):
+    """An image that could be read, with its annotation."""
+
+    position: int  # in the batch
+    image: AnnotatedImage
+    picture: Picture
+    source_id: int
+
+
 class RecordMaker:
-    settings: Settings
-    schema: Schema
-    labels: dict[str, int]
-    evidence: BoxEvidence
+    """Turns the shots of one batch into its columns and faults."""
 
-    def make(self, image: AnnotatedImage, picture: Picture, source_id: int) -> tuple[dict[str, Any], list[Change]]:
-        record: dict[str, Any] = {
-            "image/filename": image.name,
-            "image/source_id": str(source_id),
-            "image/original_id": image.original_id or image.name,
-            "image/width": picture.size[0],
-            "image/height": picture.size[1],
+    def __init__(self, batch: Batch, shots: list[Shot], settings: Settings, plan: Plan) -> None:
+        self._batch, self._shots, self._settings, self._plan = batch, shots, settings, plan
+        self._labels = plan.labels or {}
+        self._rejections: dict[int, RejectedImageError] = {}  # by shot, as are the changes
+        self._changes: dict[int, list[Change]] = {}
+
+    def make(self, evidence: BoxEvidence) -> list[tuple[Shot, list[Change]]]:
+        """Returns the shots that gave a record, with what was changed in their boxes."""
+        if self._plan.task == "detection":
+            self._add_boxes(evidence)
+        else:
+            self._add_labels()
+        self._add_images([self._shots[number] for number in self._made])
+        for number, rejection in self._rejections.items():
+            self._batch.faults.append(Fault(self._shots[number].position, *rejection.args))
+        return [(self._shots[number], self._changes.get(number, [])) for number in self._made]
+
+    @property
+    def _made(self) -> list[int]:
+        return [number for number in range(len(self._shots)) if number not in self._rejections]
+
+    def _add_images(self, shots: list[Shot]) -> None:
+        rows = np.array([shot.position for shot in shots], np.int64)
+        images, pictures = [shot.image for shot in shots], [shot.picture for shot in shots]
+        texts = {
+            "image/filename": [image.name for image in images],
+            "image/source_id": [str(shot.source_id) for shot in shots],
+            "image/original_id": [image.original_id or image.name for image in images],
         }
-        if picture.pixels is not None:
-            record["image"] = picture.pixels
-        elif picture.content:
-            digest = hashlib.sha256(picture.content).hexdigest()
-            record |= {"image/encoded": picture.content, "image/format": picture.format, "image/key/sha256": digest}
-        if image.label is not None:
-            name, number = self._class("label", image.label)
-            return record | {"label": number, "image/class/label": number, "image/class/text": name}, []
+        for axis, name in enumerate(("image/width", "image/height")):
+            sides = np.array([picture.size[axis] for picture in pictures], np.int64)
+            self._batch.columns[name] = [Column.uniform("int64", rows, sides)]
+        if self._settings.source.decode:
+            add_values(self._batch, "image", [(shot.position, shot.picture.pixels) for shot in shots])
+        elif self._settings.source.images is not False:
+            texts["image/format"] = [picture.format for picture in pictures]
+            texts["image/key/sha256"] = [hashlib.sha256(picture.content).hexdigest() for picture in pictures]
+            encoded = _strings([picture.content for picture in pictures])
+            self._batch.columns["image/encoded"] = [Column.uniform("bytes", rows, encoded)]
+            if all(picture.is_original for picture in pictures):
+                self._batch.verbatim = [Verbatim(encoded, [str(image.path) for image in images], [0] * len(images))]
+        for name, own in texts.items():
+            self._batch.columns[name] = [Column.uniform("string", rows, _utf8(own))]
 
-        image.boxes = [box for box in image.boxes if final_name(box.label, self.settings.source) is not None]
-        kept, changes = check_boxes(image, picture.drawn_size, self.settings, self.evidence)
-        record |= self._boxes(kept, picture)
-        if self.settings.source.masks:
-            from shardwright.transforms.detection.masks import encode_mask
+    def _add_labels(self) -> None:
+        names = self._class_names("label", [str(shot.image.label) for shot in self._shots], range(len(self._shots)))
+        names, rows = [names[number] for number in self._made], self._rows()
+        labels = Column.uniform("int64", rows, np.array([self._labels[name] for name in names], np.int64))
+        texts = Column.uniform("string", rows, _utf8(names))
+        self._batch.columns |= {"label": [labels], "image/class/label": [labels], "image/class/text": [texts]}
 
-            masks = [encode_mask(box, picture, image.in_fractions) for box, _ in kept]
-            record[f"{_OBJECT}mask"] = [png for png, _ in masks]
-            changes += [
-                (box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
-                for (box, _), (_, has_pixels) in zip(kept, masks, strict=True)
-                if not has_pixels
-            ]
-        if self.settings.source.keypoints:
-            record["keypoints"] = self._keypoints([box for box, _ in kept], picture, image.in_fractions)
-        return record, changes
+    def _add_boxes(self, evidence: BoxEvidence) -> None:
+        source, images = self._settings.source, [shot.image for shot in self._shots]
+        for image in images if source.drop_classes or source.keep_classes is not None else ():
+            image.boxes = [box for box in image.boxes if final_name(box.label, source) is not None]
+        table = BoxTable(images, [shot.picture.drawn_size for shot in self._shots])
+        evidence.weigh(table)
+        checked = check_boxes(table, self._settings)
+        self._rejections, self._changes = checked.rejections, checked.changes
 
-    def _class(self, feature: str, given: str) -> tuple[str, int]:
-        name = final_name(given, self.settings.source) or given
-        if name not in self.labels:
-            raise RejectedImageError(feature, "class not in the label map", explain_unknown(name, self.labels))
-        return name, self.labels[name]
+        kept = np.flatnonzero(checked.is_kept)
+        given = [table.boxes[row].label for row in kept.tolist()]
+        names = self._class_names(f"{_OBJECT}class/label", given, table.owners[kept].tolist())
+        if source.masks or source.keypoints:
+            self._add_masks_and_keypoints(table, checked)
+        stays = np.flatnonzero(np.isin(table.owners[kept], self._made))
+        self._add_box_columns(table, checked.corners, kept[stays], [names[at] for at in stays.tolist()])
 
-    def _boxes(self, kept: list[tuple[Box, Corners]], picture: Picture) -> dict[str, Any]:
-        points = np.sort(picture.place(np.array([corners for _, corners in kept]).reshape(-1, 2, 2)), axis=1)
-        pixels = np.clip(points, 0, picture.size).reshape(-1, 4)
-        fractions = (pixels / np.tile(picture.size, 2)).astype(np.float32)
-        shrink = picture.size[0] * picture.size[1] / (picture.drawn_size[0] * picture.drawn_size[1])
-        areas = [shrink * (box.area or (c[2] - c[0]) * (c[3] - c[1])) for box, c in kept]
-        classes = [self._class(f"{_OBJECT}class/label", box.label) for box, _ in kept]
-        return {
-            "bbox": pixels.astype(np.float32),
-            **{f"{_OBJECT}bbox/{corner}": fractions[:, axis] for axis, corner in enumerate(_CORNERS)},
-            f"{_OBJECT}class/text": [name for name, _ in classes],
-            f"{_OBJECT}class/label": [number for _, number in classes],
-            f"{_OBJECT}area": areas,
-            **{f"{_OBJECT}{flag}": [int(getattr(box, flag)) for box, _ in kept] for flag in _FLAGS},
+    def _add_box_columns(self, table: BoxTable, corners: Array, kept: Array, names: list[str]) -> None:
+        boxes, owners, drawn = [table.boxes[row] for row in kept.tolist()], table.owners[kept], corners[kept]
+        pictures = [shot.picture for shot in self._shots]
+        sizes = np.array([picture.size for picture in pictures], np.int64).reshape(-1, 2)[owners]
+        pixels = drawn.copy()
+        for number, picture in enumerate(pictures):
+            if not picture.is_as_drawn:
+                points = np.sort(picture.place(drawn[owners == number].reshape(-1, 2, 2)), axis=1)
+                pixels[owners == number] = np.clip(points, 0, picture.size).reshape(-1, 4)
+        fractions = (pixels / np.tile(sizes, 2)).astype(np.float32)
+        stated = np.array([box.area or 0 for box in boxes], np.float64)
+        areas = np.where(stated > 0, stated, (drawn[:, 2:] - drawn[:, :2]).prod(axis=1))
+        values = {
+            **{f"bbox/{corner}": fractions[:, axis].copy() for axis, corner in enumerate(_CORNERS)},
+            "class/text": _utf8(names),
+            "class/label": np.array([self._labels[name] for name in names], np.int64),
+            "area": sizes.prod(axis=1) / table.sizes[kept].prod(axis=1) * areas,
+            **{flag: np.fromiter(map(operator.attrgetter(flag), boxes), np.int64) for flag in _FLAGS},
         }
+        rows, counts = self._rows(), np.bincount(owners, minlength=len(pictures))[self._made]
+        shapes, ranks = np.column_stack([counts, np.full_like(counts, 4)]), np.ones_like(counts)
+        self._batch.columns["bbox"] = [Column("float32", rows, pixels.astype(np.float32).ravel(), shapes, 2 * ranks)]
+        for name, own in values.items():
+            dtype = own.dtype.name if isinstance(own, np.ndarray) else "string"
+            self._batch.columns[_OBJECT + name] = [Column(dtype, rows, own, shapes[:, :1], ranks)]
 
-    def _keypoints(self, boxes: list[Box], picture: Picture, in_fractions: bool) -> np.ndarray:
-        keypoints = np.zeros((len(boxes), int(self.schema.features["keypoints"].shape[1] or 0), 3))
+    def _add_masks_and_keypoints(self, table: BoxTable, checked: CheckedBoxes) -> None:
+        source, masks, keypoints = self._settings.source, [], []
+        for number in self._made:
+            shot, rows = self._shots[number], np.flatnonzero(checked.is_kept & (table.owners == number))
+            boxes = [table.boxes[row] for row in rows.tolist()]
+            try:
+                own = (
+                    self._masks(number, boxes) if source.masks else None,
+                    self._keypoints(shot, boxes) if source.keypoints else None,
+                )
+            except RejectedImageError as rejection:
+                self._rejections[number] = rejection
+                continue
+            masks.append((shot.position, own[0]))
+            keypoints.append((shot.position, own[1]))
+        for name, is_wanted, entries in (
+            (f"{_OBJECT}mask", source.masks, masks),
+            ("keypoints", source.keypoints, keypoints),
+        ):
+            if is_wanted:
+                add_values(self._batch, name, entries)
+
+    def _masks(self, number: int, boxes: list[Box]) -> list[bytes]:
+        from shardwright.transforms.detection.masks import encode_mask
+
+        shot = self._shots[number]
+        masks = [encode_mask(box, shot.picture, shot.image.in_fractions) for box in boxes]
+        self._changes.setdefault(number, []).extend(
+            (box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
+            for box, (_, has_pixels) in zip(boxes, masks, strict=True)
+            if not has_pixels
+        )
+        return [png for png, _ in masks]
+
+    def _keypoints(self, shot: Shot, boxes: list[Box]) -> Array:
+        keypoints = np.zeros((len(boxes), int(self._plan.schema.features["keypoints"].shape[1] or 0), 3))
         for own, box in zip(keypoints, boxes, strict=True):
             given = np.array(box.keypoints or [])
             if len(given) % 3 or not np.isfinite(given).all():
                 message = f"is not triples of x, y and visibility ({box.place}). Correct the annotation."
                 raise RejectedImageError("keypoints", "faulty keypoints", message)
             own[: len(given) // 3] = given.reshape(-1, 3)
-        points = picture.place(keypoints[..., :2] * (picture.drawn_size if in_fractions else 1))
+        points = shot.picture.place(keypoints[..., :2] * (shot.picture.drawn_size if shot.image.in_fractions else 1))
         keypoints[..., :2] = np.where(keypoints[..., 2:] > 0, points, 0)
         return keypoints.astype(np.float32)
+
+    def _class_names(self, feature: str, given: list[str], owners: Sequence[int]) -> list[str]:
+        """The final names. One that the label map lacks rejects the shot that owns it."""
+        final = {name: final_name(name, self._settings.source) or name for name in set(given)}
+        names = [final[name] for name in given]
+        for owner, name in zip(owners, names, strict=True):
+            if name not in self._labels and owner not in self._rejections:
+                message = explain_unknown(name, self._labels)
+                self._rejections[owner] = RejectedImageError(feature, "class not in the label map", message)
+        return names
+
+    def _rows(self) -> Array:
+        return np.array([self._shots[number].position for number in self._made], np.int64)
+
+
+def _utf8(texts: Iterable[str]) -> pa.Array:
+    return _strings([text.encode(errors="surrogatepass") for text in texts])
+
+
+def _strings(contents: list[bytes]) -> pa.Array:
+    """With one copy, where Arrow's builder would copy again as it grows."""
+    return binary_array(np.frombuffer(b"".join(contents), np.uint8), offsets_of(np.fromiter(map(len, contents), int)))

@@ -11,6 +11,7 @@ from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, 
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.columns.texts import class_names, without_nans
 from shardwright.transforms.inference.observation import Observation, observe_batch
+from shardwright.transforms.packed import Packed
 
 
 @dataclass
@@ -18,7 +19,7 @@ class ImageSurvey:
     declared: dict[int, list[str]] = field(default_factory=dict)  # by work: the classes that files declare
     classes: set[str] = field(default_factory=set)  # those that are used
     given_classes: set[tuple[int, str]] = field(default_factory=set)  # by source, before they are renamed
-    keys: dict[int, list[Any]] = field(default_factory=dict)  # by work: what identifies each image
+    keys: dict[int, Packed[Any]] = field(default_factory=dict)  # by work: what identifies each image
     has_masks: bool = False
     keypoints: int = 0  # the most that an object has
 

@@ -78,7 +78,7 @@ class _Inputs:
     def read_into(self, path: str, start: int, buffer: memoryview) -> int:
         if self._open is None or self._open[0] != path:
             self.close()
-            self._open = path, storage.open_file(path)
+            self._open = path, storage.open_file(path, is_buffered=False)
         self._open[1].seek(start)
         return storage.read_into(self._open[1], buffer)
 

@@ -27,7 +27,7 @@ def test_the_json_stream_agrees_with_pythons_parser(document, chunk, indent):
     text = json.dumps(document, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_stream, "_CHUNK", chunk)
-        streamed = list(json_stream.stream_arrays(io.StringIO(text)))
+        streamed = [(key, item) for key, items in json_stream.stream_arrays(io.StringIO(text)) for item in items]
         with pytest.raises(ValueError, match="on line"):
             list(json_stream.stream_arrays(io.StringIO(text[:-1])))
     assert repr(streamed) == repr([(k, item) for k, v in json.loads(text).items() if isinstance(v, list) for item in v])

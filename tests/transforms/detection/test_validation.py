@@ -6,6 +6,7 @@ from PIL import Image
 
 from pictures import noise, saved, write_coco
 from shardwright.records import DataError
+from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.detection.records import RecordMaker
 from shardwright.transforms.steps import encode
 
@@ -36,7 +37,13 @@ def build(project):
 @pytest.mark.parametrize(("change", "expected"), FAULTS.values(), ids=FAULTS)
 def test_a_faulty_record_is_not_published(build, monkeypatch, change, expected):
     sound = RecordMaker.make
-    monkeypatch.setattr(RecordMaker, "make", lambda *arguments: (sound(*arguments)[0] | change, []))
+
+    def faulty(maker, evidence):
+        made = sound(maker, evidence)
+        maker._batch.columns |= {name: columns_from_values(name, [(0, value)])[0] for name, value in change.items()}
+        return made
+
+    monkeypatch.setattr(RecordMaker, "make", faulty)
     with pytest.raises(DataError, match=rf"record 0 \(byte 0\): .*{expected}"):
         build()
 

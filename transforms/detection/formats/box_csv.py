@@ -52,7 +52,7 @@ class BoxCsvReader(ImageReader):
             if self.source.images is not False:
                 folder = self.folders.choose(file.split, usual_folders(file.path), names)
             for name in names:
-                rows = list(by_image.take(name))
+                rows = by_image.take(name)
                 image = AnnotatedImage(origin=file.origin("line"), row=rows[0][0], name=name, split=file.split)
                 image.in_fractions = in_fractions
                 for line, cells in rows:
@@ -76,7 +76,8 @@ class BoxCsvReader(ImageReader):
         columns = find_columns(file.name, header, self.source)
         boxes = small = 0
         for line, cells in rows:
-            by_image.add(columns.cell(cells, "image").removeprefix("./") or f"line {line}", (line, cells))
+            name = columns.cell(cells, "image").removeprefix("./") or f"line {line}"
+            by_image.add(name, (line, cells), 64 * (2 + len(cells)))
             written = _coordinates(columns, cells)
             numbers = [abs(_number(cell)) for cell in written]
             if any(numbers) and all(map(math.isfinite, numbers)):
@@ -110,11 +111,12 @@ class BoxCsvReader(ImageReader):
             image.reject("image/object/class/text", "faulty class name", f"has no class on line {line}. Add it.")
             return
         a, b, c, d = map(_number, written)
-        box = Box(label=label or "object", place=f"line {line}", numbers=(a, b, c, d), layout=columns.layout)
-        box.is_crowd, box.difficult, box.truncated = (
+        is_crowd, difficult, truncated = (
             to_flag(columns.cell(cells, flag)) for flag in ("is_crowd", "difficult", "truncated")
         )
-        image.boxes.append(box)
+        image.boxes.append(
+            Box(label or "object", f"line {line}", (a, b, c, d), columns.layout, is_crowd, difficult, truncated)
+        )
 
 
 def _numbered(file: Input, reader: Any) -> Iterator[tuple[int, list[str]]]:

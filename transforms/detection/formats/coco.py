@@ -1,5 +1,6 @@
 """COCO's JSON: boxes, crowd flags, and on request masks and keypoints."""
 
+import marshal
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -7,12 +8,22 @@ from typing import Any
 
 from shardwright.records.errors import DataError
 from shardwright.transforms.detection import annotations as parsed
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Classes, Parsed, to_flag, to_number
+from shardwright.transforms.detection.annotations import (
+    AnnotatedImage,
+    Box,
+    Classes,
+    Parsed,
+    as_box,
+    to_flag,
+    to_number,
+)
 from shardwright.transforms.detection.formats.grouping import Grouping
 from shardwright.transforms.detection.formats.json_stream import stream_arrays
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
 from shardwright.transforms.sources.decoding import open_text
 from shardwright.transforms.sources.listing import Input, natural_order
+
+_ARRAYS = ("images", "annotations", "categories")
 
 
 class CocoReader(ImageReader):
@@ -39,8 +50,7 @@ class CocoReader(ImageReader):
                     image.reject(None, "image id used twice", f"{message} Give each image an id of its own.")
                 if folder:
                     folder.attach(image)
-                image.boxes = [self._box(image, fields, categories) for fields in annotations.take(image_id)]
-                image.boxes = [box for box in image.boxes if box.label]
+                image.boxes = _with_names(annotations.take(image_id), categories, image)
                 yield image
             for row, image_id in enumerate(annotations.keys(), len(images)):
                 orphan = AnnotatedImage(origin=origin, row=row, name=f"image_id {image_id}", split=file.split)
@@ -55,25 +65,18 @@ class CocoReader(ImageReader):
         seen: Counter[str] = Counter()
         try:
             with open_text(file.path) as text:
-                for key, item in stream_arrays(text):
-                    if key in ("images", "annotations", "categories") and not isinstance(item, dict):
-                        raise ValueError(f"item {seen[key]} of `{key}` is not an object")
-                    if key == "images":
-                        name = (
-                            item.get("file_name")
-                            or item.get("filename")
-                            or str(item.get("coco_url", "")).rpartition("/")[2]
-                        )
-                        size = parsed.to_size(item.get("width"), item.get("height"))
-                        images.append((_id(item.get("id")), str(name or _id(item.get("id"))), size))
-                    elif key == "annotations":
-                        annotations.add(_id(item.get("image_id")), self._needed(item, seen[key]))
-                    elif key == "categories":
-                        number, name = _id(item.get("id")), item.get("name")
-                        name = number if name in (None, "") else str(name)
-                        if categories.setdefault(number, name) != name:
-                            raise ValueError(f"the category id {number} is both {categories[number]!r} and {name!r}")
-                    seen[key] += 1
+                for key, items in stream_arrays(text):
+                    for position, item in enumerate(items if key in _ARRAYS else (), seen[key]):
+                        if type(item) is not dict:
+                            raise ValueError(f"item {position} of `{key}` is not an object")
+                        if key == "annotations":
+                            box = self._box(item, position)
+                            annotations.add(_id(item.get("image_id")), box, _memory_of(box[-2], box[-1]))
+                        elif key == "images":
+                            images.append(_image(item))
+                        else:
+                            _add_category(item, categories)
+                    seen[key] += len(items)
             if not images:
                 raise ValueError("it lists no `images`")
         except ValueError as error:
@@ -82,49 +85,62 @@ class CocoReader(ImageReader):
             ) from None
         return images, categories
 
-    def _needed(self, annotation: dict[str, Any], position: int) -> dict[str, Any]:
-        """Segmentations are most of a file, so they are kept only if they are needed."""
-        fields = {key: annotation.get(key) for key in ("bbox", "category_id", "iscrowd", "difficult", "truncated")}
-        fields["place"] = f"annotation {annotation['id']}" if "id" in annotation else f"annotations[{position}]"
-        if "bbox" not in annotation and "caption" in annotation:
+    def _box(self, annotation: dict[str, Any], position: int) -> tuple[Any, ...]:
+        """The fields of a `Box`, with its category's id for a label, since the names may come later in the file."""
+        source, get = self.source, annotation.get
+        given, segmentation, area = get("bbox"), get("segmentation"), None
+        if type(given) is list and len(given) == 4:
+            layout, numbers = source.box_format or "xywh", tuple(map(to_number, given))
+        elif "bbox" not in annotation and "caption" in annotation:
             raise ValueError("it holds captions, not boxes")
-        if segmentation := annotation.get("segmentation"):
-            fields["area"] = annotation.get("area")
-            if self.source.masks or not fields["bbox"]:
-                fields["segmentation"] = segmentation
-        if self.source.keypoints:
-            fields["keypoints"] = annotation.get("keypoints")
-        return fields
-
-    def _box(self, image: AnnotatedImage, fields: dict[str, Any], categories: dict[str, str]) -> Box:
-        category, given, layout = _id(fields["category_id"]), fields["bbox"], self.source.box_format or "xywh"
-        if category not in categories:
-            message = (
-                f"has the category id {category} ({fields['place']}), which `categories` does not list. Add it there."
-            )
-            image.reject("image/object/class/label", "unknown category", message)
-        if isinstance(given, list) and len(given) == 4:
-            a, b, c, d = map(to_number, given)
         else:
-            layout, (a, b, c, d) = "xyxy", parsed.enclosing([] if given else _flat(fields.get("segmentation")))
-        area = to_number(fields.get("area"))
-        return Box(
-            label=categories.get(category, ""),
-            place=fields["place"],
-            numbers=(a, b, c, d),
-            layout=layout,
-            is_crowd=to_flag(fields["iscrowd"]),
-            difficult=to_flag(fields["difficult"]),
-            truncated=to_flag(fields["truncated"]),
-            area=area if 0 < area < math.inf and not image.in_fractions else None,
-            segmentation=fields.get("segmentation") if self.source.masks else None,
-            keypoints=_flat(fields["keypoints"]) if fields.get("keypoints") else None,
+            layout, numbers = "xyxy", parsed.enclosing([] if given else _flat(segmentation or None))
+        if segmentation and source.units != "fractions":
+            area = to_number(get("area"))
+        return (
+            _id(get("category_id")),
+            f"annotation {annotation['id']}" if "id" in annotation else f"annotations[{position}]",
+            numbers,
+            layout,
+            to_flag(get("iscrowd")),
+            to_flag(get("difficult")),
+            to_flag(get("truncated")),
+            area if area and 0 < area < math.inf else None,
+            segmentation or None if source.masks else None,  # most of a file, so kept only if it is needed
+            _flat(annotation["keypoints"]) if source.keypoints and get("keypoints") else None,
         )
+
+
+def _image(item: dict[str, Any]) -> tuple[str, str, Any]:
+    name = item.get("file_name") or item.get("filename") or str(item.get("coco_url", "")).rpartition("/")[2]
+    image_id = _id(item.get("id"))
+    return image_id, str(name or image_id), parsed.to_size(item.get("width"), item.get("height"))
+
+
+def _add_category(item: dict[str, Any], categories: dict[str, str]) -> None:
+    number, name = _id(item.get("id")), item.get("name")
+    name = number if name in (None, "") else str(name)
+    if categories.setdefault(number, name) != name:
+        raise ValueError(f"the category id {number} is both {categories[number]!r} and {name!r}")
+
+
+def _with_names(rows: list[tuple[Any, ...]], categories: dict[str, str], image: AnnotatedImage) -> list[Box]:
+    boxes = [as_box((name, *row[1:])) for row in rows if (name := categories.get(row[0]))]
+    for category, place, *_ in rows if len(boxes) < len(rows) else ():
+        if category not in categories:
+            message = f"has the category id {category} ({place}), which `categories` does not list. Add it there."
+            image.reject("image/object/class/label", "unknown category", message)
+    return boxes
+
+
+def _memory_of(segmentation: Any, keypoints: list[float] | None) -> int:
+    """Of a box, roughly. A number in a list takes 32 bytes, and 9 in marshal's form."""
+    return 500 + (4 * len(marshal.dumps((segmentation, keypoints))) if segmentation or keypoints else 0)
 
 
 def _id(value: Any) -> str:
     """Files mix 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def _flat(numbers: Any) -> list[float]:

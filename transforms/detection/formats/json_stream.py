@@ -1,29 +1,32 @@
-"""Streams the arrays of a large JSON object, an item at a time.
+"""Streams the arrays of a large JSON object, some items at a time.
 
 The parsing is the standard library's. ijson is not used because it refuses NaN, which Python writes into annotation
 files, and because it needs one pass over the file for each array.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
 _CHUNK = 1 << 20
+_TAIL = 1 << 14  # of a chunk, in which to look for the end of an item
 _LONGEST_ITEM = 1 << 28
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_BETWEEN_OBJECTS = re.compile(r"\}\s*,\s*\{")
 _DECODER = json.JSONDecoder()
 
 
-def stream_arrays(stream: TextIO) -> Iterator[tuple[str, Any]]:
-    """Each item of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
+def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
+    """Runs of the items of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
     text = _Text(stream)
     for _ in text.members("{", "}"):
         key = text.value()
         text.expect(":")
         if text.peek() == "[":
             for _ in text.members("[", "]"):
-                yield key, text.value()
+                yield key, text.objects() or [text.value()]
         else:
             text.value()
     if text.peek():
@@ -33,6 +36,7 @@ def stream_arrays(stream: TextIO) -> Iterator[tuple[str, Any]]:
 class _Text:
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._text, self._position, self._lines = stream, "", 0, 0
+        self._is_tried = False  # whether `objects` has had its turn on this chunk
 
     def members(self, opening: str, closing: str) -> Iterator[None]:
         self.expect(opening)
@@ -77,6 +81,20 @@ class _Text:
                 self._position = end
                 return value
 
+    def objects(self) -> list[Any]:
+        """Most of the chunk's items in one call of the parser, if they are objects. Otherwise nothing."""
+        if self.peek() != "{" or self._is_tried:
+            return []
+        self._is_tried, start = True, self._position
+        # The guess at where an item ends is right if the text up to there parses.
+        if cut := _BETWEEN_OBJECTS.search(self._text, max(start, len(self._text) - _TAIL)):
+            with contextlib.suppress(ValueError, RecursionError):
+                items, end = _DECODER.raw_decode(f"[{self._text[start : cut.start() + 1]}]")
+                self._position = start + end - 2  # before the bracket that was added, or the array's own
+                self._is_tried = self._position > cut.start()
+                return items
+        return []
+
     def error(self, cause: str) -> ValueError:
         line = 1 + self._lines + self._text.count("\n", 0, self._position)
         return ValueError(f"{cause}, on line {line}")
@@ -85,5 +103,5 @@ class _Text:
         more = self._stream.read(max(_CHUNK, len(self._text) - self._position))
         if more:
             self._lines += self._text.count("\n", 0, self._position)
-            self._text, self._position = self._text[self._position :] + more, 0
+            self._text, self._position, self._is_tried = self._text[self._position :] + more, 0, False
         return bool(more)
