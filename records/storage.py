@@ -181,7 +181,7 @@ def checksum(path: str) -> str:
 def fingerprint(path: str, size: int) -> str:
     """Of an input. That of a large one is the checksum of its parts' checksums, which all cores can take at once."""
     if size <= PART_BYTES:
-        return checksum(path)
+        return checksum(path) if size > CHUNK_BYTES else str(Checksum(read(path)))
 
     def of_part(start: int) -> bytes:
         part = xxhash.xxh3_128()

@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT
 
-NEEDS_TENSORFLOW = ("reading.parse", "reading.shaping", "reading.stream", "reading.images", "validation.sample")
+NEEDS_TENSORFLOW = ("reading.operations", "reading.shaping", "reading.stream", "reading.images")
 
 
 def heavy_imports(code):

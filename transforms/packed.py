@@ -1,25 +1,39 @@
 """A long list that passes through several steps before one reads it."""
 
 import pickle
-from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 
 
-class Packed(Generic[_Item]):
-    """Its items stay pickled, so that a runner, which decodes and weighs an element at each step, sees a few bytes."""
+class Packed(Sequence[_Item]):
+    """Its items stay pickled until they are read. A runner decodes and encodes a whole element at each step."""
 
     def __init__(self, items: Iterable[_Item] = ()) -> None:
         self._parts: list[bytes] = []
         self.extend(items)
 
     def extend(self, items: Iterable[_Item]) -> None:
+        vars(self).pop("_items", None)
         if isinstance(items, Packed):
             self._parts += items._parts
         elif listed := list(items):
             self._parts.append(pickle.dumps(listed, pickle.HIGHEST_PROTOCOL))
 
+    @cached_property
+    def _items(self) -> list[_Item]:
+        return [item for part in self._parts for item in pickle.loads(part)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_parts": self._parts}
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
     def __iter__(self) -> Iterator[_Item]:
-        for part in self._parts:
-            yield from pickle.loads(part)
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)

@@ -1,13 +1,13 @@
 """Writes one shard, and beside it its index, the digests of its sample and where its records came from."""
 
 import posixpath
-import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from zlib_ng import zlib_ng
 
 from shardwright.records import storage
 from shardwright.records.digests import ShardDigests
@@ -25,6 +25,7 @@ _SAMPLE_BYTES = 8 << 20
 _EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's own gzip header has no name and no time in it
 _LEVEL = 4
+_COMPRESSED_AT_ONCE = 1 << 20
 
 
 def shard_name(dataset: str, split: str, number: int, total: int, compression: Compression) -> str:
@@ -68,9 +69,15 @@ def _compress(chunks: Iterable[memoryview], compression: Compression) -> Iterato
     if compression == "none":
         yield from chunks
         return
-    compressor = zlib.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression])
-    yield from map(compressor.compress, chunks)
-    yield compressor.flush()
+    # Twice as fast as zlib, and the same on every system. Its output depends on how its input is cut, so that is fixed.
+    compressor, held = zlib_ng.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression]), bytearray()
+    for chunk in chunks:
+        while len(held) + len(chunk) >= _COMPRESSED_AT_ONCE:
+            wanted = _COMPRESSED_AT_ONCE - len(held)
+            yield compressor.compress(held + chunk[:wanted])
+            held, chunk = bytearray(), chunk[wanted:]
+        held += chunk
+    yield compressor.compress(held) + compressor.flush()
 
 
 def _index(sizes: Array) -> bytes:

@@ -128,7 +128,7 @@ class Kernels:
             self._checked(c.TFE_Execute, operation, self._outputs, byref(count))
         finally:
             c.TFE_DeleteOp(operation)
-        addresses = self._outputs[: count.value]
+        addresses: list[Any] = self._outputs[: count.value]
         self._handles += addresses
         outputs = [Handle(self, address) for address in addresses]
         return outputs[0] if len(outputs) == 1 else outputs

@@ -59,6 +59,11 @@ class Lockstep:
         return is_length & (self.byte(positions) == (number << 3 | 2)), start, start + length
 
     def only_field(self, span: Span, number: int) -> Span:
+        lengths = span.end - span.start - 2
+        if lengths.max(initial=0) < 0x80 and len(self._content) > 2:  # the usual case: each header is two known bytes
+            headers = self._words(2)[np.minimum(span.start, len(self._content) - 2)]
+            self.require(headers == (lengths << 8 | number << 3 | 2), span.present)
+            return self.span(span.present, span.start + 2, span.end)
         matches, start, end = self.field(span.start, number)
         self.require(matches & (end == span.end), span.present)
         return self.span(span.present, start, end)
@@ -143,11 +148,14 @@ class Lockstep:
         self.require(self.byte(span.end - 1) < 0x80, span.end > span.start)
         return self.span(span.end > span.start, span.start, span.end)
 
+    def _words(self, width: int) -> Array:
+        """The little-endian word at each byte."""
+        return np.ndarray(len(self._content) - width + 1, f"<u{width}", self._content, 0, (1,))
+
     def _has_text(self, positions: Array, text: bytes) -> Array:
         """Compared in the widest words that fit, the last of which may overlap the one before."""
         width = min(8, 1 << len(text).bit_length() - 1)
-        words: Array = np.ndarray(len(self._content) - width + 1, f"<u{width}", self._content, 0, (1,))
-        matches = np.ones(len(positions), bool)
+        words, matches = self._words(width), np.ones(len(positions), bool)
         for start in {*range(0, len(text) - width, width), len(text) - width}:
             matches &= words[start:][positions] == int.from_bytes(text[start : start + width], "little")
         return matches

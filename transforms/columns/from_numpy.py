@@ -1,6 +1,7 @@
 """Columns from NumPy arrays whose first axis counts records."""
 
-import math
+import functools
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import OPAQUE16
 
 
+@functools.lru_cache(256)
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """What a column of this NumPy dtype is, if it can be stored."""
     if dtype.kind in "USO":
@@ -45,6 +47,22 @@ _NUMBERS = {
 }
 
 
-def stand_in(dtype: str, shape: tuple[int, ...]) -> Column:
-    """One record of this dtype and shape, for inference to look at. It holds at most one value, a zero."""
-    return Column.uniform(dtype, np.zeros(1, np.int64), np.zeros(min(1, math.prod(shape)), np.uint8), shape)
+def columns_from_records(entries: list[tuple[int, Array]], *, as_stand_ins: bool = False) -> list[Column]:
+    """One column a dtype, from each record's position and array. Stand-ins, for inference, hold just a zero."""
+    by_dtype = defaultdict(list)
+    for entry in entries:
+        by_dtype[str(dtype_name(entry[1].dtype))].append(entry)
+    columns = []
+    for dtype, own in by_dtype.items():
+        rows, arrays = np.array([row for row, _ in own], np.int64), [array for _, array in own]
+        ranks = np.array([array.ndim for array in arrays], np.int64)
+        width = int(ranks.max())
+        shapes = np.array([array.shape + (1,) * (width - array.ndim) for array in arrays], np.int64)
+        if as_stand_ins:
+            values = np.zeros(int(any(array.size for array in arrays)), np.uint8)
+        else:
+            runs = [flat_values(array, dtype) for array in arrays]
+            join = np.concatenate if isinstance(runs[0], np.ndarray) else pa.concat_arrays
+            values = runs[0] if len(runs) == 1 else join(runs)
+        columns.append(Column(dtype, rows, values, shapes, ranks))
+    return columns

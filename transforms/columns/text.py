@@ -47,6 +47,7 @@ def parse_quickly(strings: pa.Array, dtype: str) -> Array | None:
     if dtype == "complex128" or ((content_of(strings) | 0x20) == ord("x")).any():  # Arrow reads 0x10 as 16
         return None
     try:
+        pc.cast(strings[:16], pa.type_for_alias(dtype))  # Arrow words an error for every value that fails, slowly
         values = pc.cast(strings, pa.type_for_alias(dtype)).to_numpy()
     except pa.ArrowInvalid:
         return None

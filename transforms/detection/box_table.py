@@ -34,7 +34,7 @@ class BoxTable:
 
     @cached_property
     def is_finite(self) -> Array:
-        return np.isfinite(self.numbers).all(axis=1)
+        return np.asarray(np.isfinite(self.numbers).all(axis=1))
 
     @cached_property
     def has_wrong_units(self) -> Array:

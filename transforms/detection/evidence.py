@@ -95,4 +95,5 @@ class BoxEvidence:
 
 def _fits(corners: Array, bounds: Array, slack: float = _SLACK) -> Array:
     low, high = corners[:, :2], corners[:, 2:]
-    return ((-slack * bounds <= low) & (low <= high) & (high <= (1 + slack) * bounds)).all(axis=1)
+    fits = (-slack * bounds <= low) & (low <= high) & (high <= (1 + slack) * bounds)
+    return fits[:, 0] & fits[:, 1]

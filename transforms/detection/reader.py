@@ -7,7 +7,7 @@ import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -64,7 +64,7 @@ class ImageReader(Reader):
         splits = [match[1] for match in matches if match]
         if len(splits) < len(files) or len(set(splits)) < 2:
             return files
-        return [replace(file, split=split) for file, split in zip(files, splits, strict=True)]
+        return [file._replace(split=split) for file, split in zip(files, splits, strict=True)]
 
     def files_of(self, file: Input) -> list[Input]:
         return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]

@@ -10,6 +10,7 @@ from shardwright.transforms.flow.choosing import add_path_fields, choose_records
 from shardwright.transforms.flow.linked_files import Links
 from shardwright.transforms.flow.preprocess import preprocess_batch
 from shardwright.transforms.flow.spool import read_spool
+from shardwright.transforms.inference.features import needs_survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.reader import Work
@@ -52,9 +53,11 @@ def _finished(batches: Iterator[Batch], job: Job) -> Iterator[Batch]:
     return batches
 
 
-def is_spooled(job: Job) -> bool:
-    """Whether the survey keeps the final batches for the encoder: the user's code must run once, not twice."""
-    return job.settings.source.runs_user_code or job.request.limit is not None
+def is_spooled(work: Work, job: Job) -> bool:
+    """Whether the survey keeps the final batches for the encoder. The user's code must run once, not twice."""
+    if job.settings.source.runs_user_code or job.request.limit is not None:
+        return True
+    return needs_survey(job.settings) and not job.settings.has_linked_files and reader_for(job).is_worth_keeping(work)
 
 
 def spool_path(work: Work, job: Job) -> str:

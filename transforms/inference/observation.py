@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import Column
+from shardwright.records.encoding.column import Column, bounds_of, content_of
 from shardwright.transforms.columns import text
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.from_objects import is_exact_float
@@ -107,20 +107,26 @@ def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
         if where.any():
             seen.dtypes.setdefault(dtype, batch.place(column.rows[np.argmax(where)]))
 
-    is_code = _matches(cells, _CODE)
+    content, starts = np.append(content_of(cells), np.uint8(0)), bounds_of(cells)[:-1]
+    first, second, third = (content.take(starts + at, mode="clip") for at in range(3))
+    # A regular expression is slow, so it sees only the cells whose first bytes leave it a chance.
+    may_be_code = (first <= ord(" ")) | (first == ord("+")) | ((first == ord("0")) & _is_digit(second))
+    is_code = _matches(cells, _CODE, may_be_code | ((first == ord("-")) & (second == ord("0")) & _is_digit(third)))
     if not is_code.any():
         if (integers := text.parse_quickly(cells, "int64")) is not None:
             note("int64", ~is_code)
             observe_integers(integers, seen)
             return
         floats = text.parse_quickly(cells, "float64")
-        if floats is not None and not (np.abs(floats) >= 2**53).any() and not _matches(cells, _INTEGER).all():
+        if floats is not None and not (np.abs(floats) >= 2**53).any() and (floats != np.trunc(floats)).any():
             note("float64", ~is_code)
             return
 
-    is_integer = _matches(cells, _INTEGER) & ~is_code
-    is_float = _matches(cells, _FLOAT) & ~is_code & ~is_integer
-    is_word = ~(is_integer | is_float | (is_truth := _matches(cells, _TRUTH)))
+    may_be_value = ~is_code & ((first <= ord("9")) | np.isin(first | 0x20, list(b"fint")))
+    is_integer = _matches(cells, _INTEGER, may_be_value)
+    is_float = _matches(cells, _FLOAT, may_be_value & ~is_integer)
+    is_truth = _matches(cells, _TRUTH, may_be_value & ~is_integer & ~is_float)
+    is_word = ~(is_integer | is_float | is_truth)
     seen.words = int(is_word.sum())
     note("bool", is_truth)
     for dtype, where in (("int64", is_integer), ("uint64", is_integer), ("float64", is_float)):
@@ -135,5 +141,12 @@ def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
     note("string", is_word | is_integer | is_float)
 
 
-def _matches(cells: pa.Array, pattern: str) -> Array:
-    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+def _matches(cells: pa.Array, pattern: str, among: Array) -> Array:
+    matches = among.copy()
+    if among.any():
+        matches[among] = pc.match_substring_regex(cells.filter(among), pattern).to_numpy(zero_copy_only=False)
+    return matches
+
+
+def _is_digit(characters: Array) -> Array:
+    return (characters >= ord("0")) & (characters <= ord("9"))

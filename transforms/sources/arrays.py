@@ -1,11 +1,12 @@
 """What npy, npz and HDF5 share: named arrays, in which the first axis counts records or the file is one record."""
 
 import contextlib
+import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError, suggest
 from shardwright.transforms.columns import from_numpy
-from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim, combine_small
+from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.selection import unsupported
 from shardwright.transforms.inference.observation import Observation
@@ -28,6 +29,7 @@ from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Ra
 
 _GUESSED_OBJECT_BYTES = 256
 _SMALL_ROW_BYTES = 256
+_SMALL_FILE_BYTES = 32 << 10
 
 
 class ArrayReader(Reader):
@@ -106,7 +108,7 @@ class ArrayReader(Reader):
     def observe(self, work: Work, survey: Survey) -> None:
         if self.source.records == "files":
             # Only a file that can be read whole has a say, and an empty one says little about dtype and rank.
-            for batch in combine_small(self._read_file(piece, headers_only=True) for piece in work.ranges):
+            for batch in self._read_files(work.ranges, headers_only=True):
                 survey.add_batch(work.number, batch)
             return
         for piece in work.ranges:
@@ -124,12 +126,15 @@ class ArrayReader(Reader):
                 seen = Observation.from_header(_dtype_name(piece.input, name, dtype), shape, piece.input.name)
                 survey.add(work.number, {name: seen})
 
+    def is_worth_keeping(self, work: Work) -> bool:
+        return self.source.records == "files" and work.size <= _SMALL_FILE_BYTES * len(work.ranges)
+
+    def read_work(self, work: Work) -> Iterator[Batch]:
+        return self._read_files(work.ranges) if self.source.records == "files" else super().read_work(work)
+
     def read(self, piece: Range) -> Iterator[Batch]:
-        if self.source.records == "files":
-            yield self._read_file(piece)
-            return
         file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)
-        origin = (replace(file, name=f"{file.name}[{part}]", key=f"{file.key}#{part}") if part else file).origin("row")
+        origin = (file._replace(name=f"{file.name}[{part}]", key=f"{file.key}#{part}") if part else file).origin("row")
         row_bytes = piece.size // (stop - piece.first_row)
         step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
         with self._open_rows(file) as arrays:
@@ -155,37 +160,64 @@ class ArrayReader(Reader):
                     step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))
                 yield batch
 
-    def _read_file(self, piece: Range, *, headers_only: bool = False) -> Batch:
-        file = piece.input
-        batch = Batch.of(file.origin("file"), np.zeros(1, np.int64), piece.split)
+    def _read_files(self, pieces: Sequence[Range], *, headers_only: bool = False) -> Iterator[Batch]:
+        """One record a file."""
+        for split, run in itertools.groupby(pieces, lambda piece: piece.split):
+            files = deque(piece.input for piece in run)
+            while files:
+                batch, size = Batch([], np.zeros(0), np.zeros(0), split), 0
+                by_name: dict[str, list[tuple[int, Array]]] = defaultdict(list)
+                while files and size < BATCH_BYTES:
+                    for name, array in self._read_file(files.popleft(), batch, headers_only):
+                        by_name[name].append((len(batch.origins) - 1, array))
+                        size += array.nbytes
+                batch.origin_of, batch.rows = np.arange(len(batch.origins)), np.zeros(len(batch.origins), np.int64)
+                for name, entries in by_name.items():
+                    typed = [entry for entry in entries if entry[1].dtype != object]
+                    batch.columns[name] = from_numpy.columns_from_records(typed, as_stand_ins=headers_only)
+                    add_values(batch, name, [(row, array.tolist()) for row, array in entries if array.dtype == object])
+                yield batch
+
+    def _read_file(self, file: Input, batch: Batch, headers_only: bool) -> list[tuple[str, Array]]:
+        """Adds the file's origin and any fault to the batch, and returns its values by column."""
+        position, columns = len(batch.origins), list[tuple[str, Array]]()
+        batch.origins.append(file.origin("file"))
         try:
             with self.open(file) as arrays:
                 wanted = {name: array for name, array in arrays.items() if self._wants(name, array)}
-                batch.skipped = arrays.keys() - wanted.keys()
+                batch.skipped |= arrays.keys() - wanted.keys()
                 size = sum(_bytes_of(array, array.shape) for array in wanted.values() if array.dtype != object)
                 if size > self.record_limit:
-                    batch.faults.append(self.too_large(0, size))
+                    batch.faults.append(self.too_large(position, size))
                 for name, array in wanted.items():
-                    if headers_only and array.dtype != object and not array.dtype.names:
-                        batch.columns[name] = [from_numpy.stand_in(_dtype_name(file, name, array.dtype), array.shape)]
-                    elif not batch.faults:
-                        self._add(batch, file, name, array.read_all()[None])
+                    if headers_only and not array.dtype.hasobject:
+                        columns += self._fields(
+                            batch, file, name, np.broadcast_to(np.zeros((), array.dtype), array.shape)
+                        )
+                    elif size <= self.record_limit:
+                        columns += self._fields(batch, file, name, array.read_all())
         except DataError as error:
-            batch.columns = {}
             message = "cannot be read: " + str(error).removeprefix(f"{file.name}: ")
-            batch.faults.append(Fault(0, None, "unreadable file", message))
-        return batch
+            batch.faults.append(Fault(position, None, "unreadable file", message))
+            return []
+        return columns
 
-    def _add(self, batch: Batch, file: Input, name: str, rows: Array) -> None:
-        if not self.selection.wants(name) and not rows.dtype.names:
+    def _add(self, batch: Batch, file: Input, array_name: str, array: Array) -> None:
+        for name, rows in self._fields(batch, file, array_name, array):
+            if rows.dtype == object:
+                add_values(batch, name, enumerate(rows.tolist()))
+            else:
+                batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
+
+    def _fields(self, batch: Batch, file: Input, name: str, array: Array) -> Iterator[tuple[str, Array]]:
+        """The wanted columns of an array, which has several if it is structured."""
+        if array.dtype.names:
+            for field in array.dtype.names:
+                yield from self._fields(batch, file, self._field_name(name, field), array[field])
+        elif not self.selection.wants(name):
             batch.skipped.add(name)
-        elif rows.dtype.names:
-            for field in rows.dtype.names:
-                self._add(batch, file, self._field_name(name, field), rows[field])
-        elif rows.dtype == object:
-            add_values(batch, name, enumerate(rows.tolist()))
-        else:
-            batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
+        elif array.dtype == object or _dtype_name(file, name, array.dtype):
+            yield name, array
 
     def _columns(
         self, arrays: dict[str, StoredArray], leading: int
@@ -200,7 +232,7 @@ class ArrayReader(Reader):
                 yield name, dtype, shape
 
     def _wants(self, name: str, array: StoredArray) -> bool:
-        return any(self._columns({name: array}, 0))
+        return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)
 
     def _field_name(self, array: str, field: str) -> str:
         return f"{array}/{field}" if array else field

@@ -53,7 +53,7 @@ class CsvReader(TextReader):
 
     def whole_records(self, block: bytes, header: Header) -> int:
         block = block[: block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1]
-        if b'"' not in block or header.quotes is False:
+        if b'"' not in block or header.quotes is False or _has_only_plain_quotes(block, header.delimiter):
             return len(block)
         match = re.match(b"(?:%s)*+" % _record(header.delimiter).pattern, block)
         return match.end() if match else 0
@@ -103,13 +103,23 @@ def _never_closed(file: Input, line: int) -> DataError:
     return DataError(f"{file.name}, line {line}: a quote is opened and never closed. {_QUOTE_REMEDY}")
 
 
+def _has_only_plain_quotes(text: bytes, delimiter: str) -> bool:
+    """Whether every quote opens a cell, closes one or is doubled. Far faster than `_record`, which accepts all such."""
+    content = np.frombuffer(b"\n" + text + b"\n", np.uint8)
+    quotes = np.flatnonzero(content == ord('"'))
+    may_border = np.zeros(256, bool)
+    may_border[list(f'"\r\n{delimiter}'.encode())] = True
+    return len(quotes) % 2 == 0 and bool(may_border[content[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]].all())
+
+
 def _is_well_quoted(text: bytes, delimiter: str) -> bool:
     return bool(re.fullmatch(b"(?:%s)*+" % _record(delimiter, is_strict=True).pattern, text + b"\n"))
 
 
 def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
     """The cells by column, if each line is one whole row."""
-    if header.quotes is not False and b'"' in text and not _is_well_quoted(text, header.delimiter):
+    has_quotes = header.quotes is not False and b'"' in text
+    if has_quotes and not (_has_only_plain_quotes(text, header.delimiter) or _is_well_quoted(text, header.delimiter)):
         return None
     names = [str(number) for number in range(len(header.names))]
     try:

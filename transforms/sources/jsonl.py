@@ -16,7 +16,7 @@ from shardwright.transforms.columns.batch import Batch, Fault, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
 from shardwright.transforms.columns.from_objects import add_records
 from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.reader import Range
+from shardwright.transforms.sources.reader import Range, Work
 from shardwright.transforms.sources.text import TextReader
 
 _LONGEST_SAFE_NESTING = 2000  # of brackets in a row: Arrow's parser recurses
@@ -24,6 +24,9 @@ _LONGEST_SAFE_NESTING = 2000  # of brackets in a row: Arrow's parser recurses
 
 class JsonLinesReader(TextReader):
     suffixes = tuple(f"{suffix}{gz}" for suffix in (".jsonl", ".ndjson", ".json") for gz in ("", ".gz"))
+
+    def is_worth_keeping(self, work: Work) -> bool:
+        return True
 
     def whole_records(self, block: bytes, header: Any) -> int:
         return block.rfind(b"\n") + 1

@@ -4,8 +4,7 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
@@ -14,11 +13,11 @@ from shardwright.transforms.job import Request
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
 _WILDCARD = re.compile(r"[*?\[]")
+_DIGITS = re.compile(r"([0-9]{1,100})")
 _LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     path: str
     name: str  # as messages and the manifest show it: from the config's folder
     key: str  # from the folder that the config names, so that it outlasts a move of that folder
@@ -56,7 +55,7 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
     named = compile_pattern("/".join(parts)) if any(map(FIELD.search, parts)) else None
     files = [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
     files = [
-        replace(file, fields=own) if own else file for file in files if (own := fields_of(file.key, named)) is not None
+        file._replace(fields=own) if own else file for file in files if (own := fields_of(file.key, named)) is not None
     ]
     if not files:
         wanted = f" with a name that ends in {' or '.join(suffixes)}" if not parts else ""
@@ -82,7 +81,7 @@ def shown_name(request: Request, path: str) -> str:
 def files_below(request: Request, folder: str) -> Iterator[str]:
     output = request.output
     for file in storage.walk(folder, lambda below: below != output and not is_litter(posixpath.basename(below))):
-        if not is_litter(posixpath.basename(file)):
+        if not is_litter(file.rpartition("/")[2]):
             yield file
 
 
@@ -92,7 +91,9 @@ def is_litter(name: str) -> bool:
 
 def natural_order(path: str) -> tuple[list[str | int], str]:
     """A sort key by which part-2 comes before part-10."""
-    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(re.split(r"([0-9]{1,100})", path))], path
+    pieces: list[Any] = _DIGITS.split(path)
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, path
 
 
 def _expand(request: Request, folder: str, parts: list[str]) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """NumPy's .npy: one file, a file a record, or files side by side."""
 
 import contextlib
+import functools
+import io
 import math
 import posixpath
 import tokenize
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.ragged import StoredArray
 
 _UNNAMED = "data"
-_LONGEST_HEADER = 1 << 20
+_MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
 
 class NpyArray:
@@ -33,16 +34,16 @@ class NpyArray:
         """`path` is given if the stream is a whole file."""
         self._stream, self._shown, self._path = stream, shown, path
         try:
-            major, _ = np.lib.format.read_magic(stream)
-            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            shape, self._is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
+            start = stream.read(_MAGIC_BYTES + 2)
+            start += b"" if start[6:7] == b"\x01" else stream.read(2)
+            length = min(int.from_bytes(start[_MAGIC_BYTES:], "little"), _LONGEST_HEADER + 1)
+            header = start + stream.read(length if start.startswith(b"\x93NUMPY") else 0)
+            shape, self._is_fortran, dtype = _parse_header(header)
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise DataError(f"{shown}: it is not an npy array ({error}). Check `source.format`.") from None
-        if major >= 3 and dtype.names:  # its header is UTF-8, for which NumPy has no public reader
-            dtype.names = tuple(name.encode("latin-1").decode(errors="replace") for name in dtype.names)
         self.shape: tuple[int, ...] = shape
         self._dtype: np.dtype[Any] = dtype
-        self._start = stream.tell()
+        self._start = len(header)
         needed = math.prod(shape) * dtype.itemsize
         if min(shape, default=0) < 0 or (not dtype.hasobject and size - self._start < needed):
             raise DataError(
@@ -95,6 +96,17 @@ class NpyArray:
         return np.frombuffer(content, self.dtype)
 
 
+@functools.lru_cache(4096)  # parsing costs more than reading a small file, and headers repeat
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    stream = io.BytesIO(header)
+    major, _ = np.lib.format.read_magic(stream)
+    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
+    if major >= 3 and dtype.names:  # its header is UTF-8, for which NumPy has no public reader
+        dtype.names = tuple(name.encode("latin-1").decode(errors="replace") for name in dtype.names)
+    return shape, is_fortran, dtype
+
+
 class NpyReader(ArrayReader):
     suffixes = (".npy",)
     options = ("rename_classes", "records", "columns")
@@ -119,7 +131,7 @@ class NpyReader(ArrayReader):
             ]
         files = super().find_inputs()
         name = self._array_name(files)
-        return [replace(file, columns=((name, file),)) for file in files]
+        return [file._replace(columns=((name, file),)) for file in files]
 
     @contextlib.contextmanager
     def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:

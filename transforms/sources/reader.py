@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import xxhash
 
@@ -12,6 +12,7 @@ from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Orig
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job
+from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.listing import Input, find_files
@@ -19,13 +20,12 @@ from shardwright.transforms.spellings import as_list
 
 RANGE_BYTES = 32 << 20
 RANGE_RECORDS = 1 << 17
-LEAST_FILE_BYTES = 16 << 10  # opening a file is about as much work as reading this much of it
+_LEAST_FILE_BYTES = 16 << 10  # opening a file is about as much work as reading this much of it
 _SPARE_FOR_WHERE = 10
 _Item = TypeVar("_Item")
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(NamedTuple):
     """A part of an input that can be read alone. It depends on the input, and never on the number of workers."""
 
     input: Input
@@ -42,12 +42,17 @@ class Work:
 
     number: int  # ascends in input order
     source: int
-    ranges: list[Range]
+    ranges: Sequence[Range]
+    size: int  # in bytes, roughly
     is_divided: bool = False  # its ranges then are chunks of chosen records, in the staging folder
 
-    @property
-    def size(self) -> int:
-        return sum(max(piece.size, LEAST_FILE_BYTES) for piece in self.ranges)
+    @staticmethod
+    def of(number: int, source: int, ranges: list[Range]) -> "Work":
+        return Work(number, source, Packed(ranges), size_of_work(piece.size for piece in ranges))
+
+
+def size_of_work(sizes: Iterable[int]) -> int:
+    return sum(max(size, _LEAST_FILE_BYTES) for size in sizes)
 
 
 class Reader(ABC):
@@ -118,6 +123,10 @@ class Reader(ABC):
 
     def read_work(self, work: Work) -> Iterator[Batch]:
         return combine_small(batch for piece in work.ranges for batch in self.read(piece))
+
+    def is_worth_keeping(self, work: Work) -> bool:
+        """Whether the batches that the survey reads are cheaper to store for the encoder than to read again."""
+        return False
 
     def observe(self, work: Work, survey: Survey) -> None:
         raise NotImplementedError("only a format with headers can do without the values")

@@ -34,7 +34,8 @@ def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
     plan = _with_renames(plan, job.settings.source.rename_classes)
     tally, spiller = Tally(), Spiller(job, work.number)
     rejects, changes = Listing(job, "rejects", work.number), Listing(job, "changes", work.number)
-    batches = read_spool(stream.spool_path(work, job)) if stream.is_spooled(job) else stream.final_batches(work, job)
+    is_spooled = stream.is_spooled(work, job)
+    batches = read_spool(stream.spool_path(work, job)) if is_spooled else stream.final_batches(work, job)
     for number, batch in enumerate(batches):
         tally.note_batch(batch)
         for change in batch.images.changes if batch.images else ():

@@ -14,9 +14,9 @@ from shardwright.transforms.job import Job, Request
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.listing import Input, describe_file, find_files
-from shardwright.transforms.sources.reader import LEAST_FILE_BYTES, RANGE_BYTES, Range, Work
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work, size_of_work
 
-_FILES_A_GROUP = 500
+_FILES_A_GROUP = 1000
 # A work's number is its group's, then its own within the group, then its part's if it is divided.
 PARTS_A_WORK = 1 << 14
 _NUMBERS_A_GROUP = PARTS_A_WORK << 16
@@ -28,12 +28,9 @@ class Group:
 
     number: int
     source: int
-    inputs: list[Input]
+    inputs: Packed[Input]
+    size: int  # in bytes, roughly
     side_files: tuple[Input, ...] = ()  # fingerprinted, but not read
-
-    @property
-    def size(self) -> int:
-        return sum(max(file.size, LEAST_FILE_BYTES) for file in self.inputs)
 
 
 def start_job(request: Request) -> Job:
@@ -65,26 +62,27 @@ def group_inputs(job: Job) -> Iterator[Group]:
         else:
             groups = [reader.sample_inputs([file for file in inputs if may_be_chosen(file.fields, own)] or inputs)]
         for position, group in enumerate(groups):
-            yield Group(number, source, group, () if position else side_files)
+            size = size_of_work(file.size for file in group)
+            yield Group(number, source, Packed(group), size, () if position else side_files)
             number += 1
 
 
 def cut_inputs(group: Group, job: Job) -> Iterator[Work]:
     reader, number = reader_for(job.for_source(group.source)), group.number * _NUMBERS_A_GROUP
     if job.request.limit is not None:
-        if ranges := list(reader.cut_sample(group.inputs)):
-            yield Work(number, group.source, ranges)
+        if ranges := list(reader.cut_sample(list(group.inputs))):
+            yield Work.of(number, group.source, ranges)
         return
     held: list[Range] = []
     size = 0
-    for piece in reader.cut_group(group.inputs):
+    for piece in reader.cut_group(list(group.inputs)):
         if held and size + piece.size > RANGE_BYTES:
-            yield Work(number, group.source, held)
+            yield Work.of(number, group.source, held)
             held, number, size = [], number + PARTS_A_WORK, 0
         held.append(piece)
         size += piece.size
     if held:
-        yield Work(number, group.source, held)
+        yield Work.of(number, group.source, held)
 
 
 def fingerprint_inputs(group: Group, job: Job) -> Packed[InputFile]:

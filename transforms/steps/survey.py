@@ -40,14 +40,14 @@ def divide_work(work: Work, job: Job) -> Iterator[Work]:
             chunks.append(Range(work.ranges[0].input, 0, len(chunk), RANGE_BYTES, chunk.split, path))
     together = max(-(-len(chunks) // PARTS_A_WORK), min(4, len(chunks) // 32), 1)
     for part, start in enumerate(range(0, len(chunks), together)):
-        yield replace(work, number=work.number + part, ranges=chunks[start : start + together], is_divided=True)
+        yield replace(Work.of(work.number + part, work.source, chunks[start : start + together]), is_divided=True)
 
 
 def survey_work(work: Work, job: Job) -> Survey:
     job = job.for_source(work.source)
     if job.settings.source.runs_user_code:
         return user_code.call_in_helper(job.request.token, work.ranges[0].input.name, spool_work, work, job)
-    if stream.is_spooled(job):
+    if stream.is_spooled(work, job):
         return spool_work(work, job)
 
     settings, reader, survey = job.settings, reader_for(job), Survey()

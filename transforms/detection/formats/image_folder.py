@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
@@ -27,13 +26,13 @@ class ImageFolderReader(ImageReader):
         words = [match[1] for match in tops.values() if match]
         if len(set(words)) < min(2, len({parts[0] for parts in nested})) or not words or files[0].split:
             _require_classes_on_top(nested)
-            return [replace(file, detail=file.key) for file in files]
+            return [file._replace(detail=file.key) for file in files]
         found = []
         for file in files:
             top, _, rest = file.key.partition("/")
             word = SPLIT_WORD.search(top.lower())
             split = word[1] if word and words.count(word[1]) <= 1 else re.sub(r"\W+", "_", top)
-            found.append(replace(file, split=split if rest else None, detail=rest.removeprefix(f"{top}/") or top))
+            found.append(file._replace(split=split if rest else None, detail=rest.removeprefix(f"{top}/") or top))
         return found
 
     def files_of(self, file: Input) -> list[Input]:

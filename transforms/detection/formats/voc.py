@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -38,7 +37,7 @@ class VocReader(ImageReader):
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
         unannotated = SideFile(list(self._unannotated(files)), is_stored=False)
-        return [*self._with_splits(files), replace(files[-1], key="", detail=unannotated)]
+        return [*self._with_splits(files), files[-1]._replace(key="", detail=unannotated)]
 
     def _unannotated(self, files: list[Input]) -> Iterator[Note]:
         """Only where the folder of images is the annotations' own: one that the config names may serve others too."""
@@ -148,12 +147,12 @@ class VocReader(ImageReader):
             notes = [
                 Note(file.name, "listed, but not annotated", f"{one} has no XML file, so no record.") for one in lacking
             ]
-            yield replace(file, detail=SideFile(notes))
+            yield file._replace(detail=SideFile(notes))
         for name, file in by_id.items():
             splits = [split for split, ids in members.items() if name in ids]
-            yield from (replace(file, split=split) for split in splits)
+            yield from (file._replace(split=split) for split in splits)
             if not splits:
-                yield replace(file, split=UNLISTED, detail=UNLISTED)
+                yield file._replace(split=UNLISTED, detail=UNLISTED)
 
 
 def _locate(path: str) -> tuple[str | None, str]:

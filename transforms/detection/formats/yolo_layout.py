@@ -54,7 +54,7 @@ def find_pairs(request: Request, folders: Folders, pattern: str, split: str | No
         )
     declared = SideFile([Classes(list(finder.names.values())), *finder.notes], is_stored=finder.names_path is not None)
     holder = describe_file(request, finder.names_path, "") if finder.names_path else inputs[0]
-    return [replace(holder, detail=declared), *inputs]
+    return [holder._replace(detail=declared), *inputs]
 
 
 class _Finder:
@@ -121,9 +121,9 @@ class _Finder:
             found = [path for path in folder.find(name) if not path.endswith(".txt")]
             claimed[folder, file.split].update(found)
             if len(found) == 1:
-                yield replace(file, detail=self._pair(found[0].removeprefix(folder.path + "/"), found[0], file.path))
+                yield file._replace(detail=self._pair(found[0].removeprefix(folder.path + "/"), found[0], file.path))
             elif found:
-                yield replace(file, detail=replace(self._pair(name, None, file.path), rivals=tuple(found)))
+                yield file._replace(detail=replace(self._pair(name, None, file.path), rivals=tuple(found)))
             else:
                 self._note_orphan(file.path)
         root = labels[0].path.removesuffix(labels[0].key) if labels else ""
@@ -164,12 +164,12 @@ class _Finder:
                 yield self._for_image(image, image.removeprefix(root + "/"), root, split)
             else:
                 listed = describe_file(self._request, path, root, split)
-                yield replace(listed, key=line, detail=self._pair(line, None, None))
+                yield listed._replace(key=line, detail=self._pair(line, None, None))
 
     def _for_image(self, image: str, name: str, root: str, split: str) -> Input:
         beside = strip_suffix(image) + ".txt"
         label = next(filter(storage.is_file, (_swap(beside, "images", "labels"), beside)), None)
-        return replace(describe_file(self._request, label or image, root, split), detail=self._pair(name, image, label))
+        return describe_file(self._request, label or image, root, split)._replace(detail=self._pair(name, image, label))
 
     def _pair(self, name: str, image: str | None, label: str | None) -> Pair:
         return Pair(name, image, label, self.names, self._keypoint_values)
