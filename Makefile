@@ -21,8 +21,7 @@ lint: $(READY)
 	$(BIN)/mypy benchmarks configs
 
 bench: $(READY)
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/run.py $(ROUNDS)
 
 clean:
 	rm -rf $(VENV) build out *.egg-info

@@ -1,74 +1,91 @@
-"""Times whole builds, start-up and validation included, against the loop that they replace."""
+"""Times whole builds, start-up and validation included, against the other ways to write TFRecords."""
 
 import argparse
 import itertools
 import json
+import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
+from typing import Any
 
-from workloads import SEQUENCE_FEATURES, make_sequences
-
-LOOP = "tf.train.Example loop"
-
-
-def timed(command: list[str]) -> float:
-    started = time.perf_counter()
-    finished = subprocess.run(command, capture_output=True, text=True)
-    if finished.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{finished.stderr}")
-    return time.perf_counter() - started
+from environments import python_of
+from measure import level_the_ground, measure
+from rounds import HERE, ROUNDS, Entrant, Rounds
+from targets import Results, ratios
 
 
-def require_same_records(dataset: Path, loop_file: Path) -> None:
-    import tensorflow as tf
+def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, dict[str, Any]]:
+    results: dict[str, dict[str, Any]] = {one.name: {"seconds": [], "peak_bytes": []} for one in entrants}
+    folders = {one.name: outputs / re.sub(r"\W+", "-", one.name) for one in entrants}
+    compared, sums = {one.same_as for one in entrants}, {}
+    for run, entrant in itertools.product(range(runs), entrants):
+        folder, own = folders[entrant.name], results[entrant.name]
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        command = list(map(str, entrant.command(folder)))
+        level_the_ground(entrant.source.parent, Path(command[0]))
+        taken = measure(command)
+        seconds, sums[entrant.name] = taken.printed.split() if entrant.times_itself else (str(taken.seconds), "")
+        own["seconds"].append(float(seconds))
+        own["peak_bytes"].append(taken.peak_bytes)
+        own["written_bytes"] = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        print(f"  {entrant.name}: {float(seconds):.1f} s", file=sys.stderr, flush=True)
+        if entrant.same_as and entrant.times_itself and sums[entrant.name] != sums[entrant.same_as]:
+            sys.exit(f"{entrant.name} and {entrant.same_as} read different values.")
+        if entrant.same_as and not entrant.times_itself and run == 0:
+            _require_same_values(entrant, folder, folders[entrant.same_as])
+        if run or entrant.name not in compared:
+            shutil.rmtree(folder)
+    return results
 
-    shards = sorted(map(str, (dataset / (dataset / "LATEST").read_text().strip()).glob("*.tfrecord-*")))
-    ours, theirs = (
-        tf.data.TFRecordDataset(files).batch(10_000).as_numpy_iterator() for files in (shards, str(loop_file))
-    )
-    for number, (a, b) in enumerate(zip(*map(itertools.chain.from_iterable, (ours, theirs)), strict=True)):
-        if tf.train.Example.FromString(a) != tf.train.Example.FromString(b):
-            sys.exit(f"Record {number} differs between the build and the loop.")
+
+def _require_same_values(entrant: Entrant, theirs: Path, ours: Path) -> None:
+    from compare import find_difference
+
+    if difference := find_difference(ours, theirs, in_order=entrant.keeps_order):
+        sys.exit(f"{entrant.name} and {entrant.same_as} wrote different records: {difference}.")
+
+
+def print_results(results: Results) -> None:
+    for name, entrants in results.items():
+        print(f"\n{name:34}{'median':>9}{'range':>18}{'peak memory':>14}{'written':>12}")
+        for entrant, own in entrants.items():
+            seconds, spread = (
+                statistics.median(own["seconds"]),
+                f"{min(own['seconds']):.1f} to {max(own['seconds']):.1f}",
+            )
+            sizes = f"{max(own['peak_bytes']) / 1e9:11.2f} GB{own['written_bytes'] / 1e9:9.2f} GB"
+            print(f"  {entrant:32}{seconds:7.1f} s{spread:>16} s{sizes}")
+    print("", *ratios(results), sep="\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("rounds", nargs="*", metavar="ROUND", help=f"of {', '.join(ROUNDS)}; by default, all")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="of the inputs; the targets hold at 1")
+    parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "bench", help="needs 30 GB")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        source, config, loop_file = folder / "sequences.parquet", folder / "config.json", folder / "loop.tfrecord"
-        make_sequences(source, arguments.records)
-        settings = {
-            "source": {"format": "parquet", "path": source.name},
-            "features": SEQUENCE_FEATURES,
-            "output": "out",
-        }
-        config.write_text(json.dumps(settings))
-        build = [str(Path(sys.executable).with_name("shardwright")), "build", str(config)]
-        commands = {
-            LOOP: [sys.executable, str(Path(__file__).with_name("example_loop.py")), str(source), str(loop_file)],
-            "shardwright, shuffled": build,
-            "shardwright, shuffle: false": [*build, "--set", "shuffle=false"],
-        }
-        times: dict[str, list[float]] = {name: [] for name in commands}
-        for _, (name, command) in itertools.product(range(arguments.runs), commands.items()):
-            shutil.rmtree(folder / "out", ignore_errors=True)
-            times[name].append(timed(command))
-        require_same_records(folder / "out", loop_file)
-
-    print(f"{arguments.records:,} records; median of {arguments.runs} interleaved runs")
-    for name, seconds in times.items():
-        ratio = statistics.median(times[LOOP]) / statistics.median(seconds)
-        print(
-            f"{name:30}{statistics.median(seconds):7.1f} s{ratio:7.1f}x   ({min(seconds):.1f} to {max(seconds):.1f} s)"
-        )
+    if unknown := set(arguments.rounds) - set(ROUNDS):
+        parser.error(f"there is no round {min(unknown)}")
+    os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "CUDA_VISIBLE_DEVICES": "-1", "NO_GCE_CHECK": "true"}
+    root = arguments.folder.resolve()
+    results: Results = {}
+    for name in arguments.rounds or ROUNDS:
+        print(name, file=sys.stderr, flush=True)
+        entrants = getattr(Rounds(root, arguments.scale), name)()
+        results[name] = run_round(entrants, 1 if name == "memory" else arguments.runs, root / "outputs")
+        shutil.rmtree(root / "outputs")
+        (root / "results.json").write_text(json.dumps(results, indent=1))
+    print_results(results)
+    if results.keys() >= set(ROUNDS[:3]):
+        files = root / "results.json", root / "performance.svg"
+        subprocess.run([python_of("peers", root), HERE / "chart.py", *files], check=True)
+        print(f"\nThe chart: {files[1]}")
 
 
 if __name__ == "__main__":

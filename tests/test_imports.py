@@ -43,3 +43,13 @@ def test_help_imports_neither():
 )
 def test_imports_point_down(folder, forbidden):
     assert [file for file in (ROOT / folder).rglob("*.py") if re.search(forbidden, file.read_text())] == []
+
+
+def test_the_sample_is_checked_without_tensorflows_python_package():
+    check = """
+from shardwright.records.schema import Schema, make_feature
+from shardwright.records.validation.sample import check_sample
+(((_, found),),) = check_sample(Schema(features={"x": make_feature("x", "int64")}), [b""], [{}], False)
+assert "Feature: x (data type: int64) is required" in found, found
+"""
+    assert heavy_imports(check) == ""

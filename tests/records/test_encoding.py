@@ -1,5 +1,8 @@
 """The hand-written encoder against protobuf's and TensorFlow's own code."""
 
+import gzip
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,10 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generated import KINDS, datasets, encode, named_sizes
-from shardwright.records.encoding import wire
+from shardwright.records.encoding import shard, wire
 from shardwright.records.reading.operations import run_operation
 from shardwright.records.reading.parse import parse_batch
+from shardwright.records.validation.kernels import KernelError, load_kernels
 from support import assert_same, decode_example, messages_in
+
+KERNELS = load_kernels()
 
 
 def check_against_parsers(schema, records):
@@ -28,8 +34,11 @@ def check_against_parsers(schema, records):
         for dimension, size in named_sizes(schema, record).items():
             assert example.features.feature[dimension].int64_list.value == [size]
 
-    for name, flat in parse_batch(run_operation, tf.constant(messages), schema).items():
-        values, counts, shapes, ranks, present = (tensor.numpy() for tensor in flat)
+    with KERNELS.scope():  # as `load` parses, and as validation does
+        runs = (parse_batch(run, np.array(messages, object), schema) for run in (run_operation, KERNELS))
+        parsed = [(name, [tensor.numpy() for tensor in flat]) for one in runs for name, flat in one.items()]
+    for name, (values, counts, shapes, ranks, present) in parsed:
+        values = values.view("bfloat16") if features[name]["dtype"] == "bfloat16" else values
         assert present.tolist() == [name in record for record in records]
         for record, own, shape, rank in zip(records, np.split(values, np.cumsum(counts)), shapes, ranks, strict=False):
             if name in record:
@@ -63,3 +72,18 @@ def test_frames_are_tensorflows(dataset, tmp_path_factory):
         for message in messages_in(content):
             writer.write(message)
     assert path.read_bytes() == content
+
+
+def test_a_kernel_that_refuses_says_why():
+    with KERNELS.scope(), pytest.raises(KernelError, match="16 values, but the requested shape has 8"):
+        KERNELS("Reshape", tensor=np.zeros(16), shape=np.array([2, 4]))
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 3 << 20), max_size=6))
+def test_compressed_bytes_do_not_depend_on_how_the_blocks_are_cut(cuts):
+    content = np.random.default_rng(0).integers(0, 3, 3 << 17).data.cast("B")
+    bounds = [0, *sorted(cuts), len(content)]
+    packed = b"".join(shard._compress([content[a:b] for a, b in itertools.pairwise(bounds)], "gzip"))
+    assert packed == b"".join(shard._compress([content], "gzip"))
+    assert gzip.decompress(packed) == content

@@ -1,12 +1,19 @@
 """A published dataset is damaged in one way, and validation must say how."""
 
 import gzip
+import io
 import json
 import shutil
 
+import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from shardwright.records import ConfigError, DataError, load
+from shardwright.records.encoding.column import content_of
+from shardwright.records.encoding.framing import frame_records
 from shardwright.records.storage import Checksum
 from shardwright.records.validation import frames
 from shardwright.records.validation.dataset import validate_dataset
@@ -91,6 +98,35 @@ def test_a_compressed_shard_that_lacks_its_last_byte(originals, tmp_path, kind, 
     version = shutil.copytree(originals[kind], tmp_path / "copy")
     edit(version / (FIRST + suffix), lambda content: content[:-1])
     assert f"{kind} stream is truncated. The last good record is 9." in problems(version)
+
+
+@given(st.data())
+def test_frames_are_found_and_checked_as_one_by_one_whatever_the_index_says(data):
+    messages = data.draw(st.lists(st.binary(max_size=40), min_size=1, max_size=12))
+    content = bytearray(content_of(frame_records([pa.array(messages, pa.large_binary())])))
+    ends = np.cumsum([len(message) + 16 for message in messages])
+    damaged = data.draw(st.sets(st.integers(0, len(messages) - 1)))
+    for number in damaged:
+        content[ends[number] - 1] ^= 1
+    right = [0, *ends[:-1]]
+    index = data.draw(
+        st.just(right) | st.permutations(right) | st.lists(st.integers(-(2**62), 2**62) | st.integers(0, 99))
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(frames, "_MOST_CHUNK_BYTES", data.draw(st.integers(20, 400)))
+        found = [
+            (some.message(position), not is_intact)
+            for some in frames.read_frames(io.BytesIO(content), "none", np.array(index, np.int64))
+            for position, is_intact in enumerate(some.is_intact)
+        ]
+    assert found == [(message, number in damaged) for number, message in enumerate(messages)]
+
+
+def test_sound_records_take_one_pass_of_the_crc(monkeypatch):
+    content, calls = content_of(frame_records([pa.array([b"abc"] * 99, pa.large_binary())])).tobytes(), []
+    monkeypatch.setattr(frames, "crc32c", lambda part, crc32c=frames.crc32c: calls.append(part) or crc32c(part))
+    (found,) = frames.read_frames(io.BytesIO(content), "none", np.zeros(0, np.int64))
+    assert found.is_intact.all() and len(calls) == 2  # one for the lengths, and one for the messages
 
 
 def test_a_missing_shard(version):

@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 
 from pictures import all_boxes, by_name, decoded, noise, voc_xml, write_coco
 from shardwright.records import ConfigError, DataError
-from shardwright.transforms.detection.formats import json_stream
+from shardwright.transforms.detection.formats import grouping, json_stream
 from shardwright.transforms.detection.masks import _rasterise
 
 CAT = ["cat", 10, 5, 30, 15]
@@ -22,15 +22,34 @@ JSON = st.recursive(
 )
 
 
-@given(st.dictionaries(st.text(max_size=3), JSON | st.lists(JSON)), st.integers(1, 40), st.sampled_from([None, 2]))
+OBJECTS = st.lists(st.dictionaries(st.just("k"), JSON | st.sampled_from(["},{", "}]", [{}, {}]])))
+
+
+@given(
+    st.dictionaries(st.text(max_size=3), JSON | st.lists(JSON) | OBJECTS),
+    st.integers(1, 40) | st.integers(40, 400),
+    st.sampled_from([None, 2]),
+)
 def test_the_json_stream_agrees_with_pythons_parser(document, chunk, indent):
     text = json.dumps(document, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_stream, "_CHUNK", chunk)
+        patch.setattr(json_stream, "_TAIL", chunk // 2)
         streamed = [(key, item) for key, items in json_stream.stream_arrays(io.StringIO(text)) for item in items]
         with pytest.raises(ValueError, match="on line"):
             list(json_stream.stream_arrays(io.StringIO(text[:-1])))
     assert repr(streamed) == repr([(k, item) for k, v in json.loads(text).items() if isinstance(v, list) for item in v])
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 3))))
+def test_grouping_keeps_the_order_in_memory_and_on_disk(entries):
+    with grouping.Grouping() as grouped:
+        for number, (key, size) in enumerate(entries):
+            grouped.add(key, (number,), size * grouping.HELD_BYTES // 4)
+        assert grouped.keys() == list(dict(entries))
+        for key in "cab":
+            assert grouped.take(key) == [(number,) for number, entry in enumerate(entries) if entry[0] == key]
+        assert grouped.keys() == []
 
 
 @given(st.integers(0, 2**32), st.floats(0, 1))

@@ -1,14 +1,22 @@
 """Each check of a detection record fires when the code that makes records is faulty."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from pictures import noise, saved, write_coco
 from shardwright.records import DataError
+from shardwright.records.schema import Schema
+from shardwright.records.validation.images import ImageRules, check_image_record
+from shardwright.records.validation.record import check_record
+from shardwright.records.validation.screen import screen_records
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.detection.records import RecordMaker
 from shardwright.transforms.steps import encode
+from support import messages_in
 
 OBJECT = "image/object/"
 FAULTS = {
@@ -60,3 +68,27 @@ def test_per_box_features_of_different_lengths(build, monkeypatch):
     monkeypatch.setattr(encode, "encode_examples", with_two_labels)
     with pytest.raises(DataError, match="so boxes is 2, but 1 is stored"):
         build()
+
+
+@pytest.mark.parametrize("has_boxes", [True, False])
+def test_the_screen_passes_sound_image_records_and_none_that_protobuf_faults(project, has_boxes):
+    boxes = [{"bbox": [1, 2, 30, 10]}, {"bbox": [0, 0, 40, 20], "category_id": 2}]
+    write_coco(project, {"cat/a.jpg": boxes, "dog/b.jpg": [], "dog/c.jpg": boxes[1:]})
+    dataset = project.build(*(("coco", "coco.json") if has_boxes else ("image_folder", ".")))
+    schema, rules = Schema.model_validate(dataset.manifest["schema"]), ImageRules(dataset.manifest["labels"], has_boxes)
+    sound = list(messages_in(dataset.shards()[0].read_bytes()))
+
+    def screen(messages):
+        ends = np.cumsum(list(map(len, messages)))
+        return screen_records(b"".join(messages), ends - list(map(len, messages)), ends, schema, rules)
+
+    assert screen(sound).all()
+    faulted = 0
+    for key in ("bbox", "label", "image/width", "image/height", "class/label", "class/text", "bbox/xmin", "bbox/ymax"):
+        for start in (match.end() for match in re.finditer(key.encode() + b"\x12", sound[0])):
+            for at, bit in itertools.product(range(start + 5, start + 1 + sound[0][start])[:16], (1, 40, 128)):
+                changed = sound[0][:at] + bytes([sound[0][at] ^ bit]) + sound[0][at + 1 :]
+                if not list(check_record(changed, schema)) and list(check_image_record(changed, rules)):
+                    faulted += 1
+                    assert not screen([sound[2], changed, sound[1]])[1]
+    assert faulted > 10

@@ -7,7 +7,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright.records import DataError
@@ -15,6 +15,7 @@ from shardwright.transforms.columns.batch import Batch, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
 from shardwright.transforms.columns.from_objects import add_records
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.sources.csv import _has_only_plain_quotes, _is_well_quoted
 from shardwright.transforms.sources.jsonl import parse_with_arrow
 
 
@@ -99,6 +100,13 @@ def test_the_quick_json_parser_agrees_with_pythons(values):
         add_arrow_columns(quick, table, Selection(frozenset()))
         add_records(careful, enumerate(map(json.loads, text.splitlines())), Selection(frozenset()))
         assert non_empty_values(quick) == non_empty_values(careful)
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from([b'"', b'"', b'""', b",", b"\n", b"\r\n", b"a", b'"a"'])).map(b"".join))
+def test_the_quick_look_at_quotes_accepts_only_what_the_grammar_does(text):
+    assert not _has_only_plain_quotes(text, ",") or _is_well_quoted(text, ",")
+    assert _has_only_plain_quotes(b'a,"b ""c"",\n",""\r\n', ",")
 
 
 CELLS = {

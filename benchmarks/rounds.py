@@ -1,0 +1,144 @@
+"""Who is timed on what. The entrants of one round take turns, and only their times are compared."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import workloads
+from environments import python_of
+from workloads import Workload
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    source: Path
+    command: Callable[[Path], list[Any]]  # given an empty folder for its output
+    same_as: str | None = None  # the entrant whose values it must have written, or read
+    keeps_order: bool = True
+    times_itself: bool = False  # it prints its seconds, and a sum of what it read
+
+
+@dataclass(frozen=True)
+class Rounds:
+    root: Path
+    scale: float
+
+    def sequences(self) -> list[Entrant]:
+        workload = workloads.SEQUENCES
+        return [
+            *self._builds(workload),
+            self._peer("loop", "with_loop", "sequences", workload),
+            self._peer("Beam", "with_beam", "sequences", workload, "multi_processing"),
+            self._peer("TFDS", "with_tfds", "sequences", workload),
+            self._peer("tfx-bsl", "with_tfx_bsl", "sequences", workload),
+        ]
+
+    def arrays(self) -> list[Entrant]:
+        return [*self._builds(workloads.ARRAYS), *self._usual_peers("arrays", workloads.ARRAYS)]
+
+    def detection(self) -> list[Entrant]:
+        workload = workloads.DETECTION
+        return [
+            *self._builds(workload, image_check="header"),
+            *self._usual_peers("detection", workload),
+            self._build("Shardwright, decode", workload, image_check="decode"),
+            self._peer("loop that decodes", "with_loop", "decoded", workload),
+        ]
+
+    def marginal(self) -> list[Entrant]:
+        entrants = []
+        for size, times in (("small", 0.1), ("large", 2)):
+            entrants += [
+                self._build(f"Shardwright, {size}", workloads.ARRAYS, times),
+                self._build(f"Shardwright, shuffled, {size}", workloads.ARRAYS, times, shuffle=True),
+                self._copy(f"copy, {size}", workloads.ARRAYS, times),
+            ]
+        return entrants
+
+    def scaling(self) -> list[Entrant]:
+        return [self._build(f"{times}x", workloads.SEQUENCES, times, shuffle=True) for times in (1, 10)]
+
+    def load(self) -> list[Entrant]:
+        from shardwright.pipeline import build
+
+        source, dataset = self._input(workloads.SEQUENCES), self.root / "outputs" / "to-load"
+        version = build(workloads.SEQUENCES.config(source) | {"output": str(dataset)}).path
+        python, peer = python_of("peers", self.root), HERE / "peers" / "read_one_by_one.py"
+        source = Path(version, "manifest.json")
+        return [
+            Entrant("load", source, lambda _: [sys.executable, HERE / "read_with_load.py", version], times_itself=True),
+            Entrant("one by one", source, lambda _: [python, peer, version], "load", times_itself=True),
+        ]
+
+    def cliffs(self) -> list[Entrant]:
+        as_tensors = {name: spec | {"encoding": "tensor"} for name, spec in workloads.SEQUENCE_FEATURES.items()}
+        return [
+            self._build("Parquet", workloads.SEQUENCES),
+            self._build("Parquet, tensor encoding", workloads.SEQUENCES, features=as_tensors),
+            self._build("Parquet, gzip", workloads.SEQUENCES, compression="gzip"),
+            self._build("JSON Lines", workloads.JSON_LINES),
+            self._build("JSON Lines, inferred", workloads.JSON_LINES, features=None),
+            self._build("CSV, inferred", workloads.TABLE),
+            self._build("tiny files, inferred", workloads.TINY_FILES),
+            self._peer("tiny files, loop", "with_loop", "files", workloads.TINY_FILES, same_as="tiny files, inferred"),
+        ]
+
+    def memory(self) -> list[Entrant]:
+        script = HERE / "write_tensors.py"
+        return [
+            Entrant(
+                "write, 5 GB of tensors", script, lambda output: [sys.executable, script, 5e9 * self.scale, output]
+            ),
+            self._build("COCO file of 1 GB", workloads.LARGE_COCO, shuffle=True),
+        ]
+
+    def _builds(self, workload: Workload, **settings: Any) -> list[Entrant]:
+        return [
+            self._build("Shardwright", workload, **settings),
+            self._build("Shardwright, shuffled", workload, shuffle=True, **settings),
+        ]
+
+    def _usual_peers(self, kind: str, workload: Workload) -> list[Entrant]:
+        return [
+            self._peer("loop", "with_loop", kind, workload),
+            self._peer("Beam", "with_beam", kind, workload, "in_memory"),  # here faster than processes
+            self._peer("TFDS", "with_tfds", kind, workload),
+            self._copy("copy", workload),
+        ]
+
+    def _build(self, name: str, workload: Workload, times: float = 1, **settings: Any) -> Entrant:
+        source = self._input(workload, times)
+
+        def command(output: Path) -> list[Any]:
+            config = output.with_name(f"{output.name}.json")
+            config.write_text(
+                json.dumps(workload.config(source) | {"shuffle": False, "output": str(output)} | settings)
+            )
+            return [Path(sys.executable).with_name("shardwright"), "build", config]
+
+        if name == "Shardwright, shuffled":
+            return Entrant(name, source, command, "Shardwright", keeps_order=False)
+        return Entrant(name, source, command)
+
+    def _peer(
+        self, name: str, script: str, kind: str, workload: Workload, *more: str, same_as: str = "Shardwright"
+    ) -> Entrant:
+        source, python = self._input(workload), python_of("tfx" if "tfx" in script else "peers", self.root)
+        words = [python, HERE / "peers" / f"{script}.py", kind, source]
+        return Entrant(name, source, lambda output: [*words, output, *more], same_as, name not in ("Beam", "TFDS"))
+
+    def _copy(self, name: str, workload: Workload, times: float = 1) -> Entrant:
+        source = self._input(workload, times)
+        return Entrant(name, source, lambda output: ["cp", "-r", "--reflink=never", source.parent, output])
+
+    def _input(self, workload: Workload, times: float = 1) -> Path:
+        return workload.prepare(self.root / "inputs", self.scale * times)
+
+
+ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "cliffs", "memory")

@@ -1,0 +1,54 @@
+"""The ratios that the benchmark is for, and the bound that each is held to."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Results = dict[str, dict[str, dict[str, Any]]]  # by round and entrant: `seconds`, `peak_bytes`, `written_bytes`
+
+# The round, the slower entrant, the faster one, and the least ratio.
+_LEADS = (
+    ("sequences", "loop", "Shardwright", 6),
+    ("sequences", "tfx-bsl", "Shardwright", 1.2),
+    ("sequences", "TFDS", "Shardwright, shuffled", 9),
+    ("arrays", "loop", "Shardwright", 1.1),
+    ("arrays", "Beam", "Shardwright", 1.8),
+    ("detection", "loop", "Shardwright", 1.3),
+    ("detection", "Beam", "Shardwright", 2),
+    ("detection", "loop that decodes", "Shardwright, decode", None),
+    ("load", "one by one", "load", 8),
+    ("cliffs", "tiny files, loop", "tiny files, inferred", None),
+)
+
+
+class Ratio(NamedTuple):
+    name: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+
+    def __str__(self) -> str:
+        is_met = (self.least or 0) <= self.value <= (self.most or self.value)
+        bound = f">= {self.least:g}" if self.least else f"<= {self.most:g}" if self.most else ""
+        return f"{self.name:68}{self.value:7.2f}  {bound:8}{'' if not bound else 'met' if is_met else 'MISSED'}"
+
+
+def ratios(results: Results) -> Iterator[Ratio]:
+    def median(round_name: str, entrant: str, field: str = "seconds") -> float:
+        return statistics.median(results[round_name][entrant][field])
+
+    for name, slower, faster, least in _LEADS:
+        if name in results:
+            yield Ratio(f"{name}: {slower} / {faster}", median(name, slower) / median(name, faster), least)
+    if "marginal" in results:
+        more = {
+            name: median("marginal", f"{name}, large") - median("marginal", f"{name}, small")
+            for name in ("Shardwright", "Shardwright, shuffled", "copy")
+        }
+        for name in ("Shardwright", "Shardwright, shuffled"):
+            yield Ratio(f"one more GB of arrays: {name} / copy", more[name] / more["copy"], most=2.5)
+    if "scaling" in results:
+        peaks = [max(results["scaling"][size]["peak_bytes"]) for size in ("1x", "10x")]
+        yield Ratio("ten times the input: time", median("scaling", "10x") / median("scaling", "1x"), most=11)
+        yield Ratio("ten times the input: peak memory", peaks[1] / peaks[0], most=1.25)
+        yield Ratio("ten times the input: peak memory in GB", peaks[1] / 1e9, most=1.5)

@@ -1,0 +1,15 @@
+import xxhash
+
+from shardwright.records import storage
+
+
+def test_fingerprints_are_as_the_format_says(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "CHUNK_BYTES", 4)
+    monkeypatch.setattr(storage, "PART_BYTES", 8)
+    path, content = tmp_path / "input", b"0123456789abcdefXYZ"
+    for size in (0, 3, 8):
+        path.write_bytes(content[:size])
+        assert storage.fingerprint(str(path), size) == f"xxh3-128:{xxhash.xxh3_128_hexdigest(content[:size])}"
+    path.write_bytes(content)
+    parts = b"".join(map(xxhash.xxh3_128_digest, (b"01234567", b"89abcdef", b"XYZ")))
+    assert storage.fingerprint(str(path), len(content)) == f"xxh3-128-parts:{xxhash.xxh3_128_hexdigest(parts)}"

@@ -1,0 +1,45 @@
+"""The quick look at a JPEG's header against Pillow's."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from pictures import noise, saved, turned
+from shardwright.transforms.detection import pictures
+from shardwright.transforms.detection.jpeg_header import plain_jpeg_size
+from shardwright.transforms.settings import Settings
+
+SETTINGS = Settings.model_validate({"source": {"format": "coco", "path": "a"}, "output": "b", "image_check": "header"})
+IMAGE = Image.new("RGB", (300, 20), "red")
+PLAIN = [noise((300, 20)), noise((300, 20), mode="L"), saved(IMAGE, progressive=True, comment="a", dpi=(72, 72))]
+
+
+@pytest.mark.parametrize("content", PLAIN, ids=["colour", "grey", "progressive"])
+def test_an_ordinary_jpeg_is_measured(content):
+    assert plain_jpeg_size(content) == (300, 20)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [turned(IMAGE, 6), noise(mode="CMYK"), noise(kind="PNG"), noise()[:-1], b"\xff\xd8\xff\xd9", b""],
+    ids=["EXIF", "CMYK", "PNG", "cut short", "no frame", "empty"],
+)
+def test_others_are_left_to_pillow(content):
+    assert plain_jpeg_size(content) is None
+
+
+@given(st.sampled_from(PLAIN), st.integers(0, 2**32))
+def test_whatever_it_measures_pillow_takes_as_it_is(content, seed):
+    random = np.random.default_rng(seed)
+    for _ in range(30):
+        changed = bytearray(content)
+        for at in random.integers(0, 220 if random.random() < 0.8 else min(700, len(content) - 3), 2):
+            changed[at : at + 1] = [[random.integers(256)], [changed[at] ^ 1], [], [0xFF, changed[at]]][
+                random.integers(4)
+            ]
+        size = plain_jpeg_size(bytes(changed))
+        if size and size[0] * size[1] <= SETTINGS.limits.image_pixels:
+            quick = pictures.prepare_picture(bytes(changed), None, SETTINGS)
+            assert quick == pictures._prepare_with_pillow(bytes(changed), None, SETTINGS, as_pixels=False)
