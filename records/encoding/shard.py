@@ -25,7 +25,7 @@ _SAMPLE_BYTES = 8 << 20
 _EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's own gzip header has no name and no time in it
 _LEVEL = 4
-_COMPRESSED_AT_ONCE = 1 << 20
+_STEP_BYTES = 1 << 20
 
 
 def shard_name(dataset: str, split: str, number: int, total: int, compression: Compression) -> str:
@@ -44,7 +44,8 @@ def write_shard(
             details.append(block.select(details[0].column_names).take(np.arange(len(block))))
             for frames in block["frame"].chunks:
                 lengths.append(np.diff(bounds_of(frames)))
-                yield content_of(frames).data
+                content = content_of(frames).data  # in steps, each hashed and written while it is in the cache
+                yield from (content[at : at + _STEP_BYTES] for at in range(0, len(content), _STEP_BYTES))
 
     checksum, size = storage.Checksum(), 0
     with storage.create(posixpath.join(folder, name)) as stream:
@@ -72,8 +73,8 @@ def _compress(chunks: Iterable[memoryview], compression: Compression) -> Iterato
     # Twice as fast as zlib, and the same on every system. Its output depends on how its input is cut, so that is fixed.
     compressor, held = zlib_ng.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression]), bytearray()
     for chunk in chunks:
-        while len(held) + len(chunk) >= _COMPRESSED_AT_ONCE:
-            wanted = _COMPRESSED_AT_ONCE - len(held)
+        while len(held) + len(chunk) >= _STEP_BYTES:
+            wanted = _STEP_BYTES - len(held)
             yield compressor.compress(held + chunk[:wanted])
             held, chunk = bytearray(), chunk[wanted:]
         held += chunk

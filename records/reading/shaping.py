@@ -19,9 +19,13 @@ def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, siz
             batch[name] = _dense(flat, feature, shape)
             batch[name].set_shape([size, *shape])
         elif batching.ragged:
-            batch[name] = _ragged(flat, _sizes(flat, len(shape)), shape)
+            batch[name] = _ragged(flat, _sizes(flat, feature, len(shape)), shape)
+        elif varying_axes(shape) == [0] and batching.padded[name][0] is None:
+            lengths = _sizes(flat, feature, len(shape))[:, 0]
+            batch[name], extras[batching.padding] = _padded_rows(flat, lengths, shape, batching.padding, size)
         else:
-            batch[name], extras[batching.padding] = _padded(name, flat, batching, size)
+            sizes = _sizes(flat, feature, len(shape))
+            batch[name], extras[batching.padding] = _padded(name, flat, sizes, batching, size)
         for suffix, tensor in extras.items():
             batch[extra_key(name, suffix, batching.shapes)] = tf.ensure_shape(tensor, [size, *tensor.shape[1:]])
     return batch
@@ -81,8 +85,10 @@ def _dense(flat: Flat, feature: Feature, shape: tuple[Any, ...]) -> tf.Tensor:
     return tf.reshape(values, [tf.size(flat.counts), *shape])
 
 
-def _sizes(flat: Flat, rank: int) -> tf.Tensor:
+def _sizes(flat: Flat, feature: Feature, rank: int) -> tf.Tensor:
     """The records' shapes at one rank: a record of a lower rank gets further axes of size 1."""
+    if feature.shape != "any":
+        return tf.ensure_shape(flat.shapes, [None, rank])
     missing = rank - tf.shape(flat.shapes)[1]
     sizes = tf.pad(flat.shapes, [[0, 0], [0, missing]], constant_values=1) * tf.cast(flat.present, tf.int64)[:, None]
     return tf.ensure_shape(sizes, [None, rank])
@@ -99,10 +105,24 @@ def _ragged(flat: Flat, sizes: tf.Tensor, shape: tuple[Dimension, ...]) -> tf.Ra
     return tf.RaggedTensor.from_nested_row_lengths(inner, lengths, validate=False)
 
 
-def _padded(name: str, flat: Flat, batching: Batching, size: int | None) -> tuple[tf.Tensor, tf.Tensor]:
+def _padded_rows(
+    flat: Flat, lengths: tf.Tensor, shape: tuple[Dimension, ...], padding: str, size: int | None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """As `_padded`, in half the operations, where only the first axis varies and the longest record sets its size."""
+    rows = (
+        tf.reshape(flat.values, [tf.cast(tf.reduce_sum(lengths), tf.int32), *shape[1:]]) if shape[1:] else flat.values
+    )
+    values = tf.RaggedTensor.from_row_lengths(rows, lengths, validate=False).to_tensor()
+    values.set_shape([size, None, *shape[1:]])
+    return values, lengths if padding == "lengths" else tf.range(tf.reduce_max(lengths)) < lengths[:, None]
+
+
+def _padded(
+    name: str, flat: Flat, sizes: tf.Tensor, batching: Batching, size: int | None
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The padded values, and their mask or lengths."""
     shape, wanted = batching.shapes[name], batching.padded[name]
-    sizes, axes = _sizes(flat, len(shape)), varying_axes(shape)
+    axes = varying_axes(shape)
     largest = tf.reduce_max(sizes, axis=0)
     checks = [
         tf.debugging.Assert(

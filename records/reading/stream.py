@@ -18,6 +18,7 @@ class Stretch(NamedTuple):
     path: str
     skip: int
     take: int
+    is_whole: bool
 
 
 def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Stretch]:
@@ -31,7 +32,7 @@ def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Str
             if not storage.is_file(path) or storage.size(path) != shard.bytes:
                 found = "not of the size that was published" if storage.is_file(path) else "missing"
                 raise DataError(f"{path} is {found}. `shardwright validate` lists all that is wrong with the dataset.")
-            stretches.append(Stretch(path, low - start, high - low))
+            stretches.append(Stretch(path, low - start, high - low, high - low == shard.records))
         start += shard.records
     return stretches
 
@@ -39,13 +40,20 @@ def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Str
 def stream_records(
     stretches: list[Stretch], compression: Compression, shuffle_buffer: int, seed: int | None
 ) -> tf.data.Dataset:
+    # Each dataset that a record passes through costs it a microsecond, so whole shards go without `skip` and `take`.
+    are_whole = all(stretch.is_whole for stretch in stretches)
+
     @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.TFRecordDataset(path, _COMPRESSION_TYPES[compression], _BUFFER_BYTES).skip(skip).take(take)
+        records = tf.data.TFRecordDataset(path, _COMPRESSION_TYPES[compression], _BUFFER_BYTES)
+        return records if are_whole else records.skip(skip).take(take)
 
+    paths = tf.constant([stretch.path for stretch in stretches], tf.string)
+    if are_whole and not shuffle_buffer:
+        return read(paths, None, None)
     files = tf.data.Dataset.from_tensor_slices(
         (
-            tf.constant([stretch.path for stretch in stretches], tf.string),
+            paths,
             tf.constant([stretch.skip for stretch in stretches], tf.int64),
             tf.constant([stretch.take for stretch in stretches], tf.int64),
         )

@@ -9,7 +9,6 @@ import ctypes
 import glob
 import importlib.util
 import os
-from collections.abc import Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_ubyte, c_void_p
 from dataclasses import dataclass
 from typing import Any
@@ -22,11 +21,11 @@ _STRING, _INT, _BOOL, _TYPE, _SHAPE = 0, 1, 3, 4, 5  # TF_AttrType
 _TEXT = DTYPES["bytes"].tensor_code
 # bfloat16 comes back as its bits, which spares the import of its NumPy dtype.
 _NUMPY_DTYPES = {one.tensor_code: name.replace("bfloat", "uint") for name, one in DTYPES.items() if not one.is_text}
-_MOST_OUTPUTS = 1 << 16
 
 _P = c_void_p
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "TF_NewStatus": (_P,),
+    "TF_DeleteStatus": (None, _P),
     "TF_GetCode": (c_int, _P),
     "TF_Message": (c_char_p, _P),
     "TF_AllocateTensor": (_P, c_int, POINTER(c_int64), c_int, c_size_t),
@@ -68,13 +67,13 @@ class KernelError(Exception):
 
 @dataclass(frozen=True)
 class Handle:
-    """A tensor. It lives until the end of the `scope` in which it was made."""
+    """A tensor. It lives as long as its scope."""
 
-    kernels: "Kernels"
+    scope: "Scope"
     address: int
 
     def numpy(self) -> Array:
-        return self.kernels.read(self)
+        return self.scope.read(self)
 
 
 def load_kernels() -> "Kernels | None":
@@ -88,54 +87,58 @@ def load_kernels() -> "Kernels | None":
 
 
 class Kernels:
-    """Runs operations as `parse.Operations` asks, for one thread."""
-
     def __init__(self, library: ctypes.CDLL) -> None:
         for name, (result, *arguments) in _SIGNATURES.items():
             function = getattr(library, name)
             function.restype, function.argtypes = result, arguments
-        self._c: Any = library
-        self._status = library.TF_NewStatus()
-        self._context = self._checked(library.TFE_NewContext, library.TFE_NewContextOptions())
-        self._outputs = (_P * _MOST_OUTPUTS)()
+        self._c, self._context = library, None
+        with self.scope() as scope:
+            self._context = scope.checked(library.TFE_NewContext, library.TFE_NewContextOptions())
+
+    def scope(self) -> "contextlib.closing[Scope]":
+        return contextlib.closing(Scope(self._c, self._context))
+
+
+class Scope:
+    """Runs operations as `parse.Operations` asks, for one thread, and frees their tensors when it is closed."""
+
+    def __init__(self, library: Any, context: int | None) -> None:
+        self._c, self._context, self._status = library, context, library.TF_NewStatus()
         self._handles: list[int] = []
         self._viewed: list[bytes] = []
 
-    @contextlib.contextmanager
-    def scope(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            for address in self._handles:
-                self._c.TFE_DeleteTensorHandle(address)
-            self._handles, self._viewed = [], []
+    def close(self) -> None:
+        for address in self._handles:
+            self._c.TFE_DeleteTensorHandle(address)
+        self._c.TF_DeleteStatus(self._status)
 
     def __call__(self, name: str, /, **arguments: Any) -> Any:
         c = self._c
-        operation, count = self._checked(c.TFE_NewOp, self._context, name.encode()), c_int(_MOST_OUTPUTS)
+        # No operation that is used has more outputs than this.
+        count = c_int(sum(len(value) if isinstance(value, list) else 1 for value in arguments.values()))
+        operation, addresses = self.checked(c.TFE_NewOp, self._context, name.encode()), (_P * count.value)()
         try:
             # Inputs first: TensorFlow infers attributes from them only until one is set.
             kinds = {key: self._attribute_kind(operation, key) for key in arguments}
             for value in (value for key, value in arguments.items() if kinds[key] is None):
                 if isinstance(value, list):
                     handles = _c_array(_P, [self._handle(one) for one in value])
-                    self._checked(c.TFE_OpAddInputList, operation, handles, len(value))
+                    self.checked(c.TFE_OpAddInputList, operation, handles, len(value))
                 else:
-                    self._checked(c.TFE_OpAddInput, operation, self._handle(value))
+                    self.checked(c.TFE_OpAddInput, operation, self._handle(value))
             for key, kind in kinds.items():
                 if kind is not None:
                     self._set_attribute(operation, key.encode(), kind, arguments[key])
-            self._checked(c.TFE_Execute, operation, self._outputs, byref(count))
+            self.checked(c.TFE_Execute, operation, addresses, byref(count))
         finally:
             c.TFE_DeleteOp(operation)
-        addresses: list[Any] = self._outputs[: count.value]
-        self._handles += addresses
-        outputs = [Handle(self, address) for address in addresses]
+        outputs = [Handle(self, int(address or 0)) for address in addresses[: count.value]]
+        self._handles += [output.address for output in outputs]
         return outputs[0] if len(outputs) == 1 else outputs
 
     def read(self, handle: Handle) -> Array:
         c = self._c
-        tensor = self._checked(c.TFE_TensorHandleResolve, handle.address)
+        tensor = self.checked(c.TFE_TensorHandleResolve, handle.address)
         try:
             shape = [c.TF_Dim(tensor, axis) for axis in range(c.TF_NumDims(tensor))]
             start, code = c.TF_TensorData(tensor), c.TF_TensorType(tensor)
@@ -168,7 +171,7 @@ class Kernels:
         elif size:
             ctypes.memmove(start, array.ctypes.data, size)
         try:
-            self._handles.append(self._checked(c.TFE_NewTensorHandle, tensor))
+            self._handles.append(self.checked(c.TFE_NewTensorHandle, tensor))
         finally:
             c.TF_DeleteTensor(tensor)
         return self._handles[-1]
@@ -182,7 +185,7 @@ class Kernels:
         if kind == _SHAPE:
             shapes = _c_array(POINTER(c_int64), [_c_array(c_int64, shape) for shape in value])
             ranks = _c_array(c_int, list(map(len, value)))
-            self._checked(c.TFE_OpSetAttrShapeList, operation, key, shapes, ranks, len(value))
+            self.checked(c.TFE_OpSetAttrShapeList, operation, key, shapes, ranks, len(value))
         elif kind == _TYPE and isinstance(value, list):
             c.TFE_OpSetAttrTypeList(operation, key, _c_array(c_int, value), len(value))
         elif kind == _STRING and isinstance(value, list):
@@ -195,7 +198,7 @@ class Kernels:
             setters = {_INT: c.TFE_OpSetAttrInt, _BOOL: c.TFE_OpSetAttrBool, _TYPE: c.TFE_OpSetAttrType}
             setters[kind](operation, key, value)
 
-    def _checked(self, function: Any, *arguments: Any) -> Any:
+    def checked(self, function: Any, *arguments: Any) -> Any:
         result = function(*arguments, self._status)
         if self._c.TF_GetCode(self._status):
             raise KernelError(self._c.TF_Message(self._status).decode(errors="replace"))

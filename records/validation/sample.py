@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import operator
+import os
 import re
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -46,16 +49,18 @@ def check_sample(
                     "Its values, their byte order or their order in memory changed."
                 )
                 findings[position].append((name, message))
-    for position, its_findings in enumerate(findings if has_images else ()):
-        its_findings += _check_images(parsed, position)
+    if has_images:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            more = pool.map(lambda position: list(_check_images(parsed, position)), range(len(messages)))
+            return list(map(operator.add, findings, more))
     return findings
 
 
 @contextlib.contextmanager
 def _tensorflow() -> Iterator[Operations]:
     if kernels := start_up():
-        with kernels.scope():
-            yield kernels
+        with kernels.scope() as run:
+            yield run
         return
     import tensorflow as tf
 

@@ -34,8 +34,8 @@ def check_against_parsers(schema, records):
         for dimension, size in named_sizes(schema, record).items():
             assert example.features.feature[dimension].int64_list.value == [size]
 
-    with KERNELS.scope():  # as `load` parses, and as validation does
-        runs = (parse_batch(run, np.array(messages, object), schema) for run in (run_operation, KERNELS))
+    with KERNELS.scope() as in_c:  # as `load` parses, and as validation does
+        runs = (parse_batch(run, np.array(messages, object), schema) for run in (run_operation, in_c))
         parsed = [(name, [tensor.numpy() for tensor in flat]) for one in runs for name, flat in one.items()]
     for name, (values, counts, shapes, ranks, present) in parsed:
         values = values.view("bfloat16") if features[name]["dtype"] == "bfloat16" else values
@@ -75,8 +75,8 @@ def test_frames_are_tensorflows(dataset, tmp_path_factory):
 
 
 def test_a_kernel_that_refuses_says_why():
-    with KERNELS.scope(), pytest.raises(KernelError, match="16 values, but the requested shape has 8"):
-        KERNELS("Reshape", tensor=np.zeros(16), shape=np.array([2, 4]))
+    with KERNELS.scope() as run, pytest.raises(KernelError, match="16 values, but the requested shape has 8"):
+        run("Reshape", tensor=np.zeros(16), shape=np.array([2, 4]))
 
 
 @settings(max_examples=10)

@@ -35,7 +35,9 @@ class ImageFolder:
 
     def find(self, name: str) -> list[str]:
         """The paths that a name may mean: one if it is found, several if it is ambiguous."""
-        spellings = dict.fromkeys([name, name.replace("\\", "/"), urllib.parse.unquote(name).replace("\\", "/")])
+        is_plain = "\\" not in name and "%" not in name
+        others = () if is_plain else (name.replace("\\", "/"), urllib.parse.unquote(name).replace("\\", "/"))
+        spellings = dict.fromkeys([name, *others])
         for spelling in spellings:
             path = posixpath.normpath(posixpath.join(self.path, spelling))
             if path.startswith(self.path.rstrip("/") + "/") and "\0" not in path and storage.is_file(path):
@@ -48,7 +50,6 @@ class ImageFolder:
     def attach(self, image: AnnotatedImage, name: str | None = None) -> None:
         """Gives an annotation its image, or rejects it."""
         found = self.find(name or image.name)
-        shown = shown_name(self._request, self.path)
         own = SPLIT_WORD.search(f"{image.split} {image.origin.key}".lower())
         if own and self._request.settings.source.images is None:  # a search must not end in another split's folder
             extra = {path: SPLIT_WORD.search(posixpath.dirname(path[len(self.path) :]).lower()) for path in found}
@@ -63,15 +64,19 @@ class ImageFolder:
         elif found:
             names = some_of((path[len(self.path) + 1 :] for path in found), 5)
             image.reject(
-                None, "image is ambiguous", f"may mean any of {names} in {shown}. Write the image's full name."
+                None, "image is ambiguous", f"may mean any of {names} in {self._shown}. Write the image's full name."
             )
         else:
             image.reject(
                 None,
                 "image not found",
-                f"has no image in {shown}. Set `source.images` to the images' folder, or to false to store the "
+                f"has no image in {self._shown}. Set `source.images` to the images' folder, or to false to store the "
                 "annotations alone.",
             )
+
+    @property
+    def _shown(self) -> str:
+        return shown_name(self._request, self.path)
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:

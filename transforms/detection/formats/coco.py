@@ -71,7 +71,7 @@ class CocoReader(ImageReader):
                             raise ValueError(f"item {position} of `{key}` is not an object")
                         if key == "annotations":
                             box = self._box(item, position)
-                            annotations.add(_id(item.get("image_id")), box, _memory_of(box[-2], box[-1]))
+                            annotations.add(_id(item.get("image_id")), box, _memory_of(box))
                         elif key == "images":
                             images.append(_image(item))
                         else:
@@ -90,7 +90,8 @@ class CocoReader(ImageReader):
         source, get = self.source, annotation.get
         given, segmentation, area = get("bbox"), get("segmentation"), None
         if type(given) is list and len(given) == 4:
-            layout, numbers = source.box_format or "xywh", tuple(map(to_number, given))
+            layout = source.box_format or "xywh"
+            numbers = tuple([number if type(number) is float else to_number(number) for number in given])
         elif "bbox" not in annotation and "caption" in annotation:
             raise ValueError("it holds captions, not boxes")
         else:
@@ -133,9 +134,9 @@ def _with_names(rows: list[tuple[Any, ...]], categories: dict[str, str], image: 
     return boxes
 
 
-def _memory_of(segmentation: Any, keypoints: list[float] | None) -> int:
-    """Of a box, roughly. A number in a list takes 32 bytes, and 9 in marshal's form."""
-    return 500 + (4 * len(marshal.dumps((segmentation, keypoints))) if segmentation or keypoints else 0)
+def _memory_of(box: tuple[Any, ...]) -> int:
+    """Roughly. A number of its segmentation or its keypoints takes 32 bytes, and 9 in marshal's form."""
+    return 500 + (4 * len(marshal.dumps(box[-2:])) if box[-2] or box[-1] else 0)
 
 
 def _id(value: Any) -> str:
