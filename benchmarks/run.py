@@ -9,6 +9,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from environments import python_of
 from measure import level_the_ground, measure
 from rounds import HERE, ROUNDS, Entrant, Rounds
 from targets import Results, ratios
+
+_PAUSE_A_GB = 2
 
 
 def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, dict[str, Any]]:
@@ -40,6 +43,8 @@ def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, di
             _require_same_values(entrant, folder, folders[entrant.same_as])
         if run or entrant.name not in compared:
             shutil.rmtree(folder)
+            # A virtual machine hands freed memory back slowly, and until then the next entrant would write faster.
+            time.sleep(_PAUSE_A_GB * own["written_bytes"] / 1e9)
     return results
 
 

@@ -18,16 +18,18 @@ class ShardDigests(BaseModel):
     records: dict[int, list[str]]
 
 
-def digest_values(values: Array | Iterable[bytes], counts: Array, shapes: Array, ranks: Array) -> Array:
-    """One digest a record. `values` are the records' values end to end, in C order; `counts` says how many each has."""
+def digest_values(
+    values: Array | Iterable[bytes], counts: Array, shapes: Array, ranks: Array, chosen: Array | slice = slice(None)
+) -> Array:
+    """One digest for each chosen record. `values` are all records' end to end, in C order, `counts` for each."""
     if not isinstance(values, np.ndarray) or values.dtype == object:
         values = np.fromiter(map(xxh3_64_intdigest, values), "<u8")
     if values.dtype.byteorder == ">":
         values = values.astype(values.dtype.newbyteorder("<"))
     content = np.ascontiguousarray(values).view(np.uint8).data
-    ends = np.cumsum(counts) * values.itemsize
-    starts = ends - counts * values.itemsize
-    sizes = shapes.astype("<i8").tobytes()
+    ends = np.cumsum(counts)[chosen] * values.itemsize
+    starts, ranks = ends - counts[chosen] * values.itemsize, ranks[chosen]
+    sizes = shapes[chosen].astype("<i8").tobytes()
     stride = 8 * shapes.shape[1]
     digests = [
         xxh3_64_intdigest(content[start:end], xxh3_64_intdigest(sizes[record * stride : record * stride + 8 * rank]))

@@ -16,6 +16,7 @@ from typing import IO, Any, cast
 from shardwright.records.errors import ShardwrightError
 from shardwright.records.tuning import tune_process
 
+_PIPE_BYTES = 1 << 20
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # for a helper that does no linear algebra: idle threads spin at first
 
 
@@ -33,6 +34,7 @@ class Helper:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
+            pipesize=_PIPE_BYTES,
             env={**os.environ, **paths, **(environment or {})},
         )
 

@@ -42,10 +42,6 @@ def frame_without(pieces: list[pa.Array], left_out: int) -> tuple[pa.Array, Arra
     return wire.join([heads, tails, _footers(_mask(np.array(crcs, np.uint32)))]), wire.lengths_of([heads])
 
 
-def matches_its_crc(frame: memoryview) -> bool:
-    return frame[-_FOOTER_BYTES:] == struct.pack("<I", _mask(crc32c(frame[_HEADER_BYTES:-_FOOTER_BYTES])))
-
-
 def _views(piece: pa.Array) -> Iterator[memoryview]:
     content = content_of(piece).data
     return (content[start:end] for start, end in pairwise(bounds_of(piece).tolist()))

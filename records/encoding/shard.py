@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,12 @@ from zlib_ng import zlib_ng
 from shardwright.records import storage
 from shardwright.records.digests import ShardDigests
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import bounds_of, content_of, offsets_of
+from shardwright.records.encoding.column import offsets_of
 from shardwright.records.manifest import Compression, Shard, store
 
-# A block is a table of framed records. `digests` is null, or one uint64 a feature if the record may be sampled.
-BLOCK = pa.schema(
-    [("frame", pa.large_binary()), ("file", pa.large_string()), ("row", pa.int64()), ("digests", pa.large_binary())]
+# `digests` is null, or one uint64 a feature if the record may be sampled. `size` is of its frame.
+DETAILS = pa.schema(
+    [("size", pa.int64()), ("file", pa.large_string()), ("row", pa.int64()), ("digests", pa.large_binary())]
 )
 
 _SAMPLE_RECORDS = 64
@@ -28,24 +29,28 @@ _LEVEL = 4
 _STEP_BYTES = 1 << 20
 
 
+class Block(NamedTuple):
+    """Consecutive records of a shard."""
+
+    details: pa.Table  # with the columns of DETAILS
+    frames: Iterable[memoryview]  # their bytes, cut anywhere; each part is used before the next is asked for
+
+
 def shard_name(dataset: str, split: str, number: int, total: int, compression: Compression) -> str:
     return f"{dataset}-{split}.tfrecord-{number:05d}-of-{total:05d}{_EXTENSIONS[compression]}"
 
 
 def write_shard(
-    folder: str, name: str, blocks: Iterable[pa.Table], features: list[str], compression: Compression
+    folder: str, name: str, blocks: Iterable[Block], features: list[str], compression: Compression
 ) -> Shard:
-    lengths: list[Array] = [np.zeros(0, np.int64)]
-    details = [BLOCK.empty_table().drop_columns("frame")]
+    details = [DETAILS.empty_table()]
 
     def contents() -> Iterator[memoryview]:
         for block in blocks:
             # A copy, so that the block's own memory can go.
-            details.append(block.select(details[0].column_names).take(np.arange(len(block))))
-            for frames in block["frame"].chunks:
-                lengths.append(np.diff(bounds_of(frames)))
-                content = content_of(frames).data  # in steps, each hashed and written while it is in the cache
-                yield from (content[at : at + _STEP_BYTES] for at in range(0, len(content), _STEP_BYTES))
+            details.append(block.details.select(DETAILS.names).take(np.arange(len(block.details))))
+            for part in block.frames:  # in steps, each hashed and written while it is in the processor's cache
+                yield from (part[at : at + _STEP_BYTES] for at in range(0, len(part), _STEP_BYTES))
 
     checksum, size = storage.Checksum(), 0
     with storage.create(posixpath.join(folder, name)) as stream:
@@ -53,7 +58,8 @@ def write_shard(
             checksum.update(chunk)
             size += stream.write(chunk)
 
-    sizes, table = np.concatenate(lengths), pa.concat_tables(details)
+    table = pa.concat_tables(details)
+    sizes = table["size"].to_numpy()
     stem = name.removesuffix(_EXTENSIONS[compression])
     return Shard(
         file=name,

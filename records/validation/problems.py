@@ -6,6 +6,7 @@ from shardwright.records.errors import counted
 
 Finding = tuple[str | None, str]  # the feature, and a message
 
+CRC_MISMATCH = "the record's bytes do not match their CRC: they changed after it was written."
 _KEPT_A_SHARD = 100
 
 

@@ -15,7 +15,7 @@ from shardwright.records.manifest import Compression, Shard, StoredFile, Task
 from shardwright.records.schema import Schema
 from shardwright.records.validation import frames as framing
 from shardwright.records.validation.images import ImageRules, check_image_record
-from shardwright.records.validation.problems import Problem, ShardReport
+from shardwright.records.validation.problems import CRC_MISMATCH, Problem, ShardReport
 from shardwright.records.validation.record import check_record
 from shardwright.records.validation.sampler import check_with_tensorflow
 from shardwright.records.validation.screen import screen_records
@@ -142,7 +142,7 @@ def _check_frames(frames: framing.Frames, expected: Expectations, report: ShardR
             if images and not findings:
                 findings += check_image_record(record, images)
         else:
-            findings = [(None, "the record's bytes do not match their CRC: they changed after it was written.")]
+            findings = [(None, CRC_MISMATCH)]
         for feature, message in findings:
             number = frames.first_record + position
             report.problems.append(Problem(report.file, number, frames.offset(position), feature, message))

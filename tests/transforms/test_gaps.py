@@ -12,13 +12,13 @@ ROWS = np.random.default_rng(0).integers(0, 100, (30, 70, 80)).astype(np.float32
 
 
 def shards_and_gaps(project, monkeypatch, *arguments, **settings):
-    counts, fill = [], gaps.fill_gaps
+    counts, fill = [], gaps.whole_frames
 
     def counting(block):
         counts.append(len(block) - block["gap"].null_count)
         return fill(block)
 
-    monkeypatch.setattr(write, "fill_gaps", counting)
+    monkeypatch.setattr(write, "whole_frames", counting)
     dataset = project.build(*arguments, shuffle=True, splits={"train": 0.7, "test": 0.3}, **settings)
     return [shard.read_bytes() for split in ("train", "test") for shard in dataset.shards(split)], sum(counts)
 
@@ -68,6 +68,6 @@ def test_an_input_that_changes_before_its_shard_is_written(project, monkeypatch,
         return read_windows(*arguments)
 
     monkeypatch.setattr(write, "read_windows", after_a_change)
-    with pytest.raises(DataError, match=r"x\.npy changed during the build"):
+    with pytest.raises(DataError, match=r"x\.npy(, row 29\. If that input)? changed during the build"):
         project.build("npy", "x.npy")
     assert not project.output.exists()

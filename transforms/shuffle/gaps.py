@@ -2,7 +2,7 @@
 
 Where a record holds a stretch of an input file unchanged, such as a JPEG or a row of an npy, its frame is spilled with
 a gap and a note of where the bytes are. The gap is filled from the input when the shard is written. The frame's CRC
-is from the first read, so an input that changes in between is noticed.
+is from the first read, so validation notices an input that changes in between.
 """
 
 import contextlib
@@ -15,10 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.records import storage
-from shardwright.records.dtypes import Array
 from shardwright.records.encoding import wire
-from shardwright.records.encoding.column import binary_array, bounds_of, content_of, offsets_of
-from shardwright.records.encoding.framing import frame_records, frame_without, matches_its_crc
+from shardwright.records.encoding.column import bounds_of, content_of
+from shardwright.records.encoding.framing import frame_records, frame_without
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Verbatim
 
@@ -41,32 +40,32 @@ def frame_for_shuffle(pieces: list[pa.Array], candidates: list[Verbatim]) -> pa.
     return pa.record_batch({"frame": frames, "gap": gaps, "size": wire.lengths_of([frames])})
 
 
-def fill_gaps(block: pa.Table) -> Iterator[pa.Table]:
-    """The same records, with whole frames."""
+def whole_frames(block: pa.Table) -> Iterator[memoryview]:
+    """The records' bytes, with any gaps filled."""
     if block["gap"].null_count == len(block):
-        yield block
+        yield from (content_of(frames).data for frames in block["frame"].chunks)
         return
-    sizes, column = block["size"].to_numpy(), block.schema.get_field_index("frame")
-    cuts = np.flatnonzero(np.diff(offsets_of(sizes)[:-1] // _FILL_BYTES, prepend=-1)).tolist()
+    frames, gaps, sizes = (block[name].to_pylist() for name in ("frame", "gap", "size"))
+    buffer, used = np.empty(max(_FILL_BYTES, *sizes), np.uint8).data, 0
     with contextlib.closing(_Inputs()) as inputs:
-        for start, stop in zip(cuts, [*cuts[1:], len(block)], strict=True):
-            part = block.slice(start, stop - start)
-            yield part.set_column(column, "frame", _filled(part, offsets_of(sizes[start:stop]), inputs))
+        for frame, gap, size in zip(frames, gaps, sizes, strict=True):
+            if used + size > len(buffer):
+                yield buffer[:used]
+                used = 0
+            _fill(buffer[used : used + size], frame, gap, inputs)
+            used += size
+    yield buffer[:used]
 
 
-def _filled(part: pa.Table, offsets: Array, inputs: "_Inputs") -> pa.Array:
-    content, bounds = np.empty(offsets[-1], np.uint8), offsets.tolist()
-    for number, (frame, gap) in enumerate(zip(part["frame"].to_pylist(), part["gap"].to_pylist(), strict=True)):
-        whole = content.data[bounds[number] : bounds[number + 1]]
-        if gap is None:
-            whole[:] = frame
-            continue
-        (at, start), path = _GAP.unpack_from(gap), os.fsdecode(gap[_GAP.size :])
-        end = at + len(whole) - len(frame)
-        whole[:at], whole[end:] = frame[:at], frame[at:]
-        if inputs.read_into(path, start, whole[at:end]) != end - at or not matches_its_crc(whole):
-            raise DataError(f"{path} changed during the build. Build again when nothing is writing to it.")
-    return binary_array(content, offsets)
+def _fill(whole: memoryview, frame: bytes, gap: bytes | None, inputs: "_Inputs") -> None:
+    if gap is None:
+        whole[:] = frame
+        return
+    (at, start), path = _GAP.unpack_from(gap), os.fsdecode(gap[_GAP.size :])
+    end = at + len(whole) - len(frame)
+    whole[:at], whole[end:] = frame[:at], frame[at:]
+    if inputs.read_into(path, start, whole[at:end]) != end - at:
+        raise DataError(f"{path} changed during the build. Build again when nothing is writing to it.")
 
 
 class _Inputs:

@@ -21,17 +21,17 @@ class Histogram:
     buckets: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     records: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     sizes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    spilled: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # the bytes but for gaps
 
     @staticmethod
-    def of(sorted_keys: Array, sizes: Array, is_shuffled: bool) -> "Histogram":
+    def of(sorted_keys: Array, sizes: Array, spilled: Array, is_shuffled: bool) -> "Histogram":
         buckets = sorted_keys & _SHUFFLED_BUCKET if is_shuffled else sorted_keys
-        return _summed(buckets, np.ones(len(buckets), np.int64), sizes)
+        return _summed(buckets, np.ones(len(buckets), np.int64), sizes, spilled)
 
     def __add__(self, other: "Histogram") -> "Histogram":
-        buckets = np.concatenate([self.buckets, other.buckets])
+        buckets, *counts = map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         order = np.argsort(buckets, kind="stable")
-        records, sizes = np.concatenate([self.records, other.records]), np.concatenate([self.sizes, other.sizes])
-        return _summed(buckets[order], records[order], sizes[order])
+        return _summed(buckets[order], *(own[order] for own in counts))
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Window:
 
 def divide(histogram: Histogram, wanted: int | None) -> list[list[Window]]:
     """The windows of each shard. No shard is empty, and their counts differ by at most one."""
-    ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.sizes)
+    ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.spilled)
     total = int(ranks[-1])
-    needed = -(-int(offsets[-1]) // SHARD_BYTES)
+    needed = -(-int(histogram.sizes.sum()) // SHARD_BYTES)
     even = needed + needed % 2 * (needed > 1)  # three shards would leave one of two workers idle for half the time
     shards = min(total, wanted or min(_MOST_SHARDS, even))
     bounds = [total * shard // shards for shard in range(shards + 1)] if shards else []
@@ -69,8 +69,8 @@ def _windows(buckets: Array, ranks: Array, offsets: Array, first: int, last: int
     return windows
 
 
-def _summed(sorted_buckets: Array, records: Array, sizes: Array) -> Histogram:
+def _summed(sorted_buckets: Array, *counts: Array) -> Histogram:
     if not len(sorted_buckets):
         return Histogram()
     starts = np.flatnonzero(np.concatenate([[True], sorted_buckets[1:] != sorted_buckets[:-1]]))
-    return Histogram(sorted_buckets[starts], np.add.reduceat(records, starts), np.add.reduceat(sizes, starts))
+    return Histogram(sorted_buckets[starts], *(np.add.reduceat(own, starts) for own in counts))

@@ -1,5 +1,6 @@
 """The shuffle: an external sort through files in the staging folder. Only references to them pass through Beam."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,10 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.records import storage
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.wire import lengths_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.shuffle.layout import Histogram, Window
 
 RUN_BYTES = 32 << 20
+_SMALL_RUN_BYTES, _SMALL_RUNS = 64 << 10, 1024
 
 
 class Run(NamedTuple):
@@ -37,7 +41,7 @@ class Spilled:
 
 
 class Spiller:
-    """Takes one work's blocks. Besides the columns of a shard's block, each has `key`, `split`, `gap` and `size`."""
+    """Takes one work's blocks. Each has the columns `frame`, `gap`, `key` and `split`, and a shard's DETAILS."""
 
     def __init__(self, job: Job, work: int) -> None:
         self._job, self._work = job, work
@@ -71,7 +75,8 @@ class Spiller:
                 run = _in_order(block, order[splits[order] == split])
                 writer.write_batch(run)
                 keys = run["key"].to_numpy()
-                histogram = Histogram.of(keys, run["size"].to_numpy(), self._job.settings.shuffle)
+                sizes = run["size"].to_numpy(), lengths_of([run["frame"]])
+                histogram = Histogram.of(keys, *sizes, self._job.settings.shuffle)
                 spilled = Spilled([Run(self._work, self._files, part, int(keys[0]), int(keys[-1]))], histogram)
                 self._splits.setdefault(self._names[split], Spilled()).merge(spilled)
         self._files += 1
@@ -91,14 +96,31 @@ def read_windows(job: Job, runs: list[Run], windows: list[Window]) -> Iterator[p
 
 
 def _slice(job: Job, run: Run, window: Window) -> pa.RecordBatch:
-    with storage.open_arrow(_run_path(job, run.work, run.file)) as file:
-        block = pa.ipc.open_file(file).get_batch(run.part)
-    keys = block["key"].to_numpy()
+    small = _small_runs(job.folder)
+    if (known := small.get(run)) is None:
+        with storage.open_arrow(_run_path(job, run.work, run.file)) as file:
+            block = pa.ipc.open_file(file).get_batch(run.part)
+            is_kept = file.size() <= _SMALL_RUN_BYTES and len(small) < _SMALL_RUNS
+        block = _copied(block) if is_kept else block
+        known = block, block["key"].to_numpy()
+        if is_kept:
+            small[run] = known
+    block, keys = known
     start, stop = keys.searchsorted(np.uint64(window.low)), keys.searchsorted(np.uint64(window.high), side="right")
     piece = block.slice(start, stop - start)
     # A small piece is copied so that its file is unmapped now: a window takes a piece of every run, and each
     # mapping keeps far more pages in memory than the piece has.
-    return piece if 8 * len(piece) >= len(block) else pa.concat_batches([piece, piece.slice(0, 0)])
+    return piece if run in small or 8 * len(piece) >= len(block) else _copied(piece)
+
+
+@functools.lru_cache(maxsize=1)
+def _small_runs(version_folder: str) -> dict[Run, tuple[pa.RecordBatch, Array]]:
+    """The runs of records with gaps are tiny, and every shard needs every run. Opening one costs more than it holds."""
+    return {}
+
+
+def _copied(block: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.concat_batches([block, block.slice(0, 0)])
 
 
 def _in_order(block: pa.RecordBatch, order: np.ndarray) -> pa.RecordBatch:

@@ -140,11 +140,16 @@ def _choose_sample(splits: Array, hashes: Array, size: int, num_shards: int | No
 
 
 def _digests(columns: dict[str, Column], plan: Plan, sampled: Array) -> pa.Array:
-    count = int(sampled.sum())
+    count, positions = int(sampled.sum()), np.cumsum(sampled) - 1
     digests = np.full((count, len(plan.schema.features)), ABSENT, np.uint64)
     for number, name in enumerate(plan.schema.features):
-        column = columns[name].select(sampled)
-        values = column.values if isinstance(column.values, np.ndarray) else column.values.to_pylist()
-        digests[column.rows, number] = digest_values(values, column.counts, column.shapes, column.ranks)
+        column = columns[name]
+        chosen = np.flatnonzero(sampled[column.rows])
+        places = positions[column.rows[chosen]]
+        if isinstance(column.values, np.ndarray):
+            digests[places, number] = digest_values(column.values, column.counts, column.shapes, column.ranks, chosen)
+        else:
+            own = column.take(chosen)
+            digests[places, number] = digest_values(own.values.to_pylist(), own.counts, own.shapes, own.ranks)
     packed = binary_array(digests.reshape(-1), np.arange(count + 1) * digests.shape[1] * digests.itemsize)
-    return packed.take(pa.array(np.cumsum(sampled) - 1, mask=~sampled))
+    return packed.take(pa.array(positions, mask=~sampled))

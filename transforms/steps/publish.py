@@ -18,7 +18,7 @@ from shardwright.records.manifest import (
     write_manifest,
 )
 from shardwright.records.validation.dataset import judge_version, origin_of
-from shardwright.records.validation.problems import describe_problems
+from shardwright.records.validation.problems import CRC_MISMATCH, describe_problems
 from shardwright.records.versions import advance_latest
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.detection.classes import retired_labels
@@ -151,6 +151,8 @@ def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
     if problems:
         origin = origin_of(job.folder, manifest, problems[0])
         source = f"\nThe first of these records was made from {origin}." if origin else ""
+        if origin and problems[0].message == CRC_MISMATCH:  # a large payload is read again for its shard
+            source += " If that input changed during the build, build again when nothing is writing to it."
         raise DataError(f"Validation found {counted(len(problems), 'problem')}:\n{describe_problems(problems)}{source}")
 
 

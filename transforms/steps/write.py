@@ -1,10 +1,9 @@
 """Decides whether the build goes on, lays out the shards, and writes and checks each."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardwright.records.encoding.shard import shard_name, write_shard
+from shardwright.records.encoding.shard import Block, shard_name, write_shard
 from shardwright.records.errors import DataError, counted, suggest
 from shardwright.records.manifest import Shard
 from shardwright.records.schema import Schema
@@ -12,7 +11,7 @@ from shardwright.records.validation.problems import ShardReport
 from shardwright.records.validation.shard import Expectations, Scan, check_sample, scan_shard
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.shuffle.gaps import fill_gaps
+from shardwright.transforms.shuffle.gaps import whole_frames
 from shardwright.transforms.shuffle.layout import Window, divide
 from shardwright.transforms.shuffle.spill import read_windows
 from shardwright.transforms.steps.rejects import gather_listing
@@ -107,7 +106,7 @@ def plan_shards(encoded: Encoded, job: Job) -> Iterator[ShardPlan]:
 
 def write_planned_shard(planned: ShardPlan, job: Job, plan: Plan, encoded: Encoded) -> Written:
     windows = read_windows(job, encoded.tally.splits[planned.split].runs, planned.windows)
-    blocks = itertools.chain.from_iterable(map(fill_gaps, windows))
+    blocks = (Block(window, whole_frames(window)) for window in windows)
     shard = write_shard(job.folder, planned.name, blocks, list(plan.schema.features), job.settings.compression)
     # The count that the shard is held to is the plan's, not the writer's own.
     return Written(planned.split, shard.model_copy(update={"records": sum(window.take for window in planned.windows)}))
