@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ class Entrant:
     same_as: str | None = None  # the entrant whose values it must have written, or read
     keeps_order: bool = True
     times_itself: bool = False  # it prints its seconds, and a sum of what it read
+    # A virtual machine hands freed memory back to its host slowly. Until then, writing is up to three times faster.
+    pause_a_gb: float = 3  # seconds, after its output is deleted
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,14 @@ class Rounds:
     def marginal(self) -> list[Entrant]:
         entrants = []
         for size, times in (("small", 0.1), ("large", 2)):
-            entrants += [
+            builds = (
                 self._build(f"Shardwright, {size}", workloads.ARRAYS, times),
                 self._build(f"Shardwright, shuffled, {size}", workloads.ARRAYS, times, shuffle=True),
-                self._copy(f"copy, {size}", workloads.ARRAYS, times),
+            )
+            entrants += [
+                *(replace(build, pause_a_gb=6) for build in builds),
+                replace(self._copy(f"copy, {size}", workloads.ARRAYS, times), pause_a_gb=0),
+                replace(self._copy(f"copy with no pause, {size}", workloads.ARRAYS, times), pause_a_gb=6),
             ]
         return entrants
 

@@ -18,8 +18,6 @@ from measure import level_the_ground, measure
 from rounds import HERE, ROUNDS, Entrant, Rounds
 from targets import Results, ratios
 
-_PAUSE_A_GB = 2
-
 
 def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, dict[str, Any]]:
     results: dict[str, dict[str, Any]] = {one.name: {"seconds": [], "peak_bytes": []} for one in entrants}
@@ -43,8 +41,7 @@ def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, di
             _require_same_values(entrant, folder, folders[entrant.same_as])
         if run or entrant.name not in compared:
             shutil.rmtree(folder)
-            # A virtual machine hands freed memory back slowly, and until then the next entrant would write faster.
-            time.sleep(_PAUSE_A_GB * own["written_bytes"] / 1e9)
+            time.sleep(entrant.pause_a_gb * own["written_bytes"] / 1e9)
     return results
 
 

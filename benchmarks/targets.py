@@ -43,10 +43,13 @@ def ratios(results: Results) -> Iterator[Ratio]:
     if "marginal" in results:
         more = {
             name: median("marginal", f"{name}, large") - median("marginal", f"{name}, small")
-            for name in ("Shardwright", "Shardwright, shuffled", "copy")
+            for name in ("Shardwright", "Shardwright, shuffled", "copy", "copy with no pause")
         }
         for name in ("Shardwright", "Shardwright, shuffled"):
             yield Ratio(f"one more GB of arrays: {name} / copy", more[name] / more["copy"], most=2.5)
+        yield Ratio(
+            "one more GB of arrays: Shardwright / copy with no pause", more["Shardwright"] / more["copy with no pause"]
+        )
     if "scaling" in results:
         peaks = [max(results["scaling"][size]["peak_bytes"]) for size in ("1x", "10x")]
         yield Ratio("ten times the input: time", median("scaling", "10x") / median("scaling", "1x"), most=11)
