@@ -1,8 +1,9 @@
-"""Reads the sequences with `load`, and prints the seconds and a sum of what it read."""
+"""Reads the sequences with `load`, and prints the seconds, the sum of all tokens and checksums of the last batch."""
 
 import importlib
 import sys
 import time
+import zlib
 
 from shardwright.records import load
 
@@ -10,8 +11,11 @@ from shardwright.records import load
 def main(dataset: str) -> None:
     importlib.import_module("tensorflow")  # a trainer has it already, and the peer's clock starts after it too
     started = time.perf_counter()
-    total = sum(int(batch["tokens"].numpy().sum()) for batch in load(dataset, batch_size=256))
-    print(time.perf_counter() - started, total)
+    total = 0
+    for batch in load(dataset, batch_size=256):
+        total += int(batch["tokens"].numpy().sum())
+    last = (zlib.crc32(batch[key].numpy()) for key in ("bbox", "id", "signal", "tokens"))
+    print(time.perf_counter() - started, total, *last)
 
 
 if __name__ == "__main__":

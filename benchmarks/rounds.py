@@ -21,7 +21,7 @@ class Entrant:
     command: Callable[[Path], list[Any]]  # given an empty folder for its output
     same_as: str | None = None  # the entrant whose values it must have written, or read
     keeps_order: bool = True
-    times_itself: bool = False  # it prints its seconds, and a sum of what it read
+    times_itself: bool = False  # it prints its seconds, and then sums of what it read
     # A virtual machine hands freed memory back to its host slowly. Until then, writing is up to three times faster.
     pause_a_gb: float = 3  # seconds, after its output is deleted
 
@@ -60,7 +60,7 @@ class Rounds:
                 self._build(f"Shardwright, {size}", workloads.ARRAYS, times),
                 self._build(f"Shardwright, shuffled, {size}", workloads.ARRAYS, times, shuffle=True),
             )
-            entrants += [
+            entrants += [  # a pause follows its entrant, so the second copy starts straight after the first
                 *(replace(build, pause_a_gb=6) for build in builds),
                 replace(self._copy(f"copy, {size}", workloads.ARRAYS, times), pause_a_gb=0),
                 replace(self._copy(f"copy with no pause, {size}", workloads.ARRAYS, times), pause_a_gb=6),
@@ -75,11 +75,12 @@ class Rounds:
 
         source, dataset = self._input(workloads.SEQUENCES), self.root / "outputs" / "to-load"
         version = build(workloads.SEQUENCES.config(source) | {"output": str(dataset)}).path
-        python, peer = python_of("peers", self.root), HERE / "peers" / "read_one_by_one.py"
+        python, peer = python_of("peers", self.root), HERE / "peers" / "read_with_tf_data.py"
         source = Path(version, "manifest.json")
         return [
             Entrant("load", source, lambda _: [sys.executable, HERE / "read_with_load.py", version], times_itself=True),
-            Entrant("one by one", source, lambda _: [python, peer, version], "load", times_itself=True),
+            Entrant("one by one", source, lambda _: [python, peer, version, "one by one"], "load", times_itself=True),
+            Entrant("batch first", source, lambda _: [python, peer, version, "batch first"], "load", times_itself=True),
         ]
 
     def cliffs(self) -> list[Entrant]:

@@ -23,14 +23,21 @@ def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, di
     results: dict[str, dict[str, Any]] = {one.name: {"seconds": [], "peak_bytes": []} for one in entrants}
     folders = {one.name: outputs / re.sub(r"\W+", "-", one.name) for one in entrants}
     compared, sums = {one.same_as for one in entrants}, {}
+
+    def clear(entrant: Entrant) -> None:
+        shutil.rmtree(folders[entrant.name])
+        time.sleep(entrant.pause_a_gb * results[entrant.name]["written_bytes"] / 1e9)
+
     for run, entrant in itertools.product(range(runs), entrants):
         folder, own = folders[entrant.name], results[entrant.name]
-        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():  # it was kept for the comparisons
+            clear(entrant)
         folder.mkdir(parents=True)
         command = list(map(str, entrant.command(folder)))
         level_the_ground(entrant.source.parent, Path(command[0]))
         taken = measure(command)
-        seconds, sums[entrant.name] = taken.printed.split() if entrant.times_itself else (str(taken.seconds), "")
+        printed = taken.printed.split() if entrant.times_itself else [str(taken.seconds)]
+        seconds, sums[entrant.name] = printed[0], printed[1:]
         own["seconds"].append(float(seconds))
         own["peak_bytes"].append(taken.peak_bytes)
         own["written_bytes"] = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
@@ -40,8 +47,7 @@ def run_round(entrants: list[Entrant], runs: int, outputs: Path) -> dict[str, di
         if entrant.same_as and not entrant.times_itself and run == 0:
             _require_same_values(entrant, folder, folders[entrant.same_as])
         if run or entrant.name not in compared:
-            shutil.rmtree(folder)
-            time.sleep(entrant.pause_a_gb * own["written_bytes"] / 1e9)
+            clear(entrant)
     return results
 
 
@@ -76,6 +82,7 @@ def main() -> None:
         parser.error(f"there is no round {min(unknown)}")
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "CUDA_VISIBLE_DEVICES": "-1", "NO_GCE_CHECK": "true"}
     root = arguments.folder.resolve()
+    shutil.rmtree(root / "outputs", ignore_errors=True)
     results: Results = {}
     for name in arguments.rounds or ROUNDS:
         print(name, file=sys.stderr, flush=True)

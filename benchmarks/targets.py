@@ -17,6 +17,7 @@ _LEADS = (
     ("detection", "Beam", "Shardwright", 2),
     ("detection", "loop that decodes", "Shardwright, decode", None),
     ("load", "one by one", "load", 8),
+    ("load", "batch first", "load", None),
     ("cliffs", "tiny files, loop", "tiny files, inferred", None),
 )
 
@@ -55,3 +56,5 @@ def ratios(results: Results) -> Iterator[Ratio]:
         yield Ratio("ten times the input: time", median("scaling", "10x") / median("scaling", "1x"), most=11)
         yield Ratio("ten times the input: peak memory", peaks[1] / peaks[0], most=1.25)
         yield Ratio("ten times the input: peak memory in GB", peaks[1] / 1e9, most=1.5)
+    for name, own in results.get("memory", {}).items():
+        yield Ratio(f"peak memory in GB: {name}", max(own["peak_bytes"]) / 1e9, most=1.5)

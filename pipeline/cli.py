@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shardwright.records.tuning import tune_process
+from shardwright.records.tuning import importing, tune_process
 
 app = typer.Typer(
     help="Turns arrays and detection annotations into sharded TFRecords, and proves that they parse.",
@@ -39,21 +39,20 @@ def build(
     """Build a dataset, validate it and publish it. Further flags, after CONFIG, go to Beam."""
     from shardwright.transforms.workers import Workers
 
-    workers = Workers()
-    workers.warm_up()  # on another core, while this process loads
-
-    from shardwright.pipeline import overhead, run, summary
-    from shardwright.records.validation import sampler
-
     # With `--runner=X CONFIG`, the flag is taken for the config, and the config for a further flag.
     words = [config, *context.args]
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
-    with _user_errors(as_json, "Nothing was published."):
-        request = run.make_request(config, overrides or (), limit)
-        sampler.warm_up()
-        if not any(word.startswith("--runner") for word in words):
-            overhead.import_beam_without_connectors()
+    with _user_errors(as_json, "Nothing was published."), contextlib.closing(Workers()) as workers:
+        with importing():
+            workers.warm_up()  # the helpers load on another core meanwhile
+            from shardwright.pipeline import overhead, run, summary
+            from shardwright.records.validation import sampler
+
+            request = run.make_request(config, overrides or (), limit)
+            sampler.warm_up()
+            if not any(word.startswith("--runner") for word in words):
+                overhead.import_beam_without_connectors()
         result = run.run_request(request, words, workers=workers)
     for warning in result.warnings:
         _say(f"Warning: {warning}", err=True)

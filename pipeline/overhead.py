@@ -5,8 +5,12 @@ import importlib
 import inspect
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
+
+_lock, _undo = threading.Lock(), contextlib.ExitStack()
+_builds = 0
 
 
 def import_beam_without_connectors() -> None:
@@ -31,25 +35,38 @@ def remember_views(options: Any) -> None:
 
 @contextlib.contextmanager
 def less_overhead() -> Iterator[None]:
+    """Builds may overlap in threads. The first makes the changes, and the last undoes them."""
+    global _builds
+    with _lock:
+        _builds += 1
+        if _builds == 1:
+            _make_changes()
+    try:
+        yield
+    finally:
+        with _lock:
+            _builds -= 1
+            if not _builds:
+                _undo.close()
+
+
+def _make_changes() -> None:
     from apache_beam.runners.worker import statecache, statesampler
     from apache_beam.transforms import core
 
-    with contextlib.ExitStack() as undo:
+    def wrap(module: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+        if original := getattr(module, name, None):  # another version of Beam may not have it
+            setattr(module, name, wrapper(original))
+            _undo.callback(setattr, module, name, original)
 
-        def wrap(module: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
-            if original := getattr(module, name, None):  # another version of Beam may not have it
-                setattr(module, name, wrapper(original))
-                undo.callback(setattr, module, name, original)
-
-        wrap(core, "get_function_args_defaults", _remembering)
-        # Each stage ends by waiting for a timer thread, which by then sleeps for 200 ms at a time.
-        wrap(statesampler, "StateSampler", _sampling_often)
-        # Each side input is weighed for a cache, object by object. This runner holds them all in memory anyway.
-        wrap(statecache, "get_deep_size", lambda _: lambda *_: 8)
-        # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
-        undo.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(0.0002)
-        yield
+    wrap(core, "get_function_args_defaults", _remembering)
+    # Each stage ends by waiting for a timer thread, which by then sleeps for 200 ms at a time.
+    wrap(statesampler, "StateSampler", _sampling_often)
+    # Each side input is weighed for a cache, object by object. This runner holds them all in memory anyway.
+    wrap(statecache, "get_deep_size", lambda _: lambda *_: 8)
+    # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
+    _undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+    sys.setswitchinterval(0.0002)
 
 
 def _sampling_often(sampler: Any) -> Any:

@@ -71,7 +71,7 @@ def run_request(
             runner.run_graph(BuildDataset(request), options)
         outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
     finally:
-        workers.stop()
+        workers.close()
         user_code.shut_down(request.token)
         storage.delete(request.staging)
         storage.delete_if_empty(posixpath.dirname(request.staging))

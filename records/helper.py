@@ -5,19 +5,19 @@ with no `__main__` guard, where multiprocessing does not.
 """
 
 import contextlib
+import fcntl
 import importlib
 import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
 from typing import IO, Any, cast
 
 from shardwright.records.errors import ShardwrightError
-from shardwright.records.tuning import tune_process
+from shardwright.records.tuning import importing, tune_process
 
 _PIPE_BYTES = 1 << 20
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # for a helper that does no linear algebra: idle threads spin at first
+_OUR_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "-1"}  # OpenBLAS's idle threads spin at first
 
 
 class HelperEndedError(Exception):
@@ -25,18 +25,20 @@ class HelperEndedError(Exception):
 
 
 class Helper:
-    def __init__(self, module: str, log: IO[bytes] | None = None, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, module: str, log: IO[bytes] | None = None, *, runs_user_code: bool = False) -> None:
         """The helper imports `module` at once and calls any `start_up` in it. It prints to `log`, or else to stderr."""
         self._owner = os.getpid()
         paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as helper; helper.serve({module!r})"],
+            [sys.executable, "-P", "-c", f"import {__name__} as helper; helper.serve({module!r}, {runs_user_code})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            pipesize=_PIPE_BYTES,
-            env={**os.environ, **paths, **(environment or {})},
+            env={**os.environ, **paths, **({} if runs_user_code else _OUR_ENVIRONMENT)},
         )
+        for pipe in (self._process.stdin, self._process.stdout):
+            with contextlib.suppress(OSError, AttributeError):  # Linux only, and within a quota for each user
+                fcntl.fcntl(cast(IO[bytes], pipe), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     @property
     def is_ours(self) -> bool:
@@ -62,15 +64,17 @@ class Helper:
                 pass  # leaving the block closes the pipes and reaps the process
 
 
-def serve(module_name: str) -> None:
+def serve(module_name: str, runs_user_code: bool) -> None:
     """The helper's main loop. It ends when its parent closes the pipe or dies."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # nothing that is printed may end up among the replies
-    tune_process()
-    module = importlib.import_module(module_name)
-    getattr(module, "start_up", lambda: None)()
+    if not runs_user_code:
+        tune_process()
     with contextlib.suppress(EOFError, KeyboardInterrupt):
+        with importing():
+            module = importlib.import_module(module_name)
+            getattr(module, "start_up", lambda: None)()
         while True:
             function, arguments = pickle.load(requests)
             reply: tuple[Any, Exception | None]

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
@@ -181,7 +181,7 @@ def checksum(path: str) -> str:
 def fingerprint(path: str, size: int) -> str:
     """Of an input. That of a large one is the checksum of its parts' checksums, which all cores can take at once."""
     if size <= PART_BYTES:
-        return checksum(path) if size > CHUNK_BYTES else str(Checksum(read(path)))
+        return checksum(path) if size > CHUNK_BYTES else fingerprint_of(read(path))
 
     def of_part(start: int) -> bytes:
         part = xxhash.xxh3_128()
@@ -192,4 +192,16 @@ def fingerprint(path: str, size: int) -> str:
         return part.digest()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return f"xxh3-128-parts:{xxhash.xxh3_128_hexdigest(b''.join(pool.map(of_part, range(0, size, PART_BYTES))))}"
+        return _of_parts(pool.map(of_part, range(0, size, PART_BYTES)))
+
+
+def fingerprint_of(content: bytes) -> str:
+    """The same, of an input that has been read."""
+    if len(content) <= PART_BYTES:
+        return str(Checksum(content))
+    view = memoryview(content)
+    return _of_parts(xxhash.xxh3_128_digest(view[at : at + PART_BYTES]) for at in range(0, len(view), PART_BYTES))
+
+
+def _of_parts(digests: Iterable[bytes]) -> str:
+    return f"xxh3-128-parts:{xxhash.xxh3_128_hexdigest(b''.join(digests))}"

@@ -1,20 +1,17 @@
-"""Settings for the processes that Shardwright owns: the command and its helpers. A caller's process is left alone."""
+"""Settings for the processes that run only Shardwright's code. Those that run the user's are left alone."""
 
 import contextlib
 import ctypes
 import gc
-import itertools
 import os
+from collections.abc import Iterator
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_SPARED_COLLECTIONS = 5
-_collections = itertools.count()
 
 
 def tune_process() -> None:
     """Call this before NumPy and Arrow are imported."""
     gc.set_threshold(100_000)  # batches make many objects and few cycles
-    gc.callbacks.append(_spare_the_imports)
     # By default, each of a batch's large temporary arrays is mapped, zeroed by the kernel, and unmapped again.
     with contextlib.suppress(OSError, AttributeError):  # only glibc has this
         set_option = ctypes.CDLL(None).mallopt
@@ -24,7 +21,12 @@ def tune_process() -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
-def _spare_the_imports(phase: str, _: object) -> None:
-    """The first objects are modules, classes and functions, among which a collection would find nothing."""
-    if phase == "start" and next(_collections) < _SPARED_COLLECTIONS:
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """The collector finds nothing among modules, classes and functions, and would slow their import by a fifth."""
+    gc.disable()
+    try:
+        yield
+    finally:
         gc.freeze()
+        gc.enable()

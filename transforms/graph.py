@@ -1,4 +1,4 @@
-"""The build as a Beam graph. Every step is inside it, and only references to data pass between the steps."""
+"""The build as a Beam graph. Every step is inside it, and what passes between stages is references to data."""
 
 import functools
 import operator

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardwright.records.errors import ShardwrightError
-from shardwright.records.helper import ONE_THREAD, Helper, HelperEndedError
+from shardwright.records.helper import Helper, HelperEndedError
 
 WORTH_A_PROCESS = 1 << 20  # bytes of work
 
@@ -35,7 +35,7 @@ class Workers:
     def warm_up(self) -> None:
         self._idle.append(self._start())
 
-    def stop(self) -> None:
+    def close(self) -> None:
         while self._all:
             self._all.pop().helper.stop()
 
@@ -65,7 +65,7 @@ class Workers:
         return results
 
     def _start(self) -> _Worker:
-        self._all.append(worker := _Worker(Helper(__name__, environment=ONE_THREAD)))
+        self._all.append(worker := _Worker(Helper(__name__)))
         return worker
 
 

@@ -76,6 +76,7 @@ def _detection(folder: Path, image: dict[str, Any], boxes: list[Any], *, decode:
     picture = Image.open(io.BytesIO(content))
     width, height = picture.size
     if decode:
+        picture.draft(None, (1, 1))  # as Shardwright does: every block is decoded, but into fewer pixels
         picture.load()
     corners = [(x, y, x + w, y + h) for (x, y, w, h), *_ in boxes]
     return {

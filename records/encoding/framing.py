@@ -32,9 +32,14 @@ def frame_records(pieces: list[pa.Array]) -> pa.Array:
 
 
 def frame_without(pieces: list[pa.Array], left_out: int) -> tuple[pa.Array, Array]:
-    """The same frames but for the bytes of one piece, and where in each frame those belong."""
+    """The same frames but for the bytes of one piece, and where in each frame those belong.
+
+    The lengths and the CRCs still cover that piece, which is put back when the shard is written (shuffle/gaps.py).
+    """
     heads = wire.join([wire.look_up(wire.lengths_of(pieces), _header), *pieces[:left_out]])
-    tails = wire.join([binary_array(np.zeros(0), np.zeros(len(heads) + 1)), *pieces[left_out + 1 :]])
+    nothing = binary_array(np.zeros(0), np.zeros(len(heads) + 1))  # in case no piece follows
+    tails = wire.join([nothing, *pieces[left_out + 1 :]])
+    # A second argument continues that CRC.
     crcs = [
         crc32c(tail, crc32c(payload, crc32c(head[_HEADER_BYTES:])))
         for head, payload, tail in zip(_views(heads), _views(pieces[left_out]), _views(tails), strict=True)

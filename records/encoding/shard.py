@@ -27,6 +27,7 @@ _EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's own gzip header has no name and no time in it
 _LEVEL = 4
 _STEP_BYTES = 1 << 20
+_COMPRESSED_AT_ONCE = 1 << 20  # changing this changes the compressed bytes
 
 
 class Block(NamedTuple):
@@ -76,11 +77,11 @@ def _compress(chunks: Iterable[memoryview], compression: Compression) -> Iterato
     if compression == "none":
         yield from chunks
         return
-    # Twice as fast as zlib, and the same on every system. Its output depends on how its input is cut, so that is fixed.
+    # Twice as fast as zlib. Its output depends on how its input is cut, so that is fixed.
     compressor, held = zlib_ng.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression]), bytearray()
     for chunk in chunks:
-        while len(held) + len(chunk) >= _STEP_BYTES:
-            wanted = _STEP_BYTES - len(held)
+        while len(held) + len(chunk) >= _COMPRESSED_AT_ONCE:
+            wanted = _COMPRESSED_AT_ONCE - len(held)
             yield compressor.compress(held + chunk[:wanted])
             held, chunk = bytearray(), chunk[wanted:]
         held += chunk

@@ -108,9 +108,10 @@ class Scope:
         self._viewed: list[bytes] = []
 
     def close(self) -> None:
+        library, self._c = self._c, None  # any later use fails in Python, and not in C
         for address in self._handles:
-            self._c.TFE_DeleteTensorHandle(address)
-        self._c.TF_DeleteStatus(self._status)
+            library.TFE_DeleteTensorHandle(address)
+        library.TF_DeleteStatus(self._status)
 
     def __call__(self, name: str, /, **arguments: Any) -> Any:
         c = self._c
@@ -143,8 +144,9 @@ class Scope:
             shape = [c.TF_Dim(tensor, axis) for axis in range(c.TF_NumDims(tensor))]
             start, code = c.TF_TensorData(tensor), c.TF_TensorType(tensor)
             if code != _TEXT:
-                content = ctypes.string_at(start, c.TF_TensorByteSize(tensor))
-                return np.frombuffer(content, _NUMPY_DTYPES[code]).reshape(shape)
+                numbers = np.empty(shape, _NUMPY_DTYPES[code])
+                ctypes.memmove(numbers.ctypes.data, start, min(numbers.nbytes, c.TF_TensorByteSize(tensor)))
+                return numbers
             strings = np.empty(shape, object)
             for number in range(strings.size):
                 one = start + _STRING_BYTES * number

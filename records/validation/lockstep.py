@@ -122,7 +122,7 @@ class Lockstep:
         return np.where(axes < counts[:, None], own, 1), counts
 
     def all_integers(self, span: Span, *, signed: bool = False) -> tuple[Array, Array]:
-        """The varints' lower 63 bits end to end, and how many each record has. A negative one fails its record."""
+        """The varints' lower 63 bits end to end, and each record's count. Unless `signed`, none may be negative."""
         content, bounds = self.gather(self._whole_varints(span))
         is_last = content < 0x80
         lasts, counts = np.flatnonzero(is_last), _sums(is_last, bounds)

@@ -11,7 +11,7 @@ import threading
 from typing import IO, TYPE_CHECKING
 
 from shardwright.records.errors import ShardwrightError
-from shardwright.records.helper import ONE_THREAD, Helper, HelperEndedError
+from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.records.validation.problems import Finding
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def warm_up() -> None:
         if _running is None and "tensorflow" not in sys.modules:
             log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by shut_down)
             _running = (
-                Helper("shardwright.records.validation.sample", log, ONE_THREAD | {"CUDA_VISIBLE_DEVICES": "-1"}),
+                Helper("shardwright.records.validation.sample", log),
                 log,
             )
 

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generated import KINDS, datasets, encode, named_sizes
+from pictures import noise
 from shardwright.records.encoding import shard, wire
 from shardwright.records.reading.operations import run_operation
 from shardwright.records.reading.parse import parse_batch
@@ -72,6 +73,14 @@ def test_frames_are_tensorflows(dataset, tmp_path_factory):
         for message in messages_in(content):
             writer.write(message)
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
+def test_the_c_library_decodes_images_as_the_package_does(kind):
+    content = noise(kind=kind)
+    with KERNELS.scope() as run:
+        found = run("DecodeImage", contents=np.array(content, object), channels=3).numpy()
+    assert_same(found, tf.io.decode_image(content, 3).numpy())
 
 
 def test_a_kernel_that_refuses_says_why():

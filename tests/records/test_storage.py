@@ -13,3 +13,4 @@ def test_fingerprints_are_as_the_format_says(tmp_path, monkeypatch):
     path.write_bytes(content)
     parts = b"".join(map(xxhash.xxh3_128_digest, (b"01234567", b"89abcdef", b"XYZ")))
     assert storage.fingerprint(str(path), len(content)) == f"xxh3-128-parts:{xxhash.xxh3_128_hexdigest(parts)}"
+    assert storage.fingerprint_of(content) == storage.fingerprint(str(path), len(content))

@@ -16,7 +16,7 @@ def busy_here():
     pool = Workers()
     with pool._here:
         yield pool
-    pool.stop()
+    pool.close()
 
 
 def test_a_build_in_helpers_gives_the_same_shards(project, monkeypatch):

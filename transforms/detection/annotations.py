@@ -28,6 +28,10 @@ class RejectedImageError(Exception):
     def __init__(self, feature: str | None, reason: str, message: str) -> None:
         super().__init__(feature, reason, message)
 
+    def kept(self) -> "RejectedImageError":
+        """A copy with no traceback, which would hold a batch of images in memory until the next collection."""
+        return RejectedImageError(*self.args)
+
 
 class Box(NamedTuple):
     label: str

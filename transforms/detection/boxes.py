@@ -43,7 +43,7 @@ def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
                 change = _drop(table, row, given[row], settings)
             checked.changes[int(table.owners[row])].append(change)
         except RejectedImageError as rejection:
-            checked.rejections.setdefault(int(table.owners[row]), rejection)
+            checked.rejections.setdefault(int(table.owners[row]), rejection.kept())
     return checked
 
 

@@ -230,17 +230,17 @@ class _Pending:
                     None, "no image size", "states no size, and with `source.images: false` none can be measured."
                 )
             if image.rejection or image.declared_size is None:
-                raise image.rejection or AssertionError
+                raise image.rejection.kept() if image.rejection else AssertionError
             return Picture.absent(image.declared_size, settings.max_side)
         size, limit = storage.size(image.path), settings.limits.record_size
         if size > limit:
             message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
             raise RejectedImageError(None, "too large", message)
         content, name = storage.read(image.path), shown_name(self._job.request, image.path)
-        self._files.append(InputFile(path=name, bytes=size, fingerprint=str(storage.Checksum(content))))
+        self._files.append(InputFile(path=name, bytes=size, fingerprint=storage.fingerprint_of(content)))
         self._hashes[-1] = xxh3_64_intdigest(content)
         if image.rejection:
-            raise image.rejection
+            raise image.rejection.kept()
         try:
             return prepare_picture(content, image.declared_size, settings, as_pixels=settings.source.decode)
         except RejectedImageError as error:

@@ -172,7 +172,7 @@ class RecordMaker:
                     self._keypoints(shot, boxes) if source.keypoints else None,
                 )
             except RejectedImageError as rejection:
-                self._rejections[number] = rejection
+                self._rejections[number] = rejection.kept()
                 continue
             masks.append((shot.position, own[0]))
             keypoints.append((shot.position, own[1]))

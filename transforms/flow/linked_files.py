@@ -146,7 +146,7 @@ class Links:
 
     def _read(self, path: str, spec: FeatureSpec) -> Any:
         content, name = storage.read(path), shown_name(self._job.request, path)
-        self._batch.files.append(InputFile(path=name, bytes=len(content), fingerprint=str(storage.Checksum(content))))
+        self._batch.files.append(InputFile(path=name, bytes=len(content), fingerprint=storage.fingerprint_of(content)))
         try:
             if content.startswith(b"\x93NUMPY"):
                 return NpyArray(io.BytesIO(content), len(content), name).read_all()

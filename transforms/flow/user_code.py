@@ -33,7 +33,7 @@ def call_in_helper(token: str, place: str, function: Callable[..., Any], *argume
     """Each build has helpers of its own, so it sees the user's modules as they are now."""
     with _lock:
         idle = (helper for helper, owner in _helpers.items() if owner == token and helper not in _busy)
-        helper = next(idle, None) or Helper(function.__module__)
+        helper = next(idle, None) or Helper(function.__module__, runs_user_code=True)
         _helpers[helper] = token
         _busy.add(helper)
     try:

@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.records import storage
-from shardwright.records.dtypes import Array
 from shardwright.records.encoding.wire import lengths_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.shuffle.layout import Histogram, Window
 
 RUN_BYTES = 32 << 20
-_SMALL_RUN_BYTES, _SMALL_RUNS = 64 << 10, 1024
+_SMALL_RUN_BYTES, _ALL_SMALL_RUNS_BYTES = 512 << 10, 32 << 20
 
 
 class Run(NamedTuple):
@@ -97,26 +96,31 @@ def read_windows(job: Job, runs: list[Run], windows: list[Window]) -> Iterator[p
 
 def _slice(job: Job, run: Run, window: Window) -> pa.RecordBatch:
     small = _small_runs(job.folder)
-    if (known := small.get(run)) is None:
+    if (block := small.blocks.get(run)) is None:
         with storage.open_arrow(_run_path(job, run.work, run.file)) as file:
             block = pa.ipc.open_file(file).get_batch(run.part)
-            is_kept = file.size() <= _SMALL_RUN_BYTES and len(small) < _SMALL_RUNS
-        block = _copied(block) if is_kept else block
-        known = block, block["key"].to_numpy()
-        if is_kept:
-            small[run] = known
-    block, keys = known
+            if file.size() <= min(_SMALL_RUN_BYTES, _ALL_SMALL_RUNS_BYTES - small.size):
+                block = small.blocks[run] = _copied(block)
+                small.size += file.size()
+    keys = block["key"].to_numpy()
     start, stop = keys.searchsorted(np.uint64(window.low)), keys.searchsorted(np.uint64(window.high), side="right")
     piece = block.slice(start, stop - start)
     # A small piece is copied so that its file is unmapped now: a window takes a piece of every run, and each
     # mapping keeps far more pages in memory than the piece has.
-    return piece if run in small or 8 * len(piece) >= len(block) else _copied(piece)
+    return piece if run in small.blocks or 8 * len(piece) >= len(block) else _copied(piece)
+
+
+@dataclass
+class _SmallRuns:
+    """Runs with gaps are small, and every shard needs every run, so opening them would be most of the work."""
+
+    blocks: dict[Run, pa.RecordBatch] = field(default_factory=dict)
+    size: int = 0
 
 
 @functools.lru_cache(maxsize=1)
-def _small_runs(version_folder: str) -> dict[Run, tuple[pa.RecordBatch, Array]]:
-    """The runs of records with gaps are tiny, and every shard needs every run. Opening one costs more than it holds."""
-    return {}
+def _small_runs(version_folder: str) -> _SmallRuns:
+    return _SmallRuns()
 
 
 def _copied(block: pa.RecordBatch) -> pa.RecordBatch:

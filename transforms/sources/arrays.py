@@ -29,7 +29,6 @@ from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Ra
 
 _GUESSED_OBJECT_BYTES = 256
 _SMALL_ROW_BYTES = 256
-_SMALL_FILE_BYTES = 32 << 10
 
 
 class ArrayReader(Reader):
@@ -126,9 +125,6 @@ class ArrayReader(Reader):
                 seen = Observation.from_header(_dtype_name(piece.input, name, dtype), shape, piece.input.name)
                 survey.add(work.number, {name: seen})
 
-    def is_worth_keeping(self, work: Work) -> bool:
-        return self.source.records == "files" and work.size <= _SMALL_FILE_BYTES * len(work.ranges)
-
     def read_work(self, work: Work) -> Iterator[Batch]:
         return self._read_files(work.ranges) if self.source.records == "files" else super().read_work(work)
 
@@ -216,7 +212,9 @@ class ArrayReader(Reader):
                 yield from self._fields(batch, file, self._field_name(name, field), array[field])
         elif not self.selection.wants(name):
             batch.skipped.add(name)
-        elif array.dtype == object or _dtype_name(file, name, array.dtype):
+        elif array.dtype != object and from_numpy.dtype_name(array.dtype) is None:
+            raise unsupported(file.name, name, array.dtype)
+        else:
             yield name, array
 
     def _columns(

@@ -1,6 +1,7 @@
 """HDF5. Each dataset is a column, named by its path in the file."""
 
 import contextlib
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,9 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.ragged import StoredArray
+
+with contextlib.suppress(ImportError):  # further compression filters, which each worker process needs for itself
+    importlib.import_module("hdf5plugin")
 
 
 class _Dataset:

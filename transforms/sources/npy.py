@@ -22,8 +22,10 @@ from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.ragged import StoredArray
+from shardwright.transforms.sources.reader import Work
 
 _UNNAMED = "data"
+_SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
 
@@ -143,6 +145,9 @@ class NpyReader(ArrayReader):
             if self.source.columns is None and next(iter(arrays.values())).dtype.names:
                 arrays = {"": arrays.popitem()[1]}  # a table: its fields keep their own names
             yield arrays
+
+    def is_worth_keeping(self, work: Work) -> bool:
+        return self.source.records == "files" and work.size <= _SMALL_FILE_BYTES * len(work.ranges)
 
     def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
         return array.verbatim(start, rows) if isinstance(array, NpyArray) else []

@@ -1,3 +1,4 @@
+import gc
 import math
 
 import numpy as np
@@ -106,3 +107,14 @@ def test_boxes_that_all_have_no_area_do(project):
     write_coco(project, {"a.jpg": [[n, 3, 0, 0] for n in range(10)]})
     with pytest.raises(DataError, match="10 of 10 boxes have no area"):
         project.build("coco", "coco.json")
+
+
+def test_a_rejected_image_does_not_hold_its_batch_in_memory(project):
+    write_coco(project, {"a.jpg": [[30, 5, 11, 10]], "b.jpg": [{"bbox": [1, 1, 5, 5], "category_id": 9}], "c.jpg": []})
+    gc.collect()
+    gc.disable()
+    try:
+        assert project.build("coco", "coco.json", overhanging_boxes="reject", max_rejects=2).result.rejected == 2
+        assert not [one for one in gc.get_objects() if type(one).__name__ in ("RecordMaker", "_Pending")]
+    finally:
+        gc.enable()

@@ -1,0 +1,32 @@
+"""Reads the sequences with tf.data: by `parse_single_example` and `padded_batch`, or by `batch` and `parse_example`."""
+
+import glob
+import sys
+import time
+import zlib
+
+import tensorflow as tf
+
+SPEC = {
+    "id": tf.io.FixedLenFeature([], tf.int64),
+    "signal": tf.io.FixedLenSequenceFeature([], tf.float32, allow_missing=True),
+    "tokens": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+    "bbox": tf.io.FixedLenSequenceFeature([4], tf.float32, allow_missing=True),
+}
+
+
+def main(dataset: str, way: str) -> None:
+    started = time.perf_counter()
+    records = tf.data.TFRecordDataset(sorted(glob.glob(f"{dataset}/*.tfrecord-*")), buffer_size=1 << 20)
+    if way == "one by one":
+        batches = records.map(lambda one: tf.io.parse_single_example(one, SPEC), tf.data.AUTOTUNE).padded_batch(256)
+    else:
+        batches = records.batch(256).map(lambda some: tf.io.parse_example(some, SPEC), tf.data.AUTOTUNE)
+    total = 0
+    for batch in batches.prefetch(tf.data.AUTOTUNE):
+        total += int(batch["tokens"].numpy().sum())
+    print(time.perf_counter() - started, total, *(zlib.crc32(batch[key].numpy()) for key in sorted(SPEC)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
