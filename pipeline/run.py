@@ -1,5 +1,6 @@
 """`build`: runs the graph, and turns its outcome into a result or an error."""
 
+import contextlib
 import os
 import posixpath
 import secrets
@@ -14,6 +15,7 @@ from shardwright.records.reading.options import check_count
 from shardwright.records.validation import sampler
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.job import Request
+from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps.outcome import BuildResult, Outcome
 from shardwright.transforms.workers import Workers, serving
 
@@ -67,7 +69,9 @@ def run_request(
         except OSError as error:
             raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
         stage()
-        with serving(request.token, workers):
+        # The batches of `write` need little Python, and its caller has often spent the memory on TensorFlow already.
+        is_given = request.settings.sources[0].format == GIVEN
+        with contextlib.nullcontext() if is_given else serving(request.token, workers):
             runner.run_graph(BuildDataset(request), options)
         outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
     finally:

@@ -9,7 +9,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import offsets_of
 
 SHARD_BYTES = 128 << 20
-WINDOW_BYTES = 32 << 20  # sorted in memory at once
+WINDOW_BYTES = 24 << 20  # sorted in memory at once; below 32 MiB, the allocator reuses what the encoder has freed
 _SHUFFLED_BUCKET = np.uint64(0xFFFF << 48)
 _MOST_SHARDS = 99_999
 
