@@ -2,14 +2,19 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+SERVICES := build/services
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-runners lint bench clean
 
 demo: $(READY)
 	$(BIN)/python configs/demo.py
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# Needs Java 17, Maven and micromamba. The tests start each server on loopback, and stop it.
+test-runners: $(VENV)/ready-for-runners $(SERVICES)/flink/ready $(SERVICES)/minio/ready
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/runners
 
 # mypy cannot follow the editable install's mapping of folders, so it reads them through links.
 lint: $(READY)
@@ -18,7 +23,7 @@ lint: $(READY)
 	mkdir -p build/typing/shardwright
 	for part in pipeline transforms records; do ln -sfn ../../../$$part build/typing/shardwright/$$part; done
 	$(BIN)/mypy
-	$(BIN)/mypy benchmarks configs
+	$(BIN)/mypy benchmarks configs deploy/dataflow
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(ROUNDS)
@@ -31,4 +36,20 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@# Tests use one module of Model Garden, which needs none of its many dependencies.
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --no-compile tf-models-official
+	touch $@
+
+$(VENV)/ready-for-runners: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[aws,gcp]' gcp-storage-emulator
+	touch $@
+
+# tests/runners/flink_cluster.py gives the reason for this folder's name.
+$(SERVICES)/flink/ready: tests/runners/pom.xml
+	rm -rf $(@D)
+	mvn --quiet --batch-mode --file $< -Dmaven.artifact.threads=16 dependency:copy-dependencies \
+		-DoutputDirectory=$(abspath $(@D))/gradle/wrapper
+	touch $@
+
+$(SERVICES)/minio/ready:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge minio-server
 	touch $@

@@ -1,6 +1,7 @@
 """Who is timed on what. The entrants of one round take turns, and only their times are compared."""
 
 import json
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -83,6 +84,18 @@ class Rounds:
             Entrant("batch first", source, lambda _: [python, peer, version, "batch first"], "load", times_itself=True),
         ]
 
+    def rebuilds(self) -> list[Entrant]:
+        parts = sorted(self._input(workloads.SEQUENCES_IN_PARTS).glob("*/*.parquet"))
+        window = {"last": {"dt": 30}, "shard_by": "dt"}
+        return [
+            self._rebuild("full", [], parts[:100]),
+            self._rebuild("no change", parts[:100], parts[:100]),
+            self._rebuild("1% added", parts[:100], parts),
+            self._rebuild("30 days, full", [], parts[:30], **window),
+            self._rebuild("30 days, moved by one", parts[:30], parts[:31], **window),
+            self._build("one record", workloads.SEQUENCES, 1e-9),
+        ]
+
     def cliffs(self) -> list[Entrant]:
         as_tensors = {name: spec | {"encoding": "tensor"} for name, spec in workloads.SEQUENCE_FEATURES.items()}
         return [
@@ -133,6 +146,22 @@ class Rounds:
             return Entrant(name, source, command, "Shardwright", keeps_order=False)
         return Entrant(name, source, command)
 
+    def _rebuild(self, name: str, before: list[Path], after: list[Path], **settings: Any) -> Entrant:
+        def command(output: Path) -> list[Any]:
+            inputs, config = output / "inputs", output / "config.json"
+            config.write_text(json.dumps(workloads.SEQUENCES.config(inputs) | {"output": "out"} | settings))
+            words: list[Any] = [Path(sys.executable).with_name("shardwright"), "build", config]
+            for files in (before, after):
+                for file in files:
+                    (link := inputs / file.parent.name / file.name).parent.mkdir(parents=True, exist_ok=True)
+                    if not link.exists():
+                        link.symlink_to(file)
+                if files and files is before:  # which is not timed
+                    subprocess.run(words, check=True, capture_output=True)
+            return words
+
+        return Entrant(name, after[0].parent, command)
+
     def _peer(
         self, name: str, script: str, kind: str, workload: Workload, *more: str, same_as: str = "Shardwright"
     ) -> Entrant:
@@ -148,4 +177,4 @@ class Rounds:
         return workload.prepare(self.root / "inputs", self.scale * times)
 
 
-ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "cliffs", "memory")
+ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "rebuilds", "cliffs", "memory")

@@ -56,5 +56,15 @@ def ratios(results: Results) -> Iterator[Ratio]:
         yield Ratio("ten times the input: time", median("scaling", "10x") / median("scaling", "1x"), most=11)
         yield Ratio("ten times the input: peak memory", peaks[1] / peaks[0], most=1.25)
         yield Ratio("ten times the input: peak memory in GB", peaks[1] / 1e9, most=1.5)
+    if "rebuilds" in results:
+        full, start_up = median("rebuilds", "full"), median("rebuilds", "one record")
+        for name, most in (("no change", 0.2), ("1% added", 0.3)):
+            taken = median("rebuilds", name)
+            yield Ratio(f"rebuilds: {name} / full", taken / full, most=most)
+            yield Ratio(
+                f"rebuilds: {name} / full, both less a build of one record", (taken - start_up) / (full - start_up)
+            )
+        moved = median("rebuilds", "30 days, moved by one") / median("rebuilds", "30 days, full")
+        yield Ratio("rebuilds: 30 days moved by one / full", moved)
     for name, own in results.get("memory", {}).items():
         yield Ratio(f"peak memory in GB: {name}", max(own["peak_bytes"]) / 1e9, most=1.5)

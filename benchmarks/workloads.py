@@ -67,6 +67,14 @@ def make_sequences(path: Path, records: int) -> None:
             writer.write_table(_sequences(first, min(_GROUP, records - first)))
 
 
+def make_sequences_in_parts(path: Path, records: int) -> None:
+    """100 files, a day each, and one more."""
+    each = max(1, records // 100)
+    for day in range(101):
+        (folder := path / f"dt={np.datetime64('2025-01-01') + day}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(_sequences(day * each, each), folder / "part.parquet")
+
+
 def make_json_lines(path: Path, records: int) -> None:
     with path.open("w") as file:
         for first in range(0, records, _GROUP):
@@ -138,6 +146,7 @@ def make_large_coco(path: Path, records: int) -> None:
 
 
 SEQUENCES = Workload("parquet", "sequences.parquet", 1_000_000, make_sequences, SEQUENCE_FEATURES)
+SEQUENCES_IN_PARTS = Workload("parquet", "days", 1_000_000, make_sequences_in_parts, SEQUENCE_FEATURES)
 ARRAYS = Workload("npy", "image.npy", 10_000, make_arrays)
 DETECTION = Workload("coco", "coco.json", 10_000, make_coco)
 JSON_LINES = Workload("jsonl", "sequences.jsonl", 500_000, make_json_lines, SEQUENCE_FEATURES)

@@ -1,10 +1,12 @@
 """The `shardwright` command. Each command imports what it needs, so that --help is quick."""
 
+import atexit
 import contextlib
 import dataclasses
 import json
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -20,6 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+RootArgument = Annotated[str, typer.Argument(metavar="PATH", help="A dataset's root: the `output` of its builds.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -28,7 +32,11 @@ def build(
     context: typer.Context,
     config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML or JSON config.")],
     as_json: JsonFlag = False,
-    full: Annotated[bool, typer.Option("--full", help="Reuse no shard of the published version.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Write a new version, and reuse nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and why.")] = False,
+    accept_schema_change: Annotated[
+        bool, typer.Option("--accept-schema-change", help="Publish even if that breaks readers.")
+    ] = False,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="A trial run of N records. LATEST does not move.")
     ] = None,
@@ -43,20 +51,25 @@ def build(
     words = [config, *context.args]
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
-    with _user_errors(as_json, "Nothing was published."), contextlib.closing(Workers()) as workers:
+    with _user_errors(as_json, "Nothing was published."), contextlib.ExitStack() as stack:
+        workers = stack.enter_context(contextlib.closing(Workers()))
         with importing():
-            workers.warm_up()  # the helpers load on another core meanwhile
-            from shardwright.pipeline import overhead, run, summary
+            if is_local := not any(word.startswith("--runner") for word in words):
+                workers.warm_up()  # the helpers load on another core meanwhile
+            from shardwright.pipeline import overhead, run, runner, summary
             from shardwright.records.validation import sampler
 
-            request = run.make_request(config, overrides or (), limit)
-            sampler.warm_up()
-            if not any(word.startswith("--runner") for word in words):
+            if is_local:
+                sampler.warm_up()
                 overhead.import_beam_without_connectors()
-        result = run.run_request(request, words, workers=workers)
-    for warning in result.warnings:
-        _say(f"Warning: {warning}", err=True)
-    _say(result.model_dump_json() if as_json else summary.describe_build(result))
+            options, target = stack.enter_context(runner.using(words))
+            request = run.with_flags(
+                run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change
+            )
+        result = run.run_request(request, options, target, workers)
+        for warning in result.warnings:
+            _say(f"Warning: {warning}", err=True)
+        _say(result.model_dump_json() if as_json else summary.describe_build(result))
 
 
 @app.command()
@@ -70,9 +83,82 @@ def validate(
 
     with _user_errors(as_json):
         verdict = validate_dataset(path)
-    fields = {"ok": not verdict.problems, **dataclasses.asdict(verdict)}
+    fields = {"ok": verdict.ok, **dataclasses.asdict(verdict)}
     _say(json.dumps(fields) if as_json else summary.describe_verdict(verdict))
     raise typer.Exit(1 if verdict.problems else 0)
+
+
+@app.command()
+def versions(path: RootArgument, as_json: JsonFlag = False) -> None:
+    """List a dataset's versions, from the oldest."""
+    from shardwright.pipeline.history_summary import describe_history
+    from shardwright.records.history.listing import list_versions
+
+    with _user_errors(as_json):
+        history = list_versions(path)
+    _say(json.dumps(dataclasses.asdict(history)) if as_json else describe_history(history))
+
+
+@app.command()
+def diff(
+    first: Annotated[
+        str, typer.Argument(metavar="A", help="A version folder, or the name of a version of B's dataset.")
+    ],
+    second: Annotated[str, typer.Argument(metavar="B", help="The same, or a dataset's root for its LATEST.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Say what differs between two versions."""
+    from shardwright.pipeline.history_summary import describe_difference
+    from shardwright.records.history.diff import diff_versions
+
+    with _user_errors(as_json):
+        difference = diff_versions(first, second)
+    fields = {"is_same": difference.is_same, **dataclasses.asdict(difference)}
+    _say(json.dumps(fields) if as_json else describe_difference(difference))
+
+
+@app.command()
+def rollback(
+    path: RootArgument,
+    version: Annotated[
+        str | None, typer.Argument(metavar="[VERSION]", help="By default, the one before LATEST.")
+    ] = None,
+    releases: Annotated[bool, typer.Option("--release", help="Let builds publish again.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Point LATEST at another version, and refuse builds until --release."""
+    from shardwright.pipeline.history_summary import describe_rollback
+    from shardwright.records.history.rollback import release, roll_back
+
+    if releases and version:
+        raise typer.BadParameter("--release leaves LATEST where it is, so it takes no VERSION.")
+    with _user_errors(as_json):
+        done = release(path) if releases else roll_back(path, version)
+    _say(json.dumps(dataclasses.asdict(done)) if as_json else describe_rollback(done))
+
+
+@app.command()
+def prune(
+    path: RootArgument,
+    keep: Annotated[int | None, typer.Option(min=0, metavar="N", help="Keep the newest N versions.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Keep those younger than this, such as 30d.")
+    ] = None,
+    is_dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be deleted.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Delete old versions. The published one, running builds and other people's files are always kept."""
+    from shardwright.pipeline.history_summary import describe_pruning
+    from shardwright.records.history import prune as pruner
+
+    if keep is None and older_than is None:
+        raise typer.BadParameter("Say what to keep: --keep N, --older-than AGE, or both.")
+    with _user_errors(as_json):
+        age = None if older_than is None else pruner.parse_duration(older_than)
+        pruning = pruner.prune(path, keep or 0, age, is_dry_run=is_dry_run)
+    for warning in pruning.warnings:
+        _say(f"Warning: {warning}", err=True)
+    _say(json.dumps(dataclasses.asdict(pruning)) if as_json else describe_pruning(pruning))
 
 
 @contextlib.contextmanager
@@ -99,17 +185,29 @@ def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
     tune_process()
     status: Any = 0
+    for number in _STOPS:
+        signal.signal(number, _interrupt)
     try:
         app()
     except SystemExit as leaving:
         status = leaving.code
+    for number in _STOPS if status else ():
+        if signal.getsignal(number) == signal.SIG_DFL:
+            _say(f"Stopped by {number.name}. LATEST names a whole version, or there is none yet.", err=True)
+            status = 128 + number
     _leave(status)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """So that a build clears up. A second signal ends it at once."""
+    signal.signal(number, signal.SIG_DFL)
+    logging.disable()  # Beam would log each worker's end as an error
+    raise KeyboardInterrupt
 
 
 def _leave(status: Any) -> None:
     """Ends at once: after Ctrl-C the workers' threads would go on, and unloading Beam takes a while."""
-    if sampler := sys.modules.get("shardwright.records.validation.sampler"):
-        sampler.shut_down()
+    atexit._run_exitfuncs()  # which stop the helpers, and any job server that Beam has started
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     sys.stderr.flush()

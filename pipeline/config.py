@@ -1,25 +1,15 @@
 """Reads a config, and says where in the file it is wrong."""
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, nearest
-from shardwright.transforms.settings import FeatureSpec, Limits, Settings, SourceSpec, SplitByColumn
-
-Location = tuple[str | int, ...]
-_SECTIONS: dict[str, type[BaseModel]] = {
-    "source": SourceSpec,
-    "features": FeatureSpec,
-    "limits": Limits,
-    "splits": SplitByColumn,
-}
+from shardwright.records.errors import ConfigError
+from shardwright.transforms.checking import Location, check_config
+from shardwright.transforms.settings import Settings
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
@@ -39,30 +29,6 @@ def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
         places = {known: place for known, place in places.items() if known[: len(location)] != location}
         places[location] = f"--set {override}"
     return check_config(fields, {(): path} | places)
-
-
-def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | None = None) -> Settings:
-    try:
-        return Settings.model_validate(_plain(fields))
-    except ValidationError as error:
-        details = error.errors()
-        if not isinstance(fields.get("source"), list):  # one source is checked as a list of one
-            for one in details:
-                one["loc"] = ("source", *one["loc"][2:]) if one["loc"][:2] == ("source", 0) else one["loc"]
-        # A key that is only misspelled is not also missing.
-        meant = {(*one["loc"][:-1], _meant(one["loc"])) for one in details if one["type"] == "extra_forbidden"}
-        details = [one for one in details if one["type"] != "missing" or one["loc"] not in meant]
-        raise ConfigError("\n".join(_explain(one, places or {(): "The config"}) for one in details)) from None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, type | np.dtype):  # such as np.float32
-        return np.dtype(value).name
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:
@@ -130,32 +96,3 @@ def _override(fields: dict[str, Any], override: str) -> Location:
         raise ConfigError(f"--set {key}: after a list's key comes a position in it, such as source.0.path.")
     section[last] = value
     return (*parents, last)
-
-
-def _explain(error: Any, places: Mapping[Location, str]) -> str:
-    location = tuple(part for part in error["loc"] if part != "[key]")
-    place = next(places[location[:end]] for end in range(len(location), -1, -1) if location[:end] in places)
-    key = ".".join(map(str, location))
-    if error["type"] == "extra_forbidden":
-        match = _meant(location)
-        if location[-1] in _keys_at(() if location[:-1] else ("source",)):
-            return f"{place}: `{location[-1]}` belongs {'at the top level' if location[:-1] else 'under `source`'}."
-        hint = f"Did you mean `{match}`?" if match else f"The keys here: {', '.join(_keys_at(location[:-1]))}."
-        return f"{place}: `{key}` is not a known key. {hint}"
-    if error["type"] == "missing":
-        return f"{place}: `{key}` is missing."
-    if error["type"] == "value_error":
-        cause = error["msg"].removeprefix("Value error, ")
-    else:
-        wanted = "Input should be keys and values" if error["type"] == "model_type" else error["msg"]
-        cause = f"{wanted.replace('Input should', 'it should')}, not {error['input']!r}"
-    return f"{place}: {key + ': ' if key else ''}{cause.rstrip('.')}{'' if cause.endswith('?') else '.'}"
-
-
-def _meant(location: Location) -> str | None:
-    return nearest(str(location[-1]), _keys_at(location[:-1]))
-
-
-def _keys_at(location: Location) -> list[str]:
-    section = _SECTIONS.get(str(location[0]), Settings) if location else Settings
-    return [field.alias or name for name, field in section.model_fields.items()]

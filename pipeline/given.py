@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.pipeline.run import make_request, run_request
+from shardwright.pipeline import runner
+from shardwright.pipeline.run import run_request
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.transforms.checking import check_given
 from shardwright.transforms.columns.batch import Batch, Origin
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.flow.batcher import RecordBatcher
 from shardwright.transforms.flow.snapshot import hash_content, snapshot
 from shardwright.transforms.flow.spool import write_spool
 from shardwright.transforms.job import Request
-from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps.outcome import BuildResult
 
 _BATCHES_A_FILE = 4
@@ -46,12 +47,10 @@ def write(
         DataError: The records are faulty, or validation failed. Nothing was published.
     """
     by_split = _by_split(dicts)
-    if "source" in settings:
-        raise ConfigError("write takes its records from its first argument. For a `source`, use build.")
-    stand_in = {"format": "jsonl", "path": dict.fromkeys(by_split, "-") if isinstance(dicts, Mapping) else "-"}
-    request = make_request({**settings, "source": stand_in, "output": output, "features": features})
-    folders = {split: posixpath.join(request.staging, "given", split or "") for split in by_split}
-    source = request.settings.sources[0].model_copy(update={"format": GIVEN, "path": folders.get(None, folders)})
+    splits = list(map(str, by_split)) if isinstance(dicts, Mapping) else None
+    request = Request(check_given({**settings, "output": output, "features": features}, splits), os.getcwd())
+    folders = {split: posixpath.join(request.staging.folder, "given", split or "") for split in by_split}
+    source = request.settings.source.model_copy(update={"path": folders.get(None, folders)})
     request = replace(request, settings=request.settings.model_copy(update={"sources": [source]}))
 
     def stage() -> None:
@@ -61,7 +60,11 @@ def write(
                 together = itertools.chain([first], itertools.islice(batches, _BATCHES_A_FILE - 1))
                 write_spool(posixpath.join(folders[split], f"{number}.batches"), together)
 
-    return run_request(request, options, stage)
+    with runner.using(options) as (options, target):
+        if not target.runs_now:
+            raise ConfigError("write reads its records now, so it cannot make a template. Use build, or WriteDataset.")
+        # No helpers: these batches need little Python, and the caller has often spent the memory on TensorFlow.
+        return run_request(request, options, target, None, stage)
 
 
 def _by_split(dicts: Any) -> dict[str | None, Iterable[Any]]:

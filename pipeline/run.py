@@ -1,40 +1,60 @@
 """`build`: runs the graph, and turns its outcome into a result or an error."""
 
 import contextlib
+import logging
 import os
 import posixpath
-import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shardwright.pipeline import runner
-from shardwright.pipeline.config import check_config, read_config
+from shardwright.pipeline.config import read_config
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, ShardwrightError
+from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.records.reading.options import check_count
+from shardwright.records.staging import Staging, sweep
 from shardwright.records.validation import sampler
+from shardwright.records.versions import latest_version
+from shardwright.transforms.checking import check_config
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.job import Request
-from shardwright.transforms.sources import GIVEN
-from shardwright.transforms.steps.outcome import BuildResult, Outcome
+from shardwright.transforms.steps.outcome import BuildResult, read_outcome
+from shardwright.transforms.submit.prepare import prepare
+from shardwright.transforms.submit.target import Target
 from shardwright.transforms.workers import Workers, serving
+
+_SUBMISSIONS = 3
+_log = logging.getLogger("shardwright")
 
 
 def build(
-    config_or_path: Mapping[str, Any] | str | os.PathLike[str], options: Any = None, *, limit: int | None = None
+    config_or_path: Mapping[str, Any] | str | os.PathLike[str],
+    options: Any = None,
+    *,
+    limit: int | None = None,
+    full: bool = False,
+    dry_run: bool = False,
+    accept_schema_change: bool = False,
 ) -> BuildResult:
     """Builds, validates and publishes a dataset.
 
     Args:
         config_or_path: A config file, or its content as a dict, in which paths start from the current folder.
         options: Beam's `PipelineOptions`, or a list of its flags. By default the build runs here, on all cores.
+            With `--template_location` or `--dry_run` nothing runs, and the result has no version and no records.
         limit: Makes this a trial run of about so many records, which goes to `OUTPUT/trial` and never moves LATEST.
+        full: Writes a new version even if nothing has changed, and reuses nothing.
+        dry_run: Says what a build would do, and why.
+        accept_schema_change: Publishes even if readers of the published version would break.
 
     Raises:
         ConfigError: The config or the options are wrong.
         DataError: The input is faulty, or validation failed. Nothing was published.
     """
-    return run_request(make_request(config_or_path, limit=limit), options)
+    with runner.using(options) as (options, target), contextlib.closing(Workers()) as workers:
+        request = make_request(config_or_path, limit=limit)
+        return run_request(with_flags(request, full, dry_run, accept_schema_change), options, target, workers)
 
 
 def make_request(
@@ -42,47 +62,98 @@ def make_request(
 ) -> Request:
     if limit is not None:
         check_count("limit", limit)
-    token = secrets.token_hex(8)
     if isinstance(config, Mapping):
-        return Request(check_config(config), os.getcwd(), token, None, limit)
+        return Request(check_config(config), os.getcwd(), None, limit)
     path = storage.resolve(config)
-    return Request(read_config(path, overrides), posixpath.dirname(path), token, path, limit)
+    return Request(read_config(path, overrides), posixpath.dirname(path), path, limit)
+
+
+def with_flags(request: Request, full: bool, dry_run: bool, accept_schema_change: bool) -> Request:
+    if dry_run and request.limit is not None:
+        raise ConfigError("A trial run always reads its sample anew, so it has no dry run. Give one of the two.")
+    settings = request.settings
+    if accept_schema_change:
+        gates = settings.gates.model_copy(update={"accept_schema_change": True})
+        settings = settings.model_copy(update={"gates": gates})
+    return replace(
+        request, settings=settings, is_full=full, is_dry_run=dry_run, may_reuse=not full and request.limit is None
+    )
 
 
 def run_request(
-    request: Request, options: Any = None, stage: Callable[[], None] = lambda: None, workers: Workers | None = None
+    request: Request, options: Any, target: Target, workers: Workers | None, stage: Callable[[], None] = lambda: None
 ) -> BuildResult:
-    """`stage` puts any input that is not yet in files into the staging folder."""
+    """`stage` puts any input that is not yet in files into the staging folder. With no `workers`, threads do all."""
+    request = prepare(request, options, target, is_awaited=target.runs_now)
+    if not target.runs_now:
+        runner.run_graph(request, options, target)
+        return BuildResult(template=target.saved_job)
+    if target.is_local:
+        sampler.warm_up()
+    with _staging(request) as keep_work, serving(request.token, workers):
+        stage()
+        if request.may_reuse and latest_version(request.output) is None:  # a first build is spared those steps
+            request = replace(request, may_reuse=False)
+        try:
+            _run_to_an_outcome(request, options, target)
+        except runner.JobError:
+            keep_work()
+            raise
+        if (outcome := read_outcome(request, forgets=True)) and outcome.keeps_work:
+            keep_work()
+    if outcome is None:
+        raise ShardwrightError(
+            f"The job has ended, but left nothing at {request.outcome_path}. This machine and every worker must see "
+            "the same `output`: an object store, or a folder that is mounted on all of them."
+        )
+    if outcome.failure:
+        raise outcome.failure.as_error()
+    assert outcome.result is not None
+    return outcome.result
+
+
+def _run_to_an_outcome(request: Request, options: Any, target: Target) -> None:
+    for left in reversed(range(_SUBMISSIONS)):
+        try:
+            return runner.run_graph(request, options, target)
+        except runner.JobError as error:
+            if storage.is_file(request.outcome_path):  # which says the same, and better
+                return None
+            if not (left and isinstance(error, runner.UnretriedJobError)):
+                raise
+            _log.warning("%s\nStarting again. A cluster with a `restart-strategy` would repeat only a part.", error)
+    return None
+
+
+@contextlib.contextmanager
+def _staging(request: Request) -> Iterator[Callable[[], None]]:
+    """Gives a function by which the finished work is left for the next build."""
     if storage.is_file(request.output):
         raise ConfigError(f"`output` is {request.output}, which is a file. Give a folder.")
     is_new_folder = not storage.is_folder(request.output)
-    sampler.warm_up()
-    options = runner.parse_options(options)
-
-    from shardwright.transforms.graph import BuildDataset
-
-    workers = workers or Workers()
+    staging, kept = request.staging, list[bool]()
     try:
-        try:
-            # Fails now, not after the work, if the output cannot be written.
-            storage.write(posixpath.join(request.staging, "started"), b"")
-        except OSError as error:
-            raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
-        stage()
-        # The batches of `write` need little Python, and its caller has often spent the memory on TensorFlow already.
-        is_given = request.settings.sources[0].format == GIVEN
-        with contextlib.nullcontext() if is_given else serving(request.token, workers):
-            runner.run_graph(BuildDataset(request), options)
-        outcome = Outcome.model_validate_json(storage.read(request.outcome_path))
+        with contextlib.ExitStack() as stack:
+            try:  # fails now, not after the work, if the output cannot be written
+                try:
+                    stack.enter_context(staging.attended(ends_with_us=request.site.is_local))
+                except OSError:
+                    sweep(request.output)  # a dead build may be what fills the disk
+                    stack.enter_context(staging.attended(ends_with_us=request.site.is_local))
+            except OSError as error:
+                raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
+            yield lambda: kept.append(True)
     finally:
-        workers.close()
         user_code.shut_down(request.token)
-        storage.delete(request.staging)
-        storage.delete_if_empty(posixpath.dirname(request.staging))
+        with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to hide the outcome
+            staging.abandon() if kept and staging.versions else _clear(staging)
         if is_new_folder:
             storage.delete_if_empty(request.output)
-    if outcome.failure:
-        kind = ConfigError if outcome.failure.exit_status == ConfigError.exit_status else DataError
-        raise kind(outcome.failure.message)
-    assert outcome.result is not None
-    return outcome.result
+
+
+def _clear(staging: Staging) -> None:
+    for folder in (staging.folder, staging.temporary):
+        storage.close_folder(folder)
+    for version in staging.versions:
+        storage.close_folder(posixpath.join(staging.output, version))
+    staging.clear()

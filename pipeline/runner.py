@@ -1,49 +1,126 @@
-"""Chooses and sets up the Beam runner."""
+"""Runs a graph on the runner that the options choose."""
 
-import argparse
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
+import re
+import signal
+import threading
+from collections.abc import Iterator
 from typing import Any
 
+from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
 from shardwright.pipeline.overhead import less_overhead, remember_views
-from shardwright.records.errors import ConfigError, nearest
+from shardwright.records.errors import ConfigError, ShardwrightError
+from shardwright.transforms.job import Request
+from shardwright.transforms.submit.target import Target
 
-_LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
-_NOISE = ("If direct_num_workers is not equal", "apitools not found")  # warnings that do not apply to this graph
+# Warnings that do not apply to this graph.
+_NOISE = re.compile(
+    "If direct_num_workers is not equal|apitools not found|Really (starting|destroying) service|Waiting for grpc|"
+    f"shardwright-.*must be binary-compatible|(?i:unparseable) arg[^-]*--({'|'.join(FLINK_DEFAULTS)})=[^,]*$"
+)
+_NOISY = ("", "apache_beam.options.pipeline_options", "apache_beam.runners.portability.stager")
 _log = logging.getLogger("shardwright")
 
 
-def parse_options(options: Any) -> Any:
-    """Beam's `PipelineOptions`, from those or from a list of flags."""
+class JobError(ShardwrightError):
+    """The runner gave up on the job."""
+
+
+class UnretriedJobError(JobError):
+    """At its first fault. Flink 1 takes a batch job's restart strategy from the cluster alone, which may have none."""
+
+
+@contextlib.contextmanager
+def using(given: Any) -> Iterator[tuple[Any, Target]]:
+    """Beam's options, and what they mean. Its flags for S3 hold in this process meanwhile."""
     with _without_noise(logging.getLogger()):
-        from apache_beam.options.pipeline_options import PipelineOptions
+        options = parse_options(given)
+    target = Target.of(options)
+    before = {name: os.environ.get(name) for name in target.environment}
+    os.environ.update(target.environment)
+    try:
+        yield options, target
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
-    if isinstance(options, PipelineOptions):
-        return options
-    if options is not None and (isinstance(options, str) or not isinstance(options, Sequence)):
-        raise ConfigError(f"options must be Beam's PipelineOptions or a list of flags, not {options!r}.")
-    flags = list(options or ())
-    if flags:
-        _check_flags(flags)
-    return PipelineOptions(flags)
 
+def run_graph(request: Request, options: Any, target: Target) -> None:
+    from shardwright.transforms.graph.build import BuildDataset
 
-def run_graph(transform: Any, options: Any) -> None:
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import StandardOptions
-
-    name = str(options.view_as(StandardOptions).runner or "DirectRunner")
-    if name.rpartition(".")[2].lower().removesuffix("runner") in _LOCAL_RUNNERS:
+    transform = BuildDataset(request)
+    if target.is_local:
         _run_locally(transform, options)
         return
+    with contextlib.ExitStack() as stack:
+        for name in _NOISY:
+            stack.enter_context(_without_noise(logging.getLogger(name)))
+        if target.is_dataflow:
+            _make_local_folders(target)
+        job = _submit(transform, with_flink_defaults(options) if target.runner == "flink" else options)
+        if target.runs_now:
+            _wait_for(job)
+
+
+def _make_local_folders(target: Target) -> None:
+    """Beam makes none, and takes a missing one for a passing error."""
+    staging = target.flags["staging_location"] or target.flags["temp_location"]
+    for folder in (staging, os.path.dirname(target.saved_job or "")):
+        if folder and "://" not in folder:
+            os.makedirs(folder, exist_ok=True)
+
+
+def _submit(transform: Any, options: Any) -> Any:
+    import apache_beam as beam
+
     try:
         pipeline = beam.Pipeline(options=options)
     except (ValueError, ImportError) as error:
         raise ConfigError(f"Beam cannot start this runner: {error}") from None
+    except Exception as error:
+        raise JobError(f"Beam cannot start this runner: {_gist(error)}") from error
     _ = pipeline | transform
-    pipeline.run().wait_until_finish()
+    logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
+    try:
+        with _keeping_interrupt():
+            return pipeline.run()
+    except Exception as error:
+        raise JobError(f"The job could not be submitted: {_gist(error)}") from error
+
+
+def _wait_for(job: Any) -> None:
+    try:
+        with _without_noise(logging.getLogger(), errors=True):  # the job's last error is logged whole, then raised
+            job.wait_until_finish()
+    except KeyboardInterrupt:
+        with contextlib.suppress(Exception):  # a job server that was started here may have had the signal too
+            job.cancel()
+        raise
+    except Exception as error:
+        is_unretried = any("NoRestartBackoffTimeStrategy" in str(message) for message in getattr(job, "_messages", ()))
+        raise (UnretriedJobError if is_unretried else JobError)(
+            f"The job failed: {_gist(error)}\nThe runner's own logs say more."
+        ) from error
+
+
+def _gist(error: Exception) -> str:
+    """Without the frames of Python's and Java's tracebacks."""
+    lines = [line for line in str(error).splitlines() if line.strip() and not re.match(r"\s|Traceback|During", line)]
+    return "\n".join(list(dict.fromkeys(lines))[:12])[:3000] or type(error).__name__
+
+
+@contextlib.contextmanager
+def _keeping_interrupt() -> Iterator[None]:
+    """Beam makes Ctrl-C stop its job server, through which alone the job can be cancelled."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)
 
 
 def _run_locally(transform: Any, options: Any) -> None:
@@ -55,7 +132,12 @@ def _run_locally(transform: Any, options: Any) -> None:
     remember_views(pipeline.options)
     with less_overhead(), _without_noise(logging.getLogger(fn_runner.__name__)):
         _ = pipeline | transform
-        pipeline.run().wait_until_finish()
+        try:
+            pipeline.run().wait_until_finish()
+        except RuntimeError as error:  # as which Beam raises an interrupt of its only worker
+            if str(error).startswith("KeyboardInterrupt"):
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _local_options(options: Any) -> Any:
@@ -70,29 +152,14 @@ def _local_options(options: Any) -> Any:
     return PipelineOptions([], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers})
 
 
-def _check_flags(flags: list[str]) -> None:
-    """Beam would only log an unknown flag, and a misspelled --json would then go unnoticed."""
-    from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
-
-    parser = _BeamArgumentParser(allow_abbrev=False, conflict_handler="resolve", exit_on_error=False)
-    for section in PipelineOptions.__subclasses__():
-        section._add_argparse_args(parser)
-    try:
-        unknown = parser.parse_known_args(flags)[1]
-    except argparse.ArgumentError as error:
-        raise ConfigError(f"Beam's {error}") from None
-    for word in unknown:
-        match = nearest(
-            word.partition("=")[0], ["--json", "--full", "--set", "--limit", *parser._option_string_actions]
-        )
-        hint = f"Did you mean {match}?" if match else "A build takes one config, and then flags."
-        raise ConfigError(f"{word} is not a flag of Shardwright or Beam. {hint}")
+def _is_wanted(record: logging.LogRecord) -> bool:
+    return not _NOISE.search(record.getMessage())
 
 
 @contextlib.contextmanager
-def _without_noise(logger: logging.Logger) -> Iterator[None]:
+def _without_noise(logger: logging.Logger, *, errors: bool = False) -> Iterator[None]:
     def is_wanted(record: logging.LogRecord) -> bool:
-        return not any(words in str(record.msg) for words in _NOISE)
+        return _is_wanted(record) and not (errors and record.module == "portable_runner")
 
     logger.addFilter(is_wanted)
     try:

@@ -13,9 +13,19 @@ _MOST_FEATURES = 30
 
 
 def describe_build(result: BuildResult) -> str:
+    if result.is_dry_run:
+        return _describe_dry_run(result)
+    if not result.version:
+        return (
+            f"Wrote the job to {result.template}. Each run of it builds a version."
+            if result.template
+            else "The job is sound. It was not run."
+        )
+    if not result.is_new:
+        return f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked."
     manifest = read_manifest(result.path)
     lines = [f"Trial run, not published: {result.path}" if result.is_trial else f"Published {result.path}"]
-    lines += _table(
+    lines += table(
         [
             [name, counted(split.records, "record"), counted(len(split.shards), "shard")]
             for name, split in manifest.splits.items()
@@ -28,7 +38,7 @@ def describe_build(result: BuildResult) -> str:
     if manifest.labels is not None:
         lines.append(f"Classes: {some_of(f'{number} {name}' for name, number in manifest.labels.items()) or 'none'}")
     else:
-        lines += ["Features", *_table(features[:_MOST_FEATURES])]
+        lines += ["Features", *table(features[:_MOST_FEATURES])]
         if features[_MOST_FEATURES:]:
             lines.append(f"  and {len(features) - _MOST_FEATURES} more")
     for name, ids in manifest.classes.items():
@@ -36,17 +46,38 @@ def describe_build(result: BuildResult) -> str:
             lines.append(f"Classes of {name}: {some_of(f'{number} {one}' for one, number in ids.items())}")
     if result.changes:
         lines.append(f"Changes and remarks, listed in {result.path}/rejects/changes.jsonl")
-        lines += _table([[f"{count:,}", reason] for reason, count in result.changes.items()])
+        lines += table([[f"{count:,}", reason] for reason, count in result.changes.items()])
     if result.left_out:
         lines.append(f"Columns left out: {some_of(result.left_out)}")
     if result.filtered:
         lines.append(f"Filtered out {counted(result.filtered, 'record')}")
     if result.rejected:
         lines.append(f"Rejected {counted(result.rejected, 'record')}: see {result.path}/rejects/rejects.jsonl")
+    if result.resumed:
+        lines.append(f"Took over {counted(result.resumed, 'record')} from a build that had died")
+    if reused := result.shards["reused"]:
+        lines += [
+            *result.reasons,
+            f"Wrote {counted(result.shards['written'], 'shard')}, and reused {reused:,} whose checksums match",
+        ]
     lines.append(
-        f"Every record was read back and checked. To check again: shardwright validate {shlex.quote(result.path)}"
+        f"Every {'new ' * bool(reused)}record was read back and checked. "
+        f"To check again: shardwright validate {shlex.quote(result.path)}"
     )
     return "\n".join(lines)
+
+
+def _describe_dry_run(result: BuildResult) -> str:
+    if not result.reasons:
+        return f"Nothing has changed. A build would keep {result.path}."
+    reused, rewritten, dropped = (result.shards[how] for how in ("reused", "rewritten", "dropped"))
+    plan = "It would read every input."
+    if reused or rewritten:
+        plan = (
+            f"It would read only what changed, reuse {counted(reused, 'shard')}, rewrite {rewritten:,} and drop "
+            f"{dropped:,}, and write shards for any new records. A change of schema in those would rewrite all."
+        )
+    return "\n".join(["A build would publish a new version.", *(f"  {reason}" for reason in result.reasons), plan])
 
 
 def describe_verdict(verdict: Verdict) -> str:
@@ -55,6 +86,6 @@ def describe_verdict(verdict: Verdict) -> str:
     return f"{describe_problems(verdict.problems, 50)}\n{verdict.path} has {counted(len(verdict.problems), 'problem')}."
 
 
-def _table(rows: list[list[str]]) -> list[str]:
+def table(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

@@ -14,6 +14,10 @@ class DataError(ShardwrightError):
     """The input or the stored dataset is faulty."""
 
 
+class PassingError(ShardwrightError):
+    """A store or a process failed, and another attempt may succeed."""
+
+
 class ConfigError(ShardwrightError, ValueError):
     """The call or the config is wrong."""
 

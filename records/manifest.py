@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, suggest
 from shardwright.records.schema import Schema
+from shardwright.records.statistics import Statistics
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -38,6 +39,12 @@ class Shard(StoredFile):
     index: StoredFile
     digests: StoredFile
     origins: StoredFile
+    statistics: StoredFile | None = None
+    value: str | None = None  # of the column in `shard_by`
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [self, self.index, self.digests, self.origins, *([self.statistics] if self.statistics else [])]
 
 
 class Split(BaseModel):
@@ -82,12 +89,27 @@ class Manifest(BaseModel):
     classes: dict[str, dict[str, int]] = {}  # by feature, for those that declare `classes`
     retired_labels: dict[str, int] = {}  # those that a given label map left out: their ids stay theirs
     files: list[StoredFile] = []  # those that belong to no one shard
+    statistics: dict[str, Statistics] = {}  # by split
+    recipes: list[str] = []  # for each source, a hash of the config and the code that made its records
+    input_columns: list[str] = []
     config: dict[str, Any]
     inputs: list[InputFile]
 
     @property
     def shards(self) -> list[Shard]:
         return [shard for split in self.splits.values() for shard in split.shards]
+
+    @property
+    def stored_files(self) -> list[StoredFile]:
+        """All of the version's, but for the manifest."""
+        return [
+            *self.files,
+            *(one for shard in self.shards for one in shard.files),
+        ]
+
+    def class_names(self, feature: str) -> dict[int, str]:
+        """By id, for a feature that holds classes."""
+        return {number: name for name, number in self.classes.get(feature, self.labels or {}).items()}
 
     def split(self, name: str) -> Split:
         if name not in self.splits:

@@ -1,16 +1,18 @@
 """Version folders, and the LATEST pointer that says which of them is published."""
 
+import contextlib
 import os
 import posixpath
 import re
 import secrets
+import shlex
 from datetime import UTC, datetime, timedelta
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST
 
-LATEST = "LATEST"
+LATEST, HOLD = "LATEST", "HOLD"
 _TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
 _VERSION = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-[0-9a-f]+")
 
@@ -18,7 +20,7 @@ _VERSION = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-[0-9a-f]+")
 def new_version(after: str | None) -> str:
     """A name that sorts by start time, and after the published version even if that one's clock ran ahead."""
     started = datetime.now(UTC)
-    if previous := _start_time(after):
+    if previous := start_time(after):
         started = max(started, previous + timedelta(microseconds=1))
     return f"{started.strftime(_TIME_FORMAT)}-{secrets.token_hex(3)}"
 
@@ -45,12 +47,25 @@ def find_version(path: str | os.PathLike[str]) -> str:
     return posixpath.join(folder, version)
 
 
+def is_held(root: str) -> bool:
+    return storage.is_file(posixpath.join(root, HOLD))
+
+
+def require_no_hold(root: str) -> None:
+    if is_held(root):
+        raise DataError(
+            f"{root} was rolled back to {latest_version(root)}, and a build would undo that. Once the cause is mended, "
+            f"run: shardwright rollback {shlex.quote(root)} --release"
+        )
+
+
 def advance_latest(root: str, version: str) -> bool:
     """Points LATEST at `version`, unless a build that started later got there first."""
     path = posixpath.join(root, LATEST)
     while True:
         current = storage.read(path) if storage.is_file(path) else None
-        if current and _start_time(_name_in(current)) and _name_in(current) > version:
+        require_no_hold(root)  # after that read, so that a rollback in between fails the swap
+        if current and start_time(_name_in(current)) and _name_in(current) > version:
             return False
         if storage.write_if(path, f"{version}\n".encode(), expected=current):
             return True
@@ -60,6 +75,9 @@ def _name_in(pointer: bytes) -> str:
     return pointer.decode(errors="replace").strip()
 
 
-def _start_time(version: str | None) -> datetime | None:
+def start_time(version: str | None) -> datetime | None:
+    """None if this is no version's name."""
     match = _VERSION.fullmatch(version or "")
-    return datetime.strptime(match[1], _TIME_FORMAT).replace(tzinfo=UTC) if match else None
+    with contextlib.suppress(ValueError):  # such as a thirteenth month
+        return datetime.strptime(match[1], _TIME_FORMAT).replace(tzinfo=UTC) if match else None
+    return None

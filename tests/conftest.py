@@ -2,6 +2,9 @@ import gc
 import importlib
 import os
 
+# Before any import, or the cloud clients ask a metadata address for credentials.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+
 import apache_beam  # noqa: F401 (before the collector is frozen)
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +28,11 @@ def quick_collections():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def incremental(monkeypatch):
+    monkeypatch.setattr(Project, "full", False)
 
 
 @pytest.fixture

@@ -99,3 +99,21 @@ def boxes_of(record):
 
 def all_boxes(dataset, split=None):
     return {name: boxes_of(record) for name, record in by_name(dataset, split).items()}
+
+
+def write_detection_set(project, count):
+    """The same images as coco.json, voc/, yolo/, boxes.csv and classes/."""
+    boxes = {f"images/{n}.jpg": (n % 2, 1 + n % 7, 2, 20 + n % 9, 15) for n in range(count)}
+    for number, file in enumerate(boxes):
+        project.write(file, noise(seed=number))
+    objects = {file: [{"bbox": [x, y, r - x, b - y], "category_id": 1 + c}] for file, (c, x, y, r, b) in boxes.items()}
+    write_coco(project, objects)
+    rows = [f"{file},{['cat', 'dog'][c]},{x},{y},{r},{b}\n" for file, (c, x, y, r, b) in boxes.items()]
+    project.write("boxes.csv", "filename,class,xmin,ymin,xmax,ymax\n" + "".join(rows))
+    project.write("yolo/data.yaml", "train: ../images/train\nnames: [cat, dog]\n")
+    for n, (file, (kind, *corners)) in enumerate(list(boxes.items())[:20]):
+        name = ["cat", "dog"][kind]
+        for folder in ("voc/JPEGImages", "yolo/images/train", f"classes/{name}"):
+            project.write(f"{folder}/{n}.jpg", project.path(file).read_bytes())
+        project.write(f"voc/Annotations/{n}.xml", voc_xml(f"{n}.jpg", [(name, *corners)]))
+        project.write(f"yolo/labels/train/{n}.txt", f"{kind} 0.5 0.5 0.25 0.5\n")

@@ -2,18 +2,27 @@
 
 import gzip
 import json
+import pickle
 import struct
 import subprocess
 import sys
+import tempfile
+import uuid
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
+import apache_beam as beam
 import ml_dtypes  # noqa: F401 (makes "bfloat16" a NumPy dtype)
 import numpy as np
 import pytest
 import tensorflow as tf
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from shardwright.pipeline import build
+from shardwright.pipeline import build, run
+from shardwright.pipeline.overhead import less_overhead
+from shardwright.records import storage
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("shardwright"))
@@ -30,10 +39,41 @@ def shardwright(*arguments, **options):
     return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
 
 
+def shard_bytes(folder):
+    return {name: storage.read(f"{folder}/{name}") for name in storage.list_names(str(folder)) if ".tfrecord-" in name}
+
+
+def as_on_a_cluster(monkeypatch):
+    """Builds take a cluster's paths through the graph, on the local runner."""
+    monkeypatch.setattr(
+        run, "prepare", lambda request, *_, **__: replace(request, site=replace(request.site, is_local=False))
+    )
+
+
+def run_locally(assemble, workers=1, counts=None):
+    """The elements of each PCollection that `assemble(pipeline)` gives. Fills `counts` with Shardwright's metrics."""
+    options = PipelineOptions([f"--direct_num_workers={workers}"])
+    pipeline = beam.Pipeline(FnApiRunner(), options)  # DirectRunner would download Prism
+    with less_overhead(), tempfile.TemporaryDirectory() as folder:
+        outputs = list(assemble(pipeline))
+        for number, output in enumerate(outputs):
+            _ = output | f"Keep {number}" >> beam.Map(_keep, f"{folder}/{number}")
+        (job := pipeline.run()).wait_until_finish()
+        for counter in job.metrics().query()["counters"] if counts is not None else ():
+            counts[counter.key.metric.name] = counter.result
+        files = [sorted(Path(folder).glob(f"{number}-*")) for number in range(len(outputs))]
+        return [[pickle.loads(file.read_bytes()) for file in own] for own in files]
+
+
+def _keep(element, prefix):
+    Path(f"{prefix}-{uuid.uuid4()}").write_bytes(pickle.dumps(element))
+
+
 class Project:
     """A folder with inputs, a config and an output."""
 
     workers = 1  # a tiny input is one piece of work
+    full = True  # or a test that builds twice would compare a version with itself
 
     def __init__(self, folder):
         self.folder, self.output = Path(folder), Path(folder) / "out"
@@ -55,9 +95,19 @@ class Project:
         fields = {"name": "set", "source": source, "shuffle": False, "output": "out", **settings}
         return self.write("config.json", json.dumps(fields, default=str))
 
-    def build(self, *arguments, flags=None, limit=None, **settings):
+    def build(self, *arguments, flags=None, limit=None, full=None, dry_run=False, **settings):
         flags = flags or [f"--direct_num_workers={self.workers}"]
-        return Dataset(build(self.config(*arguments, **settings), flags, limit=limit))
+        accepts = "gates" not in settings  # most tests are not about them
+        config = self.config(*arguments, **settings)
+        result = build(
+            config,
+            flags,
+            limit=limit,
+            full=self.full if full is None else full,
+            dry_run=dry_run,
+            accept_schema_change=accepts,
+        )
+        return result if dry_run else Dataset(result)
 
 
 class Dataset:

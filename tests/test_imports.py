@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 
 NEEDS_TENSORFLOW = ("reading.operations", "reading.shaping", "reading.stream", "reading.images")
+NEEDS_AN_EXTRA = ("storage.s3", "storage.gcs")
 
 
 def heavy_imports(code):
@@ -22,9 +23,13 @@ def test_only_the_graph_and_the_readers_import_beam_and_tensorflow():
         file.relative_to(ROOT) for part in ("records", "transforms", "pipeline") for file in (ROOT / part).rglob("*.py")
     ]
     modules = [".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in files]
-    light = [name for name in modules if not name.endswith((*NEEDS_TENSORFLOW, "transforms.graph"))]
+    light = [
+        name
+        for name in modules
+        if not name.endswith(NEEDS_TENSORFLOW + NEEDS_AN_EXTRA) and "transforms.graph." not in name
+    ]
     assert heavy_imports("\n".join(f"import shardwright.{name}" for name in light)) == ""
-    assert heavy_imports("import shardwright.transforms.graph") == "apache_beam"
+    assert heavy_imports("import shardwright.transforms.graph.build") == "apache_beam"
 
 
 def test_help_imports_neither():

@@ -39,6 +39,7 @@ Name = Annotated[str, AfterValidator(spellings.parse_file_name_part)]
 Names = Annotated[list[str], BeforeValidator(spellings.as_list)]
 Frame = Literal["auto", "upright", "stored"]
 Function = Annotated[str, PlainValidator(spellings.parse_function)]
+Share = Annotated[Any, PlainValidator(spellings.parse_share)]
 Paths = Annotated[Any, PlainValidator(spellings.parse_paths)]
 
 
@@ -177,6 +178,20 @@ class Limits(Section):
         return min(size, _LARGEST_RECORD)
 
 
+class Gates(Section):
+    accept_schema_change: StrictBool = False
+    max_count_drop: Share = None
+    max_reject_rise: Share = None
+    keep_classes: StrictBool = False
+    max_input_age: Annotated[Any, PlainValidator(spellings.parse_age)] = None
+    max_class_drift: Share = None
+    max_drift: dict[str, Share] = {}  # by feature
+
+    @property
+    def compares_contents(self) -> bool:
+        return bool(self.model_fields_set - {"accept_schema_change", "max_input_age"})
+
+
 class SplitByColumn(Section):
     """With neither `last` nor `values`, each value of the column is a split's name."""
 
@@ -214,8 +229,10 @@ class Settings(Choosing):
     shuffle: StrictBool = True
     seed: int = 0
     num_shards: int | None = Field(default=None, ge=1, le=99_999)
+    shard_by: str | None = None
     compression: Compression = "none"
     max_rejects: Annotated[Any, PlainValidator(spellings.parse_count_or_share)] = 0
+    gates: Annotated[Gates, BeforeValidator(lambda gates: {} if gates is None else gates)] = Gates()
     limits: Limits = Limits()
     image_check: Literal["decode", "header"] = "decode"
     max_side: int | None = Field(default=None, ge=1)
@@ -247,6 +264,8 @@ class Settings(Choosing):
             if getattr(self, key) != Settings.model_fields[key].default:
                 why = ", whose records have fixed keys" if self.has_images else ", which has no images"
                 raise ValueError(f"`{key}` does not apply to format {first.format}{why}")
+        if self.shard_by and self.num_shards:
+            raise ValueError("`shard_by` gives each value shards of its own, so `num_shards` cannot fix their number")
         if self.split_by and isinstance(self.splits, SplitByColumn):
             raise ValueError("`splits.column` decides each record's split, so `split_by` cannot. Give one of them")
         return self
@@ -292,8 +311,9 @@ class Settings(Choosing):
 
     @property
     def split_columns(self) -> list[str]:
+        """Those that decide a record's split and its shard."""
         name = self.splits.column if isinstance(self.splits, SplitByColumn) else self.split_by
-        return [self.column_of(name)] if name else []
+        return [self.column_of(one) for one in (name, self.shard_by) if one]
 
     @property
     def has_images(self) -> bool:

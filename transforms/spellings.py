@@ -4,6 +4,7 @@ import re
 import string
 from typing import Any
 
+from shardwright.records.history.prune import parse_duration
 from shardwright.records.schema import MAX_RANK, Dimension, Shape
 
 _BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -54,6 +55,24 @@ def parse_count_or_share(allowed: Any) -> int | str:
     if re.fullmatch(r"\d+", str(allowed)):
         return int(allowed)
     raise ValueError(f"give a count such as 10, or a share such as 0.1%, not {allowed!r}")
+
+
+def parse_share(share: Any) -> str | float | None:
+    is_number = isinstance(share, int | float) and not isinstance(share, bool) and 0 <= share <= 1
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", str(share))
+    if share is None or is_number or (match and float(match[1]) <= 100):
+        return share
+    raise ValueError(f"give a share, such as 10% or 0.1, not {share!r}")
+
+
+def share_of(share: Any) -> float:
+    return float(share.rstrip("% ")) / 100 if isinstance(share, str) else share
+
+
+def parse_age(age: Any) -> str | None:
+    if age is not None:
+        parse_duration(str(age))
+    return age
 
 
 def as_list(names: Any) -> Any:

@@ -18,7 +18,13 @@ from shardwright.records.manifest import Compression, Shard, store
 
 # `digests` is null, or one uint64 a feature if the record may be sampled. `size` is of its frame.
 DETAILS = pa.schema(
-    [("size", pa.int64()), ("file", pa.large_string()), ("row", pa.int64()), ("digests", pa.large_binary())]
+    [
+        ("size", pa.int64()),
+        ("file", pa.large_string()),
+        ("row", pa.int64()),
+        ("stamp", pa.uint64()),
+        ("digests", pa.large_binary()),
+    ]
 )
 
 _SAMPLE_RECORDS = 64
@@ -41,9 +47,15 @@ def shard_name(dataset: str, split: str, number: int, total: int, compression: C
     return f"{dataset}-{split}.tfrecord-{number:05d}-of-{total:05d}{_EXTENSIONS[compression]}"
 
 
-def write_shard(
-    folder: str, name: str, blocks: Iterable[Block], features: list[str], compression: Compression
-) -> Shard:
+def companion_names(name: str) -> dict[str, str]:
+    """The files that go with a shard, by their fields in the manifest."""
+    stem = name.removesuffix(".gz").removesuffix(".zlib")
+    suffixes = {"index": "idx", "digests": "json", "origins": "parquet", "statistics": "json"}
+    return {kind: f"{kind}/{stem}.{suffix}" for kind, suffix in suffixes.items()}
+
+
+def write_frames(path: str, blocks: Iterable[Block], compression: Compression) -> tuple[pa.Table, int, str]:
+    """The records' details, and the file's size and checksum."""
     details = [DETAILS.empty_table()]
 
     def contents() -> Iterator[memoryview]:
@@ -54,22 +66,27 @@ def write_shard(
                 yield from (part[at : at + _STEP_BYTES] for at in range(0, len(part), _STEP_BYTES))
 
     checksum, size = storage.Checksum(), 0
-    with storage.create(posixpath.join(folder, name)) as stream:
+    with storage.create(path) as stream:
         for chunk in _compress(contents(), compression):
             checksum.update(chunk)
             size += stream.write(chunk)
+    return pa.concat_tables(details), size, str(checksum)
 
-    table = pa.concat_tables(details)
+
+def write_shard(
+    folder: str, name: str, blocks: Iterable[Block], features: list[str], compression: Compression
+) -> Shard:
+    table, size, checksum = write_frames(posixpath.join(folder, name), blocks, compression)
     sizes = table["size"].to_numpy()
-    stem = name.removesuffix(_EXTENSIONS[compression])
+    names = companion_names(name)
     return Shard(
         file=name,
         bytes=size,
-        checksum=str(checksum),
+        checksum=checksum,
         records=len(sizes),
-        index=store(folder, f"index/{stem}.idx", _index(sizes)),
-        digests=store(folder, f"digests/{stem}.json", _sample(table["digests"], sizes, features)),
-        origins=store(folder, f"origins/{stem}.parquet", _origins(table)),
+        index=store(folder, names["index"], _index(sizes)),
+        digests=store(folder, names["digests"], _sample(table["digests"], sizes, features)),
+        origins=store(folder, names["origins"], _origins(table)),
     )
 
 
@@ -110,9 +127,9 @@ def _sample(digests: pa.ChunkedArray, sizes: Array, features: list[str]) -> byte
 def _origins(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pyarrow.parquet.write_table(
-        table.select(["file", "row"]),
+        table.select(["file", "row", "stamp"]),
         sink,
-        use_dictionary=["file"],
+        use_dictionary=["file", "stamp"],
         column_encoding={"row": "DELTA_BINARY_PACKED"},
         write_statistics=False,
     )

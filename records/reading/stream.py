@@ -1,5 +1,6 @@
 """Streams the serialized records of a split, or of one part of it."""
 
+import functools
 import posixpath
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import Compression, Split
+from shardwright.records.reading.fetching import fetch_records, needs_fetching
 
 _OPEN_AT_ONCE = 8
 _BUFFER_BYTES = 1 << 20
@@ -24,13 +26,13 @@ class Stretch(NamedTuple):
 def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Stretch]:
     """Parts are runs of records, not of files, so that their sizes differ by at most one."""
     first, last = split.records * part // parts, split.records * (part + 1) // parts
-    stretches, start = [], 0
+    stretches, start, sizes = [], 0, storage.list_sizes(folder)
     for shard in split.shards:
         low, high = max(first, start), min(last, start + shard.records)
         if low < high:
             path = posixpath.join(folder, shard.file)
-            if not storage.is_file(path) or storage.size(path) != shard.bytes:
-                found = "not of the size that was published" if storage.is_file(path) else "missing"
+            if sizes.get(shard.file) != shard.bytes:
+                found = "not of the size that was published" if shard.file in sizes else "missing"
                 raise DataError(f"{path} is {found}. `shardwright validate` lists all that is wrong with the dataset.")
             stretches.append(Stretch(path, low - start, high - low, high - low == shard.records))
         start += shard.records
@@ -42,14 +44,22 @@ def stream_records(
 ) -> tf.data.Dataset:
     # Each dataset that a record passes through costs it a microsecond, so whole shards go without `skip` and `take`.
     are_whole = all(stretch.is_whole for stretch in stretches)
+    is_fetched = bool(stretches) and needs_fetching(stretches[0].path)
 
     @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+        if is_fetched:
+            fetch, kind = functools.partial(fetch_records, compression), tf.TensorSpec([None], tf.string)
+            return (
+                tf.data.Dataset.from_generator(fetch, args=(path, skip, take), output_signature=kind)
+                .prefetch(1)
+                .unbatch()
+            )
         records = tf.data.TFRecordDataset(path, _COMPRESSION_TYPES[compression], _BUFFER_BYTES)
         return records if are_whole else records.skip(skip).take(take)
 
     paths = tf.constant([stretch.path for stretch in stretches], tf.string)
-    if are_whole and not shuffle_buffer:
+    if are_whole and not (shuffle_buffer or is_fetched):
         return read(paths, None, None)
     files = tf.data.Dataset.from_tensor_slices(
         (

@@ -20,15 +20,29 @@ class Verdict:
     records: int
     problems: list[Problem]
 
+    @property
+    def ok(self) -> bool:
+        return not self.problems
 
-def validate_dataset(path: str | os.PathLike[str], threads: int | None = None) -> Verdict:
+
+def open_version(path: str | os.PathLike[str]) -> tuple[str, Manifest] | Verdict:
+    """The folder and its manifest, or the verdict on a version that has none."""
     try:
         folder = find_version(path)
-        manifest = read_manifest(folder)
+        return folder, read_manifest(folder)
     except DataError as error:
         return Verdict(os.fspath(path), 0, [Problem.of_file(MANIFEST, str(error))])
+
+
+def expectations_of(folder: str, manifest: Manifest) -> Expectations:
+    return Expectations(folder, manifest.record_schema, manifest.compression, manifest.task, manifest.labels)
+
+
+def validate_dataset(path: str | os.PathLike[str], threads: int | None = None) -> Verdict:
+    if isinstance(opened := open_version(path), Verdict):
+        return opened
     sampler.warm_up()
-    expected = Expectations(folder, manifest.record_schema, manifest.compression, manifest.task, manifest.labels)
+    (folder, manifest), expected = opened, expectations_of(*opened)
     with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
         reports = list(pool.map(lambda shard: check_shard(shard, expected), manifest.shards))
     return judge_version(folder, manifest, reports)

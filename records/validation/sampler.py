@@ -10,7 +10,7 @@ import tempfile
 import threading
 from typing import IO, TYPE_CHECKING
 
-from shardwright.records.errors import ShardwrightError
+from shardwright.records.errors import PassingError
 from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.records.validation.problems import Finding
 
@@ -57,7 +57,7 @@ def check_with_tensorflow(
                 log.seek(0)
                 last_words = "\n".join(log.read().decode(errors="replace").splitlines()[-5:])
                 shut_down()
-                raise ShardwrightError(
+                raise PassingError(
                     f"TensorFlow, which checks a sample of every shard, ended with status {ended}. "
                     f"See whether `{sys.executable} -c 'import tensorflow'` works.\n{last_words}"
                 ) from None

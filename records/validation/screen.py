@@ -4,6 +4,8 @@ The screen only ever passes a record. One that it does not pass, because it is f
 goes to `record.check_record`, which has the last word. Protobuf alone would make checking slower than writing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shardwright.records.dtypes import Array
@@ -12,9 +14,18 @@ from shardwright.records.validation.images import ImageRules, screen_images
 from shardwright.records.validation.lockstep import Lockstep, Span
 
 
+class Screening(NamedTuple):
+    """What is known of the messages that passed."""
+
+    passed: Array
+    scan: Lockstep
+    lists: dict[str, Span]  # by feature
+    shapes: dict[str, tuple[Array, Array]]  # sizes and ranks
+
+
 def screen_records(
     content: bytes | memoryview, starts: Array, ends: Array, schema: Schema, images: ImageRules | None = None
-) -> Array:
+) -> Screening:
     """Marks the messages that are certainly sound."""
     scan = Lockstep(content, starts, ends)
     shapes, lists = {}, {}
@@ -25,17 +36,18 @@ def screen_records(
             scan.sound &= values.present
         sizes, ranks = _check_shape(scan, feature, values.present)
         _check_values(scan, feature, values, sizes, ranks)
-        shapes[name] = values.present, sizes
+        shapes[name] = sizes, ranks
         lists[name] = values
     for dimension in schema.dimensions:
         entry = lists.get(dimension) or scan.entry(dimension, "int64_list")
         stored, count = scan.integers(scan.packed(entry), 1)
-        for name, (present, sizes) in shapes.items():
+        for name, (sizes, _) in shapes.items():
             for axis, axis_name in schema.features[name].named_axes:
                 if axis_name == dimension:
-                    scan.require((count == 1) & (stored[:, 0] == sizes[:, axis]), present)
+                    scan.require((count == 1) & (stored[:, 0] == sizes[:, axis]), lists[name].present)
     scan.sound &= scan.position == ends
-    return scan.sound if images is None or screen_images(scan, lists, images) else np.zeros(len(ends), bool)
+    is_screened = images is None or screen_images(scan, lists, images)
+    return Screening(scan.sound & is_screened, scan, lists, shapes)
 
 
 def _check_shape(scan: Lockstep, feature: Feature, present: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from shardwright.records.errors import counted
 from shardwright.records.manifest import Compression, Shard, StoredFile, Task
 from shardwright.records.schema import Schema
 from shardwright.records.validation import frames as framing
+from shardwright.records.validation.gathering import Gatherer
 from shardwright.records.validation.images import ImageRules, check_image_record
 from shardwright.records.validation.problems import CRC_MISMATCH, Problem, ShardReport
 from shardwright.records.validation.record import check_record
@@ -53,7 +54,7 @@ def check_shard(shard: Shard, expected: Expectations) -> ShardReport:
     return check_sample(scan_shard(shard, expected))
 
 
-def scan_shard(shard: Shard, expected: Expectations) -> Scan:
+def scan_shard(shard: Shard, expected: Expectations, gatherer: Gatherer | None = None) -> Scan:
     scan = Scan(ShardReport(shard.file), expected)
     report, path = scan.report, posixpath.join(expected.folder, shard.file)
     if not storage.is_file(path):
@@ -69,7 +70,7 @@ def scan_shard(shard: Shard, expected: Expectations) -> Scan:
     compression = framing.sniff_compression(path) or expected.compression
     with storage.open_file(path) as stream:
         summed = storage.SummedStream(stream)
-        sizes = _check_records(summed, compression, offsets, scan)
+        sizes = _check_records(summed, compression, offsets, scan, gatherer)
         file_problems = check_file(expected.folder, shard, summed.finish())
     if compression != expected.compression:
         message = f"the file's compression is {compression}, but the manifest says {expected.compression}."
@@ -85,6 +86,7 @@ def scan_shard(shard: Shard, expected: Expectations) -> Scan:
     if not (report.problems or file_problems or index_problems or index_matches):
         index_problems.append(Problem.of_file(shard.index.file, "the index does not match the shard's records."))
     scan.file_problems = file_problems + index_problems + digest_problems + origin_problems
+    scan.file_problems += check_file(expected.folder, shard.statistics) if shard.statistics else []
     return scan
 
 
@@ -113,12 +115,14 @@ def check_file(folder: str, stored: StoredFile, checksum: str | None = None) -> 
     return [Problem.of_file(stored.file, message)]
 
 
-def _check_records(stream: framing.Source, compression: Compression, offsets: Array, scan: Scan) -> Array:
+def _check_records(
+    stream: framing.Source, compression: Compression, offsets: Array, scan: Scan, gatherer: Gatherer | None
+) -> Array:
     """Checks every record, sets aside those of the sample, and returns their sizes."""
     sizes, report = [np.zeros(0, np.int64)], scan.report
     try:
         for frames in framing.read_frames(stream, compression, offsets):
-            faulty = _check_frames(frames, scan.expected, report)
+            faulty = _check_frames(frames, scan.expected, report, gatherer)
             report.records += len(frames.starts)
             sizes.append(frames.ends - frames.starts + framing.HEADER_BYTES + framing.FOOTER_BYTES)
             for number in scan.digests:
@@ -130,10 +134,12 @@ def _check_records(stream: framing.Source, compression: Compression, offsets: Ar
     return np.concatenate(sizes)
 
 
-def _check_frames(frames: framing.Frames, expected: Expectations, report: ShardReport) -> set[int]:
+def _check_frames(
+    frames: framing.Frames, expected: Expectations, report: ShardReport, gatherer: Gatherer | None
+) -> set[int]:
     images, faulty = expected.images, set()
-    passed = frames.is_intact & screen_records(frames.content, frames.starts, frames.ends, expected.schema, images)
-    for position in np.flatnonzero(~passed).tolist():
+    screening = screen_records(frames.content, frames.starts, frames.ends, expected.schema, images)
+    for position in np.flatnonzero(~(frames.is_intact & screening.passed)).tolist():
         if report.is_full:
             break
         if frames.is_intact[position]:
@@ -147,6 +153,8 @@ def _check_frames(frames: framing.Frames, expected: Expectations, report: ShardR
             number = frames.first_record + position
             report.problems.append(Problem(report.file, number, frames.offset(position), feature, message))
             faulty.add(position)
+    if gatherer and not report.problems:
+        gatherer.add(frames, screening)
     return faulty
 
 

@@ -16,7 +16,7 @@ from support import messages_in
 def screen(messages, schema):
     ends = np.cumsum([len(message) + 16 for message in messages]) - 4
     content = b"".join(bytes(12) + message + bytes(4) for message in messages)
-    return screen_records(content, ends - [len(message) for message in messages], ends, schema)
+    return screen_records(content, ends - [len(message) for message in messages], ends, schema).passed
 
 
 def example(**lists):

@@ -4,8 +4,8 @@ from shardwright.records import storage
 
 
 def test_fingerprints_are_as_the_format_says(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "CHUNK_BYTES", 4)
-    monkeypatch.setattr(storage, "PART_BYTES", 8)
+    monkeypatch.setattr(storage.checksums, "CHUNK_BYTES", 4)
+    monkeypatch.setattr(storage.checksums, "PART_BYTES", 8)
     path, content = tmp_path / "input", b"0123456789abcdefXYZ"
     for size in (0, 3, 8):
         path.write_bytes(content[:size])

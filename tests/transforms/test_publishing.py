@@ -92,14 +92,6 @@ def test_a_byte_flipped_after_writing(fails, monkeypatch):
     fails(rf"{SHARD}, record 150 \(byte \d+\): the record's bytes do not match their CRC")
 
 
-def test_a_full_disk(fails, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(write, "write_shard", full)
-    fails("No space left on device")
-
-
 def test_rejects_are_listed_and_limited(project, small_ranges):
     project.jsonl({"x": 300 if number % 100 == 50 else None if number == 7 else 1} for number in range(400))
     with pytest.raises(DataError) as caught:

@@ -27,23 +27,21 @@ def test_a_build_in_helpers_gives_the_same_shards(project, monkeypatch):
 
     start, call, steps = Workers.__init__, workers.Helper.call, set()
     monkeypatch.setattr(Workers, "__init__", lambda self: start(self) or (self._here.acquire() and None))
-    monkeypatch.setattr(workers.Helper, "call", lambda *given: steps.add(given[2].__name__) or call(*given))
+    monkeypatch.setattr(workers.Helper, "call", lambda *given: steps.add(given[4].__name__) or call(*given))
     monkeypatch.setattr(workers, "WORTH_A_PROCESS", 0)
     assert [shard.read_bytes() for shard in project.build("npy", "in", **settings).shards()] == here
-    assert steps >= {"cut_inputs", "survey_work", "encode_work", "write_planned_shard", "scan_written_shard"}
+    assert steps >= {"cut_or_verify", "choose_work", "survey_work", "encode_or_review", "write_shard", "scan_shard"}
 
 
-def test_a_helper_gets_each_new_context_and_survives_an_error(busy_here, tmp_path):
-    first, second = [2], [3]
-    assert [busy_here.call(pow, 5, context) for context in (first, first, second)] == [[25], [25], [125]]
+def test_a_helper_survives_an_error(busy_here, tmp_path):
     with pytest.raises(FileNotFoundError):
-        busy_here.call(storage.read, str(tmp_path / "absent"), ())
-    assert busy_here.call(pow, 2, second) == [8]
+        busy_here.call(storage.read, str(tmp_path / "absent"))
+    assert busy_here.call(pow, 2, 3) == 8
     assert len(busy_here._all) == 1
 
 
 def test_a_helper_that_dies(busy_here):
     with pytest.raises(ShardwrightError, match="A worker process ended with status 9") as caught:
-        busy_here.call(os._exit, 9, ())
+        busy_here.call(os._exit, 9)
     assert not isinstance(caught.value, DataError)
-    assert busy_here.call(pow, 2, [3]) == [8]
+    assert busy_here.call(pow, 2, 3) == 8

@@ -1,6 +1,6 @@
 """Records as a source hands them over: columns of whatever dtypes and shapes the input had."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -41,11 +41,18 @@ class Fault(NamedTuple):
 class Origin(NamedTuple):
     file: str  # as messages and the manifest show it
     key: str  # the part of a record's identity that stands for its input
-    unit: Literal["row", "line", "file", "image"]
+    unit: Literal["row", "line", "file", "image", "given"]  # the last, in a PCollection, has a hash for its row
     fields: tuple[tuple[str, str], ...] = ()  # the columns that its path gives
+    stamp: int = 0  # see reuse/stamps.py
+    number: int = 0  # of its input, among all
 
     def place(self, row: int) -> str:
-        return self.file if self.unit == "file" else f"{self.file}, {self.unit} {row}"
+        return self.file if self.unit in ("file", "given") else f"{self.file}, {self.unit} {row}"
+
+
+def stamp_field(origin: Origin) -> dict[str, str]:
+    """For an entry in a list of rejects or changes, by which the next build carries it over."""
+    return {"stamp": f"{origin.stamp:016x}"} if origin.stamp else {}
 
 
 class Verbatim(NamedTuple):
@@ -63,6 +70,7 @@ class Images:
     findings: "ImageFindings"
     names: list[str] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)
+    stamps: list[int] = field(default_factory=list)  # of all that were read, whatever became of them
 
 
 @dataclass
@@ -77,9 +85,9 @@ class Batch:
     images: Images | None = None
     identities: Array | None = None  # hashes, where a record's identity is not its place
     parts: Array | None = None  # tell apart the records that were made from one
-    raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess`
+    raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess` or to name a reject
     files: list[InputFile] = field(default_factory=list)  # that were read for these records
-    filtered: int = 0  # records that were left out on request
+    filtered: Counter[int] = field(default_factory=Counter)  # by stamp: records that were left out on request
     verbatim: list[Verbatim] = field(default_factory=list)
 
     def select(self, chosen: Array) -> "Batch":
@@ -102,7 +110,7 @@ class Batch:
         """Some consecutive records. What is about the whole batch goes with the first of its parts."""
         positions = np.arange(len(self))
         part = self.select((positions >= start) & (positions < stop))
-        return replace(part, files=[], filtered=0) if start else part
+        return replace(part, files=[], filtered=Counter()) if start else part
 
     @property
     def column_names(self) -> set[str]:
@@ -118,6 +126,10 @@ class Batch:
     @property
     def bytes(self) -> int:
         return sum(part.values.nbytes for parts in self.columns.values() for part in parts)
+
+    @property
+    def stamps(self) -> Array:
+        return np.array([origin.stamp for origin in self.origins], np.uint64)[self.origin_of]
 
     def origin(self, position: int) -> Origin:
         return self.origins[self.origin_of[position]]
@@ -157,7 +169,7 @@ def _concatenate(batches: list[Batch]) -> Batch:
         whole.origins += batch.origins
         whole.faults += [fault._replace(position=fault.position + start) for fault in batch.faults]
         whole.skipped |= batch.skipped
-        whole.filtered += batch.filtered
+        whole.filtered.update(batch.filtered)
         if batch.raw is not None:
             whole.raw = whole.raw or []
             whole.raw += [{} for _ in range(start - len(whole.raw))] + batch.raw

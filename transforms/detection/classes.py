@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, nearest, some_of
 from shardwright.records.labels import parse_label_map
+from shardwright.transforms.flow.own_files import here
 from shardwright.transforms.inference.class_ids import extend_ids, near_duplicates, require_same_ids
 from shardwright.transforms.job import Job
 from shardwright.transforms.settings import SourceSpec
@@ -59,7 +60,7 @@ def _unused_options(source: SourceSpec, found: list[str]) -> Iterator[str]:
 def _given_labels(job: Job, names: list[str]) -> dict[str, int]:
     given = job.settings.label_map
     if isinstance(given, str):
-        path = storage.resolve(given, job.request.base)
+        path = here(job.request, given)
         if not storage.is_file(path):
             raise ConfigError(f"`label_map` is {path}, which is not a file.")
         text = read_text(path)

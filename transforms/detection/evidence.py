@@ -21,6 +21,7 @@ _ANYWAY = "If the boxes are right as they are, set `trust_boxes: true`."
 class BoxEvidence:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, dict[Corners, str]] = field(default_factory=dict)  # by finding, for distinct numbers
+    by_stamp: dict[str, dict[int, int]] = field(default_factory=dict)  # the counts of one batch; they do not merge
 
     def weigh(self, table: BoxTable) -> None:
         bounds, corners = np.where(table.in_fractions[:, None], 1, table.sizes), table.corners
@@ -38,6 +39,10 @@ class BoxEvidence:
             "far": is_misfit & ~_fits(corners, bounds, _FAR),
             "outside": is_outside,
         }
+        for finding, applies in ({"boxes": np.ones(len(table.boxes), bool)} | findings).items():
+            owners, counts = np.unique(table.owners[applies], return_counts=True)
+            stamps = [table.images[owner].origin.stamp for owner in owners.tolist()]
+            self.by_stamp[finding] = dict(zip(stamps, counts.tolist(), strict=True))
         self.counts["boxes"] += len(table.boxes)
         for layout in LAYOUTS:
             self.counts[layout] += int(_fits(table.read_as(layout), bounds).sum())
@@ -87,7 +92,7 @@ class BoxEvidence:
                 raise self._error(finding, words, remedy)
 
     def _error(self, finding: str, words: str, remedy: str) -> DataError:
-        example = min(self.examples[finding].values())
+        example = min(self.examples.get(finding, {}).values(), default="some that are published already")
         return DataError(
             f"{self.counts[finding]:,} of {self.counts['boxes']:,} boxes {words}, such as {example}. {remedy} {_ANYWAY}"
         )

@@ -38,8 +38,10 @@ class ImageFolder:
         is_plain = "\\" not in name and "%" not in name
         others = () if is_plain else (name.replace("\\", "/"), urllib.parse.unquote(name).replace("\\", "/"))
         spellings = dict.fromkeys([name, *others])
+        if storage.is_remote(self.path):
+            _ = self.files  # one listing answers for a thousand images
         for spelling in spellings:
-            path = posixpath.normpath(posixpath.join(self.path, spelling))
+            path = storage.normal(posixpath.join(self.path, spelling))
             if path.startswith(self.path.rstrip("/") + "/") and "\0" not in path and storage.is_file(path):
                 return [path]
         for spelling in spellings:

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -16,7 +17,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin
+from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin, stamp_field
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
 from shardwright.transforms.detection.classes import final_name, settle_labels
 from shardwright.transforms.detection.finder import SPLIT_WORD, Folders
@@ -24,10 +25,12 @@ from shardwright.transforms.detection.findings import ImageFindings
 from shardwright.transforms.detection.pictures import Picture, prepare_picture
 from shardwright.transforms.detection.records import RecordMaker, Shot, image_schema
 from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
+from shardwright.transforms.detection.stamping import Stamper
 from shardwright.transforms.inference.survey import ImageSurvey
 from shardwright.transforms.job import Job
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Binding, Plan
+from shardwright.transforms.reuse.stamps import circumstances
 from shardwright.transforms.sources.listing import Input, natural_order, shown_name
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
 
@@ -92,16 +95,16 @@ class ImageReader(Reader):
 
     def _in_ranges(self, files: list[Input], items: Iterable[Parsed]) -> Iterator[Range]:
         held: list[Parsed] = []
-        number = size = 0
+        size = 0
         for item in items:
             if size >= RANGE_BYTES // 4:
-                yield self._store_range(files[0], number, held, size)
-                held, number, size = [], number + 1, 0
+                yield self._store_range(files[0], held, size)
+                held, size = [], 0
             held.append(item)
             if isinstance(item, AnnotatedImage):
                 size += max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
         if held:
-            yield self._store_range(files[0], number, held, size)
+            yield self._store_range(files[0], held, size)
 
     def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
         origins: dict[Origin, None] = {}
@@ -159,24 +162,49 @@ class ImageReader(Reader):
     def read_work(self, work: Work) -> Iterator[Batch]:
         plan = self.job.scouting.plan
         assert plan is not None
-        source_ids = iter(plan.source_ids.get(work.number, np.zeros(0)).tolist())
-        pending = _Pending(self.job, plan)
-        for item in _items(work):
-            if isinstance(item, Note):
-                pending.images.changes.append({"file": item.file, "reason": item.reason, "message": item.message})
-            elif isinstance(item, AnnotatedImage):
-                # Larger than other batches, since each of the many columns has a fixed cost.
-                if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != item.split):
-                    yield pending.to_batch()
-                    pending = _Pending(self.job, plan)
-                pending.add(item, next(source_ids))
+        pending, (images, notes) = _Pending(self.job, plan), self._images_and_notes(work)
+        images = [image for position, image in enumerate(images) if position not in work.skipped]
+        storage.fetch_ahead(image.path for image, _ in images if image.path)
+        pending.images.changes += [{"file": one.file, "reason": one.reason, "message": one.message} for one in notes]
+        for image, source_id in images:
+            # Larger than other batches, since each of the many columns has a fixed cost.
+            if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != image.split):
+                yield pending.to_batch()
+                pending = _Pending(self.job, plan)
+            pending.add(image, source_id)
         yield pending.to_batch()
+
+    def stamp_images(self, work: Work) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
+        (images, notes), stamper, stamped = self._images_and_notes(work), Stamper(self.job), []
+        storage.fetch_ahead(image.path for image, _ in images if image.path)
+        for image, source_id in images:
+            file = None
+            if image.path and (size := storage.size(image.path)) <= self.record_limit:
+                name = shown_name(self.job.request, image.path)
+                file = InputFile(path=name, bytes=size, fingerprint=storage.fingerprint(image.path, size))
+            stamped.append((stamper.stamp(image, source_id, file), image.origin.number, file))
+        return stamped, bool(notes)
+
+    def identify(self, work: Work) -> Any:
+        """The annotations' own files are not enough: which image a name leads to depends on the folders."""
+        scouting = self.job.scouting
+        assert scouting.plan is not None
+        parsed = [storage.checksum(piece.detail) for piece in work.ranges]
+        source_ids = scouting.plan.source_ids.get(work.number, np.zeros(0)).tobytes()
+        return circumstances((), self.job), parsed, source_ids, sorted(work.skipped)
+
+    def _images_and_notes(self, work: Work) -> tuple[list[tuple[AnnotatedImage, int]], list[Note]]:
+        """Each image with its source id."""
+        assert self.job.scouting.plan is not None
+        items, source_ids = list(_items(work)), self.job.scouting.plan.source_ids.get(work.number, np.zeros(0)).tolist()
+        images = [item for item in items if isinstance(item, AnnotatedImage)]
+        return list(zip(images, source_ids, strict=True)), [item for item in items if isinstance(item, Note)]
 
     def _items_of(self, file: Input) -> Iterable[Parsed]:
         return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
 
-    def _store_range(self, file: Input, number: int, items: list[Parsed], size: int) -> Range:
-        path = self.scratch_for(file, f"{xxh3_64_intdigest(_encodable(file.key).encode()):x}-{number}.annotations")
+    def _store_range(self, file: Input, items: list[Parsed], size: int) -> Range:
+        path = self.job.new_scratch("annotations")
         storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
         return Range(file, 0, sum(isinstance(item, AnnotatedImage) for item in items), size, None, path)
 
@@ -185,7 +213,7 @@ class _Pending:
     """The images of the batch that is being filled."""
 
     def __init__(self, job: Job, plan: Plan) -> None:
-        self._job, self._plan = job, plan
+        self._job, self._plan, self._stamper = job, plan, Stamper(job)
         self.items: list[AnnotatedImage] = []
         self.images = Images(ImageFindings())
         self.size = 0
@@ -199,11 +227,15 @@ class _Pending:
         self.items.append(image)
         self.images.names.append(image.name)
         self._hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
+        annotation, files = self._stamper.of_annotation(image, source_id), len(self._files)
         try:
             picture = self._picture(image)
         except RejectedImageError as rejection:
             self._faults.append(Fault(position, *rejection.args))
             return
+        finally:
+            stamp = self._stamper.with_file(annotation, self._files[-1] if len(self._files) > files else None)
+            image.origin = image.origin._replace(stamp=stamp)
         self._shots.append(Shot(position, image, picture, source_id))
         self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
 
@@ -219,7 +251,8 @@ class _Pending:
             notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
             for place, reason, message in [*((None, *note) for note in notes), *changes]:
                 entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
-                self.images.changes.append(entry | {"reason": reason, "message": message})
+                self.images.changes.append(entry | {"reason": reason, "message": message} | stamp_field(image.origin))
+        self.images.stamps = [image.origin.stamp for image in self.items]
         return batch
 
     def _picture(self, image: AnnotatedImage) -> Picture:

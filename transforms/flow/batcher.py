@@ -1,5 +1,6 @@
 """Between batches of columns and one dict a record."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ from shardwright.transforms.columns.cast import cast_column
 from shardwright.transforms.columns.from_objects import add_records
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.flow.snapshot import size_of
+
+_PREVIEW_LENGTH = 200
 
 
 class RecordBatcher:
@@ -76,7 +79,7 @@ def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, A
                 part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=True)
                 batch.faults += faults
             if part.dtype != OBJECTS:
-                for row, value in zip(part.rows.tolist(), _values_of(part), strict=True):
+                for row, value in zip(part.rows.tolist(), values_of(part), strict=True):
                     values[row] = value
         if not (parts and all(part.dtype == OBJECTS for part in parts)):
             for record, value in zip(records, values, strict=True):
@@ -88,7 +91,25 @@ def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, A
     return records
 
 
-def _values_of(column: Column) -> list[Any]:
+def preview_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Enough of a record to find it by, as JSON can hold it."""
+    return {
+        name: value if type(value) in (int, bool, type(None)) else _preview(value) for name, value in record.items()
+    }
+
+
+def _preview(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return f"{value.dtype.name}{list(value.shape)}"
+    if isinstance(value, list | dict):
+        return f"{type(value).__name__} of {len(value)}"
+    plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(plain, int) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    return str(plain[:_PREVIEW_LENGTH] if isinstance(plain, str | bytes) else plain)[:_PREVIEW_LENGTH]
+
+
+def values_of(column: Column) -> list[Any]:
     flat = column.values
     if not isinstance(flat, np.ndarray):
         is_text = column.dtype in ("string", NUMBER)

@@ -1,6 +1,6 @@
 """Adds the columns that paths give, and keeps the records that `where` and `last` ask for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,8 @@ def choose_records(batch: Batch, job: Job) -> Batch:
     for name in (*source.where, *source.last) if unread else ():
         is_chosen[np.array(unread)[texts_of(batch, name).codes[unread] < 0]] = True
     chosen = batch.select(is_chosen)
-    chosen.filtered += len(batch) - len(chosen)
+    stamps, counts = np.unique(batch.stamps[~is_chosen], return_counts=True)
+    chosen.filtered = batch.filtered + Counter(dict(zip(stamps.tolist(), counts.tolist(), strict=True)))
     return chosen
 
 

@@ -1,5 +1,6 @@
 """Features whose values are in files that each record names."""
 
+import contextlib
 import glob
 import io
 import itertools
@@ -20,7 +21,7 @@ from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.texts import Texts, texts_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.settings import FeatureSpec
-from shardwright.transforms.sources.listing import is_litter, natural_order, shown_name
+from shardwright.transforms.sources.listing import expand, natural_order, shown_name
 from shardwright.transforms.sources.npy import NpyArray
 from shardwright.transforms.sources.reader import too_large
 
@@ -83,11 +84,16 @@ class Links:
                         return Fault(position, name, f"{dimension} disagrees", message)
         return None
 
+    def paths_of(self, position: int) -> list[list[str]]:
+        """For each feature, the files that are there."""
+        found: list[list[str]] = [[] for _ in self._specs]
+        for own, spec in zip(found, self._specs.values(), strict=True):
+            with contextlib.suppress(_LinkError):
+                own += self._paths(position, spec)
+        return found
+
     def _size(self, position: int) -> int:
-        try:
-            paths = [path for spec in self._specs.values() for path in self._paths(position, spec)]
-        except _LinkError:
-            return 0
+        paths = itertools.chain(*self.paths_of(position))
         return sum(storage.size(path) * (1 if path.endswith(".npy") else _DECODED_GROWTH) for path in paths)
 
     def _paths(self, position: int, spec: FeatureSpec, *, drops_point_zero: bool = False) -> list[str]:
@@ -110,15 +116,13 @@ class Links:
         folder = posixpath.dirname(re.split(r"[{*?]", template)[0])
         root, rest = storage.resolve(folder, request.base), template[len(folder) :].lstrip("/")
         name = _fill(rest, values, escape=spec.is_sequence)
-        path = posixpath.normpath(posixpath.join(root, name))
+        path = storage.normal(posixpath.join(root, name))
         if not path.startswith(root.rstrip("/") + "/"):
             remedy = "Start `file` with a folder that holds the files."
             raise _LinkError("file is elsewhere", f"names {name}, which is not below {root}. {remedy}")
         if spec.is_sequence:
-            matched = glob.glob(path.removeprefix(root).lstrip("/"), root_dir=root, recursive=True)
-            paths = [
-                f"{root}/{one}" for one in sorted(matched, key=natural_order) if not is_litter(posixpath.basename(one))
-            ]
+            parts = re.sub(r"(^|/)\*\*$", r"\1**/*", path.removeprefix(root).lstrip("/")).split("/")
+            paths = sorted(set(expand(request, root, parts)), key=natural_order)
         found = [one for one in (paths if spec.is_sequence else [path]) if "\0" not in one and storage.is_file(one)]
         if not found and not drops_point_zero and any(str(value).endswith(".0") for value in values.values()):
             return self._paths(position, spec, drops_point_zero=True)  # pandas writes ids so once one is missing

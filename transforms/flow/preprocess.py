@@ -1,6 +1,8 @@
 """Passes each record through the user's `preprocess`, which changes, drops or multiplies it."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from shardwright.transforms.shuffle.keys import identities_of
 
 
 def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
-    function = user_code.find_function(str(job.settings.source.preprocess), job.request.base)
+    function = user_code.find_function(str(job.settings.source.preprocess), job.request)
     parse_declared_lists(batch, job.settings, batch.faults)
     records = to_records(batch, job.scouting.cell_dtypes[job.source_number])
     # A record that the function gets as it was written needs none of its columns to have a shape.
@@ -28,7 +30,7 @@ def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
     deciding = {CARRIED + name: texts_of(batch, name) for name in job.settings.split_columns}
     batcher, identities = RecordBatcher(Selection.of(job.settings), batch.split), identities_of(batch)
     made: list[tuple[int, int]] = []  # for each new record, its original's position and its own number
-    dropped = 0
+    dropped = Counter[int]()
 
     def take() -> Batch:
         originals, parts = np.array(made, np.int64).reshape(-1, 2).T
@@ -48,7 +50,7 @@ def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
         if fault:
             batcher.reject(*place, fault)
             made.append((position, 0))
-        dropped += not (fault or results)
+        dropped[place[0].stamp] += not (fault or results)
         for part, result in enumerate(results):
             batcher.add(*place, result | {name: texts.of(position) for name, texts in deciding.items()})
             made.append((position, part))
@@ -58,5 +60,5 @@ def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
     last = take()
     last.filtered, last.files = batch.filtered + dropped, batch.files
     if batch.images and last.images:
-        last.images.findings, last.images.changes = batch.images.findings, batch.images.changes
+        last.images = replace(batch.images, names=last.images.names)
     yield last

@@ -19,6 +19,8 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         is_plain = value.dtype.kind not in "OT" and not np.ma.is_masked(value)
         return np.array(value, order="C") if is_plain else snapshot(value.tolist())
+    if hasattr(value, "_asdict"):  # a named tuple, or one of Beam's rows
+        return snapshot(value._asdict())
     if isinstance(value, list | tuple | range):
         return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(snapshot, value))
     if isinstance(value, Mapping):

@@ -13,6 +13,7 @@ from shardwright.transforms.flow.spool import read_spool
 from shardwright.transforms.inference.features import needs_survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.sources import reader_for
+from shardwright.transforms.sources.changing import require_unchanged
 from shardwright.transforms.sources.reader import Work
 
 
@@ -23,8 +24,10 @@ def read_batches(work: Work, job: Job) -> Iterator[Batch]:
         read += len(batch)
         add_path_fields(batch, reader.selection)
         yield batch
+    if not reader.has_images:  # whose annotations were read when they were cut
+        require_unchanged(piece.input for piece in work.ranges)
     counts = [piece.rows for piece in work.ranges]
-    if None not in counts and read != (expected := sum(filter(None, counts))):
+    if None not in counts and read != (expected := sum(filter(None, counts)) - len(work.skipped)):
         raise DataError(
             f"{work.ranges[0].input.name}, from row {work.ranges[0].first_row}: {expected:,} records were expected, "
             f"but {read:,} were read. Did the file change during the build?"
@@ -60,8 +63,10 @@ def is_spooled(work: Work, job: Job) -> bool:
     return needs_survey(job.settings) and not job.settings.has_linked_files and reader_for(job).is_worth_keeping(work)
 
 
-def spool_path(work: Work, job: Job) -> str:
-    return job.scratch("batches", f"{work.number:016x}")
+def batches_to_encode(work: Work, job: Job) -> Iterator[Batch]:
+    yield from read_spool(work.spool) if work.spool else final_batches(work, job)
+    if (work.spool or work.is_divided) and not job.settings.has_images:  # they were read some steps ago
+        require_unchanged(work.inputs if work.is_divided else (piece.input for piece in work.ranges))
 
 
 def _with_files(batch: Batch, job: Job) -> Batch:

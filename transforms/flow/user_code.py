@@ -1,6 +1,7 @@
 """Finds and calls the user's functions. They run in helper processes, so that plain Python uses every core."""
 
 import atexit
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -13,10 +14,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, suggest
+from shardwright.records.errors import ConfigError, PassingError, suggest
 from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.transforms.columns.batch import Fault
+from shardwright.transforms.flow.own_files import here, module_file
 from shardwright.transforms.flow.snapshot import snapshot
+from shardwright.transforms.job import Request
 
 _lock = threading.Lock()
 _helpers: dict[Helper, str] = {}  # each with its build's token
@@ -42,7 +45,7 @@ def call_in_helper(token: str, place: str, function: Callable[..., Any], *argume
         with _lock:
             _helpers.pop(helper, None)
         helper.stop()
-        raise DataError(
+        raise PassingError(
             f"The process that ran your code ended with status {ended}, on {place} or an input soon after it. "
             "That is a crash in a library, an exit, or too little memory."
         ) from None
@@ -58,22 +61,20 @@ def shut_down(token: str | None = None) -> None:
             helper.stop()
 
 
-def module_file(reference: str, base: str) -> str | None:
-    """The file of a function's module, if it is beside the config."""
-    module = reference.rpartition(":")[0]
-    stem = storage.resolve(module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/"), base)
-    return next(filter(storage.is_file, (f"{stem}.py", f"{stem}/__init__.py")), None)
+def find_function(reference: str, request: Request) -> Callable[[Any], Any]:
+    """Only for a helper process: it changes the working folder and the module path."""
+    folders = tuple(here(request, folder) for folder in request.code_folders if not storage.is_remote(folder))
+    return _find_function(reference, here(request), module_file(request, reference), folders)
 
 
 @functools.cache
-def find_function(reference: str, base: str) -> Callable[[Any], Any]:
-    """Only for a helper process: it changes the working folder and the module path."""
+def _find_function(reference: str, base: str, file: str | None, folders: tuple[str, ...]) -> Callable[[Any], Any]:
     module_name, _, name = reference.rpartition(":")
-    file = module_file(reference, base)
-    os.chdir(base)
+    with contextlib.suppress(OSError):  # an installed module may run where the config's folder is not
+        os.chdir(base)
     sys.dont_write_bytecode = True
     is_file_name = file is not None and module_name.endswith(".py")
-    sys.path.insert(0, posixpath.dirname(str(file)) if is_file_name else base)
+    sys.path[:0] = [posixpath.dirname(str(file)) if is_file_name else base, *folders]
     try:
         known = getattr(sys.modules.get(module_name), "__file__", "") if module_name in sys.modules else file
         module = _load_file(file) if file and (is_file_name or known != file) else importlib.import_module(module_name)

@@ -38,7 +38,10 @@ def settle_features(job: Job, survey: Survey) -> Plan:
     try:
         for name, spec in specs.items():
             column, dtype, shape, default = spec.source_column(name), spec.dtype, spec.shape or (), spec.default
-            if not spec.is_declared:
+            is_unseen = name not in declared and survey.columns.get(column, Observation()) == Observation()
+            if is_unseen and name in published:  # it may be absent from every published record too
+                dtype, shape = published[name].dtype, published[name].shape
+            elif not spec.is_declared:
                 dtype, shape = _complete(name, spec, survey, _published_observation(job, published, name), warnings)
             ids = None
             if spec.classes:
@@ -89,6 +92,17 @@ def settle_images(job: Job, survey: Survey, plan: Plan) -> Plan:
     return replace(
         plan, schema=Schema(features=features), bindings=bindings, warnings=warnings, task=None if lost else plan.task
     )
+
+
+def as_observed(job: Job) -> Survey:
+    """What a survey of the published version's inputs found, as far as its schema shows."""
+    assert job.previous is not None
+    survey, published, declared = Survey(), job.previous.record_schema.features, job.settings.features or {}
+    for name in published:
+        if name in declared or job.previous.summaries[name].inferred or job.settings.has_images:
+            column = declared[name].source_column(name) if name in declared else name
+            survey.add(-1, {column: _published_observation(job, published, name) or Observation()})
+    return survey
 
 
 def has_published_sources(job: Job) -> bool:

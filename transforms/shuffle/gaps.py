@@ -2,7 +2,8 @@
 
 Where a record holds a stretch of an input file unchanged, such as a JPEG or a row of an npy, its frame is spilled with
 a gap and a note of where the bytes are. The gap is filled from the input when the shard is written. The frame's CRC
-is from the first read, so validation notices an input that changes in between.
+is from the first read, so validation notices an input that changes in between. An input in an object store
+gets no gaps, since each would cost a request.
 """
 
 import contextlib
@@ -28,7 +29,8 @@ _GAP = struct.Struct("<QQ")  # where the gap is in the frame, and where its byte
 
 def frame_for_shuffle(pieces: list[pa.Array], candidates: list[Verbatim]) -> pa.RecordBatch:
     """For each record: its `frame`, its `gap` or null, and the `size` of the whole frame."""
-    for verbatim in sorted(candidates, key=lambda one: -one.values.nbytes):
+    on_disk = (one for one in candidates if not any(map(storage.is_remote, one.paths[:1])))
+    for verbatim in sorted(on_disk, key=lambda one: -one.values.nbytes):
         position = next((at for at, piece in enumerate(pieces) if _is_same_memory(piece, verbatim.values)), None)
         if position is not None and verbatim.values.nbytes >= LEAST_GAP_BYTES * len(verbatim.values):
             frames, places = frame_without(pieces, position)

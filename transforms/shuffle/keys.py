@@ -28,20 +28,30 @@ def hash_texts(texts: list[str]) -> Array:
 
 def shuffle_keys(batch: Batch, seed: int) -> Array:
     places = hash_places(batch)
-    return _seeded(
+    return seeded(
         places if batch.parts is None else places + batch.parts.astype(np.uint64) * _GOLDEN, f"shuffle {seed}"
     )
+
+
+def input_order(numbers: Array, rows: Array) -> Array:
+    """Keys that sort by input and row, for a build that mixes new records with published ones and does not shuffle.
+
+    Consecutive records of one input share their first one's key, so that the histogram stays small.
+    """
+    starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
+    firsts = numbers[starts].astype(np.uint64) << np.uint64(40) | rows[starts].astype(np.uint64)
+    return np.repeat(firsts, np.diff(starts, append=len(numbers)))
 
 
 def draw_splits(identities: Array, shares: dict[str, float], seed: int) -> tuple[list[str], Array]:
     """The splits' names, and for each record a position among them."""
     names = sorted(shares)  # not in the config's order, which must not matter
     bounds = np.cumsum([shares[name] for name in names])
-    draws = (_seeded(identities, f"split {seed}") >> np.uint64(11)) / 2.0**53
+    draws = (seeded(identities, f"split {seed}") >> np.uint64(11)) / 2.0**53
     return names, np.searchsorted(bounds / bounds[-1], draws, side="right")
 
 
-def _seeded(hashes: Array, purpose: str) -> Array:
+def seeded(hashes: Array, purpose: str) -> Array:
     return _mix(hashes ^ np.uint64(xxh3_64_intdigest(purpose.encode())))
 
 

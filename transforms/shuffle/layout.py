@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from shardwright.records.encoding.column import offsets_of
 
 SHARD_BYTES = 128 << 20
 WINDOW_BYTES = 24 << 20  # sorted in memory at once; below 32 MiB, the allocator reuses what the encoder has freed
-_SHUFFLED_BUCKET = np.uint64(0xFFFF << 48)
-_MOST_SHARDS = 99_999
+MOST_SHARDS = 99_999
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,20 @@ class Histogram:
     spilled: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # the bytes but for gaps
 
     @staticmethod
-    def of(sorted_keys: Array, sizes: Array, spilled: Array, is_shuffled: bool) -> "Histogram":
-        buckets = sorted_keys & _SHUFFLED_BUCKET if is_shuffled else sorted_keys
+    def of(sorted_keys: Array, sizes: Array, spilled: Array, bucket_bits: int) -> "Histogram":
+        buckets = sorted_keys & np.uint64(2**64 - 2 ** (64 - bucket_bits))
         return _summed(buckets, np.ones(len(buckets), np.int64), sizes, spilled)
 
-    def __add__(self, other: "Histogram") -> "Histogram":
-        buckets, *counts = map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+    @staticmethod
+    def sum(parts: list["Histogram"]) -> "Histogram":
+        if len(parts) < 2:
+            return parts[0] if parts else Histogram()
+        buckets, *counts = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
         order = np.argsort(buckets, kind="stable")
         return _summed(buckets[order], *(own[order] for own in counts))
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """Of the records with keys from `low` to `high`, in order: `take` of them after the first `skip`."""
 
     low: int
@@ -44,13 +46,18 @@ class Window:
     take: int
 
 
+def bucket_bits(input_bytes: int) -> int:
+    """So many that a bucket is a part of a window, up to a histogram of 32 MiB. The shards do not depend on it."""
+    return min(max((3 * input_bytes // WINDOW_BYTES).bit_length(), 16), 20)
+
+
 def divide(histogram: Histogram, wanted: int | None) -> list[list[Window]]:
     """The windows of each shard. No shard is empty, and their counts differ by at most one."""
     ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.spilled)
     total = int(ranks[-1])
     needed = -(-int(histogram.sizes.sum()) // SHARD_BYTES)
     even = needed + needed % 2 * (needed > 1)  # three shards would leave one of two workers idle for half the time
-    shards = min(total, wanted or min(_MOST_SHARDS, even))
+    shards = min(total, wanted or min(MOST_SHARDS, even))
     bounds = [total * shard // shards for shard in range(shards + 1)] if shards else []
     return [_windows(histogram.buckets, ranks, offsets, first, last) for first, last in pairwise(bounds)]
 

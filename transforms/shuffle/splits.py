@@ -23,6 +23,25 @@ class Assignment(NamedTuple):
     faults: list[Fault]
 
 
+class Lane(NamedTuple):
+    """Records that may share a shard."""
+
+    split: str
+    value: str | None = None  # of the column in `shard_by`
+
+
+def assign_lanes(batch: Batch, job: Job, splits: Assignment) -> tuple[list[Lane], Array, list[Fault]]:
+    """The lanes, and for each record a position among them."""
+    if job.settings.shard_by is None:
+        return [Lane(name) for name in splits.names], splits.splits, []
+    column = job.settings.column_of(job.settings.shard_by)
+    texts = texts_of(batch, column)
+    values = {value: at for at, value in enumerate(dict.fromkeys(map(canonical, texts.distinct)))}
+    lanes = [Lane(name, value) for name in splits.names for value in values]
+    positions = splits.splits * len(values) + texts.each([values[canonical(text)] for text in texts.distinct], 0)
+    return lanes, positions, _lacking(batch, texts.codes, column, "shard_by")
+
+
 def assign_splits(batch: Batch, job: Job) -> Assignment:
     """The config's `splits` divides only what would otherwise be train."""
     settings = job.settings
@@ -70,7 +89,7 @@ def _by_column(batch: Batch, rule: SplitByColumn, job: Job) -> Assignment:
 
 
 def _lacking(batch: Batch, codes: Array, column: str, key: str) -> list[Fault]:
-    message = f"is missing or is not one value, and `{key}` needs it to choose the record's split."
+    message = f"is missing or is not one value, and `{key}` needs it to place the record."
     if column not in batch.columns:
         message += " " + suggest(column, sorted(batch.column_names))
     return [Fault(row, column, f"no value for {key}", message) for row in np.flatnonzero(codes < 0).tolist()]

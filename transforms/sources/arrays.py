@@ -126,7 +126,10 @@ class ArrayReader(Reader):
                 survey.add(work.number, {name: seen})
 
     def read_work(self, work: Work) -> Iterator[Batch]:
-        return self._read_files(work.ranges) if self.source.records == "files" else super().read_work(work)
+        if self.source.records == "rows":
+            return super().read_work(work)
+        self.fetch_ahead(work)
+        return self._read_files(work.ranges)
 
     def read(self, piece: Range) -> Iterator[Batch]:
         file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)

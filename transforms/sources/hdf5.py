@@ -48,6 +48,8 @@ class Hdf5Reader(ArrayReader):
                 with h5py.File(stream, "r") as root:
                     yield dict(self._datasets(file, root, "", []))
             except (OSError, KeyError, RuntimeError) as error:
+                if getattr(error, "filename", None):
+                    raise  # the store's fault, not the file's
                 raise DataError(
                     f"{file.name}: HDF5 cannot read it ({error}). Check `source.format`, or copy or save it again."
                 ) from None

@@ -26,9 +26,18 @@ class Input(NamedTuple):
     columns: tuple[tuple[str, "Input"], ...] = ()  # the files side by side that this one stands for
     detail: Any = None  # whatever else the format needs
     fields: Fields = ()
+    number: int = 0  # among all inputs
+    fingerprint: str = ""  # of its files
+    revision: str = ""  # of its files when they were fingerprinted, where that is cheap to ask for
+    stamp: int = 0
 
     def origin(self, unit: Literal["row", "line", "file", "image"]) -> Origin:
-        return Origin(self.name, self.key, unit, self.fields)
+        return Origin(self.name, self.key, unit, self.fields, self.stamp, self.number)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether to fetch it whole costs no more than to fetch its header."""
+        return self.size <= 1 << 20
 
     @property
     def files(self) -> list["Input"]:
@@ -42,11 +51,13 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
         return [describe_file(request, path, posixpath.dirname(path), split)]
     root, parts = path, list[str]()
     while not storage.is_folder(root):  # what exists is taken as it is, brackets and all
+        if root.count("/") == 2 and storage.is_remote(root):
+            raise ConfigError(f"{pattern} matches no file: there is no bucket {root}.")
         root, last = posixpath.split(root)
         parts.insert(0, last)
 
     found = set()
-    for match in _expand(request, root, [FIELD.sub("*", part) for part in parts]):
+    for match in expand(request, root, [FIELD.sub("*", part) for part in parts]):
         if storage.is_folder(match):
             found |= {file for file in files_below(request, match) if file.lower().endswith(suffixes)}
         else:
@@ -74,6 +85,10 @@ def shown_name(request: Request, path: str) -> str:
     inside = path.removeprefix(request.base.rstrip("/") + "/")
     if inside != path:
         return inside
+    if (storage.is_remote(path) or storage.is_remote(request.base)) and path.split("/")[:3] != request.base.split("/")[
+        :3
+    ]:
+        return path
     relative = posixpath.relpath(path, request.base)
     return relative if len(relative) < len(path) else path
 
@@ -96,24 +111,25 @@ def natural_order(path: str) -> tuple[list[str | int], str]:
     return pieces, path
 
 
-def _expand(request: Request, folder: str, parts: list[str]) -> Iterator[str]:
+def expand(request: Request, folder: str, parts: list[str]) -> Iterator[str]:
+    """The files and folders that a glob's parts match."""
     if not parts:
         yield folder
         return
     part, rest = parts[0], parts[1:]
     literal = posixpath.join(folder, part)
     if storage.is_file(literal) or storage.is_folder(literal):
-        yield from _expand(request, literal, rest)
+        yield from expand(request, literal, rest)
     elif part == "**" and storage.is_folder(folder):
         below = {posixpath.dirname(file) for file in files_below(request, folder)}
         for current in {parent for one in below for parent in _from(folder, one)}:
-            yield from _expand(request, current, rest)
+            yield from expand(request, current, rest)
     elif _WILDCARD.search(part):
         output = request.output
         for name in fnmatch.filter(storage.list_names(folder), part):
             path = posixpath.join(folder, name)
             if path != output and (part.startswith(".") or not is_litter(name)):
-                yield from _expand(request, path, rest)
+                yield from expand(request, path, rest)
 
 
 def _from(top: str, folder: str) -> Iterator[str]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from shardwright.records import storage
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.flow.batcher import RecordBatcher
@@ -31,9 +34,13 @@ class PythonReader(Reader):
         return (Range(file, 0, None, max(file.size, least), file.split) for file in files)
 
     def read(self, piece: Range) -> Iterator[Batch]:
-        read_file = user_code.find_function(str(self.source.reader), self.job.request.base)
+        with storage.on_disk(piece.input.path) as path:
+            yield from self._read_file(piece, path)
+
+    def _read_file(self, piece: Range, path: str) -> Iterator[Batch]:
+        read_file = user_code.find_function(str(self.source.reader), self.job.request)
         batcher, origin, row = RecordBatcher(self.selection, piece.split), piece.input.origin("row"), 0
-        records = user_code.records_of(read_file, piece.input.path)
+        records = user_code.records_of(read_file, path)
         while True:
             try:
                 record = next(records)
@@ -50,7 +57,7 @@ class PythonReader(Reader):
 
 
 class GivenReader(Reader):
-    """Reads the batches that `write` has put into the staging folder. No config can name it, as they are pickles."""
+    """Reads the batches that `write` and `WriteDataset` have staged. No config can name it, as they are pickles."""
 
     suffixes = (".batches",)
 
@@ -61,4 +68,12 @@ class GivenReader(Reader):
         yield Range(file, 0, None, file.size, file.split)
 
     def read(self, piece: Range) -> Iterator[Batch]:
-        return read_spool(piece.input.path)
+        if not piece.detail:
+            yield from read_spool(piece.input.path)
+            return
+        numbers, start = np.zeros(piece.rows or 0, np.int64), 0
+        for repeats in piece.detail:
+            numbers[repeats.positions] = repeats.numbers
+        for batch in read_spool(piece.input.path):
+            batch.parts, start = numbers[start : start + len(batch)], start + len(batch)
+            yield batch

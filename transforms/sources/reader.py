@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import xxhash
 
+from shardwright.records import storage
+from shardwright.records.manifest import InputFile
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Origin, combine_small
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
@@ -45,6 +47,11 @@ class Work:
     ranges: Sequence[Range]
     size: int  # in bytes, roughly
     is_divided: bool = False  # its ranges then are chunks of chosen records, in the staging folder
+    spool: str | None = None  # where the survey has left its final batches
+    is_cut: bool = True  # or else each range is a whole input
+    skipped: frozenset[int] = frozenset()  # the positions of the images that are published already
+    identity: int = 0  # of divided work: a hash of what is in it
+    inputs: Sequence[Input] = ()  # of the last part of divided work: those that the whole was read from
 
     @staticmethod
     def of(number: int, source: int, ranges: list[Range]) -> "Work":
@@ -121,7 +128,11 @@ class Reader(ABC):
                     break  # cutting text means reading it
                 rows[piece.split] += piece.rows or max(1, self.job.trial_share // 2)
 
+    def fetch_ahead(self, work: Work) -> None:
+        storage.fetch_ahead(file.path for piece in work.ranges for file in piece.input.files if file.is_small)
+
     def read_work(self, work: Work) -> Iterator[Batch]:
+        self.fetch_ahead(work)
         return combine_small(batch for piece in work.ranges for batch in self.read(piece))
 
     def is_worth_keeping(self, work: Work) -> bool:
@@ -134,6 +145,16 @@ class Reader(ABC):
     def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
         """The inputs that a work's records come from. A format of images also notes their names and classes."""
         return [piece.input.origin("file") for piece in work.ranges]
+
+    def stamp_images(self, work: Work) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
+        """For each: its stamp, its input's number and its file. And whether the work has anything besides them."""
+        raise NotImplementedError("only a format of images has any")
+
+    def identify(self, work: Work) -> Any:
+        """Plain values that are the same in another build only if the work is, but for the files that it names."""
+        return [
+            (one.input.stamp, one.input.number, one.first_row, one.rows, one.size, one.split) for one in work.ranges
+        ]
 
     def settle_images(self, seen: ImageSurvey, fields: dict[str, str]) -> Plan | None:
         return None

@@ -14,63 +14,72 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault
 from shardwright.transforms.columns.conform import conform
 from shardwright.transforms.flow import stream
-from shardwright.transforms.flow.spool import read_spool
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
 from shardwright.transforms.shuffle import keys
 from shardwright.transforms.shuffle.gaps import frame_for_shuffle
 from shardwright.transforms.shuffle.spill import Spiller
-from shardwright.transforms.shuffle.splits import assign_splits
+from shardwright.transforms.shuffle.splits import assign_lanes, assign_splits
 from shardwright.transforms.sources.reader import Work, too_large
-from shardwright.transforms.steps.rejects import Listing
+from shardwright.transforms.steps.rejects import Listing, describe_rejects
 from shardwright.transforms.steps.tally import Tally
 
 _BATCHES_A_WORK = 1 << 12  # with no shuffle, a record's key is its work's number, then its batch's
 
 
 def encode_work(work: Work, job: Job, plan: Plan) -> Tally:
-    job = job.for_source(work.source)
-    plan = _with_renames(plan, job.settings.source.rename_classes)
-    tally, spiller = Tally(), Spiller(job, work.number)
-    rejects, changes = Listing(job, "rejects", work.number), Listing(job, "changes", work.number)
-    is_spooled = stream.is_spooled(work, job)
-    batches = read_spool(stream.spool_path(work, job)) if is_spooled else stream.final_batches(work, job)
-    for number, batch in enumerate(batches):
+    """`job` is as the work's source sees it."""
+    plan = with_renames(plan, job.settings.source.rename_classes)
+    tally, spiller = Tally(), Spiller(job, work.number, plan.bucket_bits)
+    rejects, changes = Listing(job, work.number), Listing(job, work.number)
+    for number, batch in enumerate(stream.batches_to_encode(work, job)):
         tally.note_batch(batch)
         for change in batch.images.changes if batch.images else ():
             changes.add(change["file"], change)
         conformed, assignment = conform(batch, plan), assign_splits(batch, job)
-        faults = conformed.faults + assignment.faults
+        lane_names, lanes, unplaced = assign_lanes(batch, job, assignment)
+        faults = conformed.faults + assignment.faults + unplaced
         frames, columns, kept = _encode(batch, conformed.columns, faults, job.settings, plan)
-        _list_rejects(batch, faults, rejects)
+        for place, entry in describe_rejects(batch, faults):
+            rejects.add(place, entry)
         if not len(kept):
             continue
         splits, shuffled = assignment.splits[kept], keys.shuffle_keys(batch, job.settings.seed)[kept]
-        tally.note_columns(columns, plan, assignment.names, splits)
+        tally.present.update({name: len(columns[name].rows) for name in plan.schema.features})
+        stamps, lanes = batch.stamps[kept], lanes[kept]
         if batch.images and job.settings.source.images is not False:
             names, hashes = batch.images.names, keys.identities_of(batch).tolist()
-            tally.images.placed.extend(
+            placed = [
                 (hashes[i], assignment.names[s], names[i]) for i, s in zip(kept.tolist(), splits.tolist(), strict=True)
-            )
+            ]
+            tally.images.placed.extend(placed)
+            tally.ledger.add_placed(stamps.tolist(), placed)
 
-        in_order = np.full(len(kept), work.number * _BATCHES_A_WORK + min(number, _BATCHES_A_WORK - 1), np.uint64)
         files = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
-        sampled = _choose_sample(splits, shuffled, int(frames["size"].to_numpy().sum()), job.settings.num_shards)
+        sampled = choose_sample(lanes, shuffled, int(frames["size"].to_numpy().sum()), job.settings.num_shards)
         block = {
             **{name: frames[name] for name in frames.column_names},
             "file": pa.array(files, pa.large_string()).take(batch.origin_of[kept]),
             "row": batch.rows[kept],
+            "stamp": stamps,
             "digests": _digests(columns, plan, sampled),
-            "key": shuffled if job.settings.shuffle else in_order,
-            "split": splits,
+            "key": shuffled if job.settings.shuffle else _in_order(batch, kept, job, work.number, number),
+            "lane": lanes,
         }
-        spiller.add(pa.record_batch(block), assignment.names)
-    tally.splits, tally.rejects, tally.changes = spiller.finish(), rejects.finish(), changes.finish()
+        spiller.add(pa.record_batch(block), lane_names)
+    tally.lanes, tally.rejects, tally.changes = spiller.finish(), rejects.finish(), changes.finish()
     return tally
 
 
-def _with_renames(plan: Plan, renames: dict[str, str]) -> Plan:
+def _in_order(batch: Batch, kept: Array, job: Job, work: int, position: int) -> Array:
+    if job.published_stamps is None:
+        return np.full(len(kept), work * _BATCHES_A_WORK + min(position, _BATCHES_A_WORK - 1), np.uint64)
+    numbers = np.array([origin.number for origin in batch.origins], np.uint64)[batch.origin_of[kept]]
+    return keys.input_order(numbers, batch.rows[kept])
+
+
+def with_renames(plan: Plan, renames: dict[str, str]) -> Plan:
     """The plan in which one source's own names for classes have their ids."""
     bindings = {
         name: replace(binding, classes=ids | {old: ids[new] for old, new in renames.items() if new in ids})
@@ -80,21 +89,29 @@ def _with_renames(plan: Plan, renames: dict[str, str]) -> Plan:
     return replace(plan, bindings=plan.bindings | bindings)
 
 
+def without_faults(columns: dict[str, Column], faults: list[Fault], size: int) -> tuple[dict[str, Column], Array]:
+    """The columns of the sound records, and their positions in the batch."""
+    is_kept = np.ones(size, bool)
+    is_kept[[fault.position for fault in faults]] = False
+    return {name: one.select(is_kept) for name, one in columns.items()} if faults else columns, np.flatnonzero(is_kept)
+
+
 def _encode(
     batch: Batch, columns: dict[str, Column], faults: list[Fault], settings: Settings, plan: Plan
 ) -> tuple[pa.RecordBatch, dict[str, Column], Array]:
     """The frames and the columns of the records that are kept, and their positions in the batch. Adds to `faults`."""
-    is_kept = np.ones(len(batch), bool)
-    is_kept[[fault.position for fault in faults]] = False
-    kept = np.flatnonzero(is_kept)
-    if faults:
-        columns = {name: column.select(is_kept) for name, column in columns.items()}
+    columns, kept = without_faults(columns, faults, len(batch))
     if not len(kept):
         return pa.record_batch({}), columns, kept
 
     if not plan.schema.features:
         raise DataError(f"{batch.place(kept[0])} has no value, and no other record has one.")
-    frames = frame_for_shuffle(encode_examples(plan.schema, columns, len(kept)), batch.verbatim)
+    pieces = (
+        [one.values for one in columns.values()]
+        if plan.is_serialized
+        else encode_examples(plan.schema, columns, len(kept))
+    )
+    frames = frame_for_shuffle(pieces, batch.verbatim)
     if len(frames) != len(kept):
         raise DataError(
             f"The encoder was given {len(kept):,} records, from {batch.place(kept[0])} to {batch.place(kept[-1])}, "
@@ -110,30 +127,13 @@ def _encode(
     return frames.filter(fits), {name: column.select(fits) for name, column in columns.items()}, kept[fits]
 
 
-def _list_rejects(batch: Batch, faults: list[Fault], rejects: Listing) -> None:
-    causes = {fault.position: fault for fault in reversed(faults)}
-    for position, (_, feature, reason, message, traceback, _) in sorted(causes.items()):
-        entry = {
-            "file": batch.origin(position).file,
-            "row": int(batch.rows[position]),
-            "feature": feature,
-            "reason": reason,
-            "message": f"{feature or 'the record'} {message}",
-        }
-        if batch.images:
-            entry["image"] = batch.images.names[position]
-        if traceback:
-            entry["traceback"] = traceback
-        rejects.add(batch.place(position), entry)
-
-
-def _choose_sample(splits: Array, hashes: Array, size: int, num_shards: int | None) -> Array:
+def choose_sample(lanes: Array, hashes: Array, size: int, num_shards: int | None) -> Array:
     """Marks the records to take digests of: evenly spaced, and so many that every shard will hold some."""
-    is_small = size < len(splits) * (64 << 10)
+    is_small = size < len(lanes) * (64 << 10)
     wanted = 32 * num_shards if num_shards else max(64 if is_small else 8, size >> 20)
-    sampled = np.zeros(len(splits), bool)
-    for split in np.flatnonzero(np.bincount(splits)):
-        members = np.flatnonzero(splits == split)
+    sampled = np.zeros(len(lanes), bool)
+    for lane in np.flatnonzero(np.bincount(lanes)):
+        members = np.flatnonzero(lanes == lane)
         stride = max(1, len(members) // wanted)
         sampled[members[int(hashes[members[0]]) % stride :: stride]] = True
     return sampled

@@ -1,20 +1,23 @@
 """Names the version, finds the inputs and cuts them into work."""
 
+import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError, read_manifest
-from shardwright.records.versions import find_version, latest_version, new_version
+from shardwright.records.staging import make_temporary_folder
+from shardwright.records.versions import find_version, latest_version, new_version, require_no_hold
 from shardwright.transforms.columns.texts import canonical, newest
 from shardwright.transforms.flow.choosing import may_be_chosen
-from shardwright.transforms.flow.user_code import module_file
+from shardwright.transforms.flow.own_files import find_code, here
 from shardwright.transforms.job import Job, Request
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.sources import reader_for
+from shardwright.transforms.sources.changing import require_unchanged, revision_of
 from shardwright.transforms.sources.listing import Input, describe_file, find_files
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work, size_of_work
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
 
 _FILES_A_GROUP = 1000
 # A work's number is its group's, then its own within the group, then its part's if it is divided.
@@ -22,18 +25,17 @@ PARTS_A_WORK = 1 << 14
 _NUMBERS_A_GROUP = PARTS_A_WORK << 16
 
 
-@dataclass(frozen=True)
-class Group:
-    """Inputs of one source that one worker cuts: a large one, or many small ones."""
-
-    number: int
-    source: int
-    inputs: Packed[Input]
-    size: int  # in bytes, roughly
-    side_files: tuple[Input, ...] = ()  # fingerprinted, but not read
-
-
 def start_job(request: Request) -> Job:
+    if request.limit is None:
+        require_no_hold(request.output)
+    job = _name_job(request)
+    if job.has_scratch_apart:
+        make_temporary_folder(request.token)
+    storage.write(job.mark, b"")
+    return job
+
+
+def _name_job(request: Request) -> Job:
     output = request.output
     if storage.is_file(f"{output}/{MANIFEST}"):
         raise ConfigError(f"`output` is {output}, which is a version of a dataset. Give the folder above it.")
@@ -48,52 +50,79 @@ def start_job(request: Request) -> Job:
         raise
     except DataError as error:
         return Job(request, version, None, None, (f"Nothing is carried over from the published version: {error}",))
-    return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": []}), folder)
+    return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
 
 
-def group_inputs(job: Job) -> Iterator[Group]:
-    number = 0
+def group_inputs(job: Job) -> Iterator[Work]:
+    """Work that is not yet cut: one large input of a source, or many small ones."""
+    groups, numbers = itertools.count(0, _NUMBERS_A_GROUP), itertools.count()
     for source in range(len(job.settings.sources)):
         own = job.for_source(source)
-        reader, side_files = reader_for(own), _side_files(own)
-        inputs = _only_newest(reader.find_inputs(), own)
+        reader = reader_for(own)
+        inputs = [file._replace(number=next(numbers)) for file in _only_newest(reader.find_inputs(), own)]
         if job.request.limit is None:
-            groups: Iterable[list[Input]] = _in_groups(inputs)
+            parts: Iterable[list[Input]] = _in_groups(inputs)
         else:
-            groups = [reader.sample_inputs([file for file in inputs if may_be_chosen(file.fields, own)] or inputs)]
-        for position, group in enumerate(groups):
-            size = size_of_work(file.size for file in group)
-            yield Group(number, source, Packed(group), size, () if position else side_files)
-            number += 1
+            parts = [reader.sample_inputs([file for file in inputs if may_be_chosen(file.fields, own)] or inputs)]
+        for part in parts:
+            ranges = [Range(file, 0, None, file.size, file.split) for file in part]
+            yield replace(Work.of(next(groups), source, ranges), is_cut=False)
 
 
-def cut_inputs(group: Group, job: Job) -> Iterator[Work]:
-    reader, number = reader_for(job.for_source(group.source)), group.number * _NUMBERS_A_GROUP
+def cut_work(work: Work, job: Job) -> Iterator[Work]:
+    """`job` is as the work's source sees it."""
+    reader, number, inputs = reader_for(job), work.number, [piece.input for piece in work.ranges]
     if job.request.limit is not None:
-        if ranges := list(reader.cut_sample(list(group.inputs))):
-            yield Work.of(number, group.source, ranges)
+        if ranges := list(reader.cut_sample(inputs)):
+            yield Work.of(number, work.source, ranges)
         return
     held: list[Range] = []
     size = 0
-    for piece in reader.cut_group(list(group.inputs)):
+    for piece in reader.cut_group(inputs):
         if held and size + piece.size > RANGE_BYTES:
-            yield Work.of(number, group.source, held)
+            yield Work.of(number, work.source, held)
             held, number, size = [], number + PARTS_A_WORK, 0
         held.append(piece)
         size += piece.size
     if held:
-        yield Work.of(number, group.source, held)
+        yield Work.of(number, work.source, held)
+    if reader.has_images:
+        require_unchanged(inputs)
 
 
-def fingerprint_inputs(group: Group, job: Job) -> Packed[InputFile]:
+def fingerprint_inputs(work: Work, job: Job) -> tuple[Work, list[InputFile]]:
     if job.request.limit is not None:  # a trial reads only the start of its inputs
-        return Packed()
-    reader = reader_for(job.for_source(group.source))
-    files = [*group.side_files, *(file for one in group.inputs for file in reader.files_of(one))]
-    return Packed(
-        InputFile(path=file.name, bytes=file.size, fingerprint=storage.fingerprint(file.path, file.size))
-        for file in files
-    )
+        return work, []
+    reader, ranges, files = reader_for(job), [], list[InputFile]()
+    for piece in work.ranges:
+        if own := reader.files_of(piece.input):
+            revision = revision_of(piece.input)  # first, so that a write during the fingerprint is noticed
+            files += (taken := list(map(_fingerprint, own)))
+            fingerprint = " ".join(one.fingerprint for one in taken)
+            piece = piece._replace(input=piece.input._replace(fingerprint=fingerprint, revision=revision))
+        ranges.append(piece)
+    return replace(work, ranges=Packed(ranges)), files
+
+
+def newest_input(work: Work, job: Job) -> float:
+    """When it was modified, if a gate needs to know."""
+    files = (file for piece in work.ranges for file in reader_for(job).files_of(piece.input))
+    return max((storage.revision(file.path)[1] for file in files), default=0) if job.settings.gates.max_input_age else 0
+
+
+def fingerprint_own_files(job: Job) -> list[InputFile]:
+    """Of the user's modules, the label map, and what `depends_on` names."""
+    request, label_map = job.request, job.settings.label_map
+    home = replace(request, base=here(request))
+    paths = [*find_code(request, []).files, *([here(request, label_map)] if isinstance(label_map, str) else [])]
+    files = [describe_file(home, path, home.base) for path in paths if storage.is_file(path)]
+    for pattern in dict.fromkeys(pattern for source in job.settings.each_source for pattern in source.depends_on):
+        files += find_files(home, here(request, pattern) if pattern.startswith(("/", "~")) else pattern, ("",))
+    return list(map(_fingerprint, files)) if request.limit is None else []
+
+
+def _fingerprint(file: Input) -> InputFile:
+    return InputFile(path=file.name, bytes=file.size, fingerprint=storage.fingerprint(file.path, file.size))
 
 
 def _in_groups(inputs: list[Input]) -> Iterator[list[Input]]:
@@ -115,13 +144,3 @@ def _only_newest(inputs: list[Input], job: Job) -> list[Input]:
         kept = {None, *newest(filter(None, values), count)}
         inputs = [file for file, value in zip(inputs, values, strict=True) if (value and canonical(value)) in kept]
     return inputs
-
-
-def _side_files(job: Job) -> tuple[Input, ...]:
-    """The user's modules, the label map, and what `depends_on` names."""
-    request, source = job.request, job.settings.source
-    paths = [module_file(code, request.base) for code in (source.reader, source.preprocess) if code]
-    if isinstance(job.settings.label_map, str):
-        paths.append(storage.resolve(job.settings.label_map, request.base))
-    own = [describe_file(request, path, request.base) for path in paths if path and storage.is_file(path)]
-    return *own, *(file for pattern in source.depends_on for file in find_files(request, pattern, ("",)))

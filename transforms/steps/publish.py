@@ -1,9 +1,8 @@
 """Writes the manifest, and publishes the version if validation found nothing."""
 
-import itertools
+import contextlib
 import json
 import posixpath
-from collections.abc import Iterable
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
@@ -14,81 +13,110 @@ from shardwright.records.manifest import (
     InputFile,
     Manifest,
     Split,
+    read_manifest,
     store,
     write_manifest,
 )
+from shardwright.records.schema import Schema
+from shardwright.records.statistics import STATISTICS, FeatureStatistics, merge_statistics
 from shardwright.records.validation.dataset import judge_version, origin_of
 from shardwright.records.validation.problems import CRC_MISMATCH, describe_problems
-from shardwright.records.versions import advance_latest
+from shardwright.records.versions import advance_latest, latest_version, require_no_hold
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.detection.classes import retired_labels
-from shardwright.transforms.job import Job, Request
-from shardwright.transforms.packed import Packed
+from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import TRAIN, SplitByColumn
-from shardwright.transforms.sources.listing import natural_order
-from shardwright.transforms.steps.outcome import BuildResult, Failure, Outcome
-from shardwright.transforms.steps.rejects import gather_listing
+from shardwright.transforms.steps.gates import pass_late_gates
+from shardwright.transforms.steps.outcome import BuildResult
+from shardwright.transforms.steps.rejects import CHANGES, LEAKS, REJECTS, gather_listing
+from shardwright.transforms.steps.tally import Tally
 from shardwright.transforms.steps.warnings import find_warnings
-from shardwright.transforms.steps.write import Checked, Encoded
+from shardwright.transforms.steps.write import Checked
 
 TRIAL = "trial"
-REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 
 
 def publish_version(
-    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: list[Packed[InputFile]]
+    tally: Tally,
+    job: Job,
+    plan: Plan,
+    schema: Schema,
+    shards: list[Checked],
+    inputs: list[InputFile],
+    reasons: list[str],
 ) -> BuildResult:
     is_trial = job.request.limit is not None
     target = posixpath.join(job.request.output, TRIAL if is_trial else job.version)
-    manifest = _make_manifest(encoded, job, plan, shards, itertools.chain(*inputs, encoded.tally.files))
-    leaks = list(encoded.tally.images.leaks())
-    if storage.is_folder(job.folder):  # unless an earlier attempt of this step got so far
-        manifest.files.append(gather_listing(job, "rejects", encoded.tally.rejects, job.folder, REJECTS))
-        if plan.task:
-            listed = "".join(json.dumps(leak) + "\n" for leak in leaks).encode()
-            changes = gather_listing(job, "changes", encoded.tally.changes, job.folder, CHANGES)
-            manifest.files += [changes, store(job.folder, LEAKS, listed)]
-        _require_sound(job, manifest, shards)
-        write_manifest(job.folder, manifest)
-        if is_trial:
-            _clear_trial(target)
-        storage.move(job.folder, target)
-    warnings = [*job.warnings, *plan.warnings, *find_warnings(encoded.tally, job.settings, plan, manifest)]
+    manifest = make_manifest(tally, job, plan, schema, shards, inputs)
+    try:
+        if not _is_complete(job, target):
+            _complete(job, manifest, tally, shards, target)
+    except (DataError, OSError):
+        if not _is_complete(job, target):  # or else it took the files from under this one
+            raise
+    if not storage.is_file(job.mark) and latest_version(job.request.output) != job.version:
+        raise DataError(f"The build was called off: something has cleared {job.staging}.")
+    result = describe(manifest, target, tally, job, plan, reasons, sum(not shard.is_reused for shard in shards))
+    if not is_trial and not advance_latest(job.request.output, job.version):
+        result.warnings.append("LATEST does not name this version: a build that started later has been published.")
+    return result
+
+
+def describe(
+    manifest: Manifest, folder: str, tally: Tally, job: Job, plan: Plan, reasons: list[str], written: int
+) -> BuildResult:
+    warnings, leaks = (
+        [*job.warnings, *plan.warnings, *find_warnings(tally, job.settings, plan, manifest)],
+        list(tally.images.leaks()),
+    )
     if leaks:
         first = " and ".join(f"{one['image']} in {one['split']}" for one in leaks[0]["images"][:3])
         warnings.append(
             f"Leak: {counted(len(leaks), 'image is', 'images are')} in more than one split with the same bytes, "
-            f"such as {first}. The list: {target}/{LEAKS}"
+            f"such as {first}. The list: {folder}/{LEAKS}"
         )
-    if not is_trial and not advance_latest(job.request.output, job.version):
-        warnings.append("LATEST does not name this version: a build that started later has been published.")
+    used = {binding.column for binding in plan.bindings.values()} | set(manifest.record_schema.dimensions)
     return BuildResult(
-        version=job.version,
-        path=target,
+        version=manifest.version,
+        path=folder,
+        is_new=manifest.version == job.version,
+        reasons=reasons,
         records={name: split.records for name, split in manifest.splits.items()},
         rejected=manifest.counts.rejected,
         filtered=manifest.counts.filtered,
-        is_trial=is_trial,
-        shards={"written": len(shards), "reused": 0},
-        changes=dict(sorted(encoded.tally.changes.counts.items())),
+        is_trial=job.request.limit is not None,
+        shards={"written": written, "reused": len(manifest.shards) - written},
+        changes=dict(sorted(tally.changes.counts.items())),
         leaks=len(leaks),
-        left_out=_left_out(encoded, plan),
+        left_out=sorted(tally.columns - used - {parent for name in used for parent in parents_of(name)}),
         warnings=warnings,
     )
 
 
-def conclude(request: Request, jobs: list[Job], results: list[BuildResult], failures: list[Failure]) -> None:
-    for job in jobs:
-        storage.delete(posixpath.dirname(job.folder))
-    if results:
-        outcome = Outcome(result=results[0])
-    else:
-        messages = sorted({failure.message for failure in failures}, key=natural_order)
-        shown = messages[:5] + ([f"... and {counted(len(messages) - 5, 'more error')}."] if messages[5:] else [])
-        status = max(failure.exit_status for failure in failures)
-        outcome = Outcome(failure=Failure(message="\n".join(shown), exit_status=status))
-    storage.write(request.outcome_path, outcome.model_dump_json().encode())
+def _complete(job: Job, manifest: Manifest, tally: Tally, shards: list[Checked], target: str) -> None:
+    manifest.files.append(gather_listing(tally.rejects, job.folder, REJECTS))
+    if job.settings.has_images:
+        listed = "".join(json.dumps(leak) + "\n" for leak in tally.images.leaks()).encode()
+        manifest.files += [gather_listing(tally.changes, job.folder, CHANGES), store(job.folder, LEAKS, listed)]
+    if job.recipes:
+        manifest.files.append(tally.ledger.write(job.folder))
+    _require_sound(job, manifest, shards)
+    pass_late_gates(job, manifest)
+    if job.request.limit is None:
+        require_no_hold(job.request.output)
+    write_manifest(job.folder, manifest)
+    if job.request.limit is not None:
+        _clear_trial(target)
+    if job.folder != target:
+        storage.move_folder(job.folder, target, last=MANIFEST)
+
+
+def _is_complete(job: Job, target: str) -> bool:
+    """Whether another attempt of this step got that far."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, DataError):
+        return read_manifest(target).version == job.version
+    return False
 
 
 def _clear_trial(folder: str) -> None:
@@ -97,10 +125,10 @@ def _clear_trial(folder: str) -> None:
     storage.delete(folder)
 
 
-def _make_manifest(
-    encoded: Encoded, job: Job, plan: Plan, shards: list[Checked], inputs: Iterable[InputFile]
+def make_manifest(
+    tally: Tally, job: Job, plan: Plan, schema: Schema, shards: list[Checked], inputs: list[InputFile]
 ) -> Manifest:
-    settings, tally = job.settings, encoded.tally
+    settings = job.settings
     given = [
         name for one in settings.sources for name in (one.path if isinstance(one.path, dict) else [one.split]) if name
     ]
@@ -111,23 +139,24 @@ def _make_manifest(
         else [TRAIN, *rule.last, *rule.values] * bool(rule.last or rule.values)
     )
     named = [*chosen, *(name for name in given if name != TRAIN or not rule)]
-    splits = {}
-    for name in dict.fromkeys([*named, *sorted(tally.splits, key=lambda name: (name != TRAIN, name))]):
-        own = sorted((checked.shard for checked in shards if checked.split == name), key=lambda shard: shard.file)
-        records = int(tally.splits[name].histogram.records.sum()) if name in tally.splits else 0
-        splits[name] = Split(records=records, shards=own)
+    splits, statistics = {}, {}
+    for name in dict.fromkeys([*named, *sorted(tally.records, key=lambda name: (name != TRAIN, name))]):
+        own = sorted((checked for checked in shards if checked.split == name), key=lambda checked: checked.shard.file)
+        splits[name] = Split(records=tally.records.get(name, 0), shards=[checked.shard for checked in own])
+        statistics[name] = merge_statistics(STATISTICS.validate_json(checked.statistics) for checked in own)
+    whole = merge_statistics(statistics.values())
     summaries = {
         name: FeatureSummary(
-            inferred=binding.is_inferred, present=tally.present[name], largest_shape=tally.largest_shapes.get(name, [])
+            inferred=plan.bindings[name].is_inferred, present=own.present, largest_shape=own.largest_shape
         )
-        for name, binding in plan.bindings.items()
-        if name in encoded.schema.features
+        for name in schema.features
+        for own in [whole.get(name, FeatureStatistics())]
     }
     return Manifest(
         name=settings.dataset_name,
         version=job.version,
         compression=settings.compression,
-        schema=encoded.schema,
+        schema=schema,
         summaries=summaries,
         counts=Counts(
             read=tally.read,
@@ -141,8 +170,11 @@ def _make_manifest(
         classes=plan.classes,
         retired_labels=retired_labels(job, plan.labels or {}),
         files=list(plan.files),
+        statistics=statistics,
+        recipes=list(job.recipes),
+        input_columns=sorted(tally.columns),
         config=settings.model_dump(mode="json", exclude_defaults=True),
-        inputs=sorted({file.path: file for file in inputs}.values(), key=lambda file: file.path),
+        inputs=inputs,
     )
 
 
@@ -154,8 +186,3 @@ def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
         if origin and problems[0].message == CRC_MISMATCH:  # a large payload is read again for its shard
             source += " If that input changed during the build, build again when nothing is writing to it."
         raise DataError(f"Validation found {counted(len(problems), 'problem')}:\n{describe_problems(problems)}{source}")
-
-
-def _left_out(encoded: Encoded, plan: Plan) -> list[str]:
-    used = {binding.column for binding in plan.bindings.values()} | set(encoded.schema.dimensions)
-    return sorted(encoded.tally.columns - used - {parent for name in used for parent in parents_of(name)})

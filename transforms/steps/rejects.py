@@ -2,21 +2,27 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.manifest import StoredFile
+from shardwright.transforms.columns.batch import Batch, Fault, stamp_field
+from shardwright.transforms.flow.batcher import preview_of, to_records
 from shardwright.transforms.job import Job
 
+REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 _EXAMPLES = 5
+_AT_ONCE = 32  # parts, since each can be a round trip to an object store
 
 
 @dataclass
 class Rejects:
     counts: Counter[str] = field(default_factory=Counter)  # by feature and reason
     examples: list[tuple[int, int, str]] = field(default_factory=list)  # the first few: work, position, text
-    works: list[int] = field(default_factory=list)  # those that have a list in the staging folder
+    parts: list[tuple[int, str]] = field(default_factory=list)  # of the list: a work, and a path in the staging folder
 
     @property
     def total(self) -> int:
@@ -25,7 +31,7 @@ class Rejects:
     def merge(self, other: "Rejects") -> None:
         self.counts += other.counts
         self.examples = sorted(self.examples + other.examples)[:_EXAMPLES]
-        self.works += other.works
+        self.parts += other.parts
 
     def describe(self) -> str:
         by_count = sorted(self.counts.items(), key=lambda item: (-item[1], item[0]))
@@ -36,8 +42,8 @@ class Rejects:
 class Listing:
     """One work's part of a list that ends up in `rejects/`."""
 
-    def __init__(self, job: Job, name: str, work: int) -> None:
-        self._path, self._work = _part_path(job, name, work), work
+    def __init__(self, job: Job, work: int) -> None:
+        self._path, self._work = job.new_scratch("lists"), work
         self._lines: list[str] = []
         self._summary = Rejects()
 
@@ -50,20 +56,40 @@ class Listing:
     def finish(self) -> Rejects:
         if self._lines:
             storage.write(self._path, "".join(self._lines).encode(errors="backslashreplace"))
-            self._summary.works.append(self._work)
+            self._summary.parts.append((self._work, self._path))
         return self._summary
 
 
-def gather_listing(job: Job, name: str, summary: Rejects, folder: str, file: str) -> StoredFile:
+def describe_rejects(batch: Batch, faults: list[Fault]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """For each faulty record: its place, and its entry in the list. Its first fault is the cause."""
+    causes = {fault.position: fault for fault in reversed(faults)}
+    is_given = bool(causes) and batch.origins[0].unit == "given"
+    records = to_records(batch, {}) if is_given else []
+    for position, (_, feature, reason, message, traceback, _) in sorted(causes.items()):
+        entry: dict[str, Any] = {
+            "file": batch.origin(position).file,
+            "row": int(batch.rows[position]),
+            "feature": feature,
+            "reason": reason,
+            "message": f"{feature or 'the record'} {message}",
+        }
+        entry |= stamp_field(batch.origin(position))
+        if batch.images:
+            entry["image"] = batch.images.names[position]
+        if traceback:
+            entry["traceback"] = traceback
+        if is_given:
+            entry |= {"file": None, "row": None, "record": preview_of(records[position])}
+        yield json.dumps(entry["record"], ensure_ascii=False)[:200] if is_given else batch.place(position), entry
+
+
+def gather_listing(summary: Rejects, folder: str, file: str) -> StoredFile:
     """Joins the works' parts of a list into one file, in input order."""
     checksum, size = storage.Checksum(), 0
-    with storage.create(f"{folder}/{file}") as whole:
-        for work in sorted(summary.works):
-            part = storage.read(_part_path(job, name, work))
-            checksum.update(part)
-            size += whole.write(part)
+    paths = [path for _, path in sorted(summary.parts)]
+    with storage.create(f"{folder}/{file}") as whole, ThreadPoolExecutor(_AT_ONCE) as pool:
+        for start in range(0, len(paths), _AT_ONCE):
+            for part in pool.map(storage.read, paths[start : start + _AT_ONCE]):
+                checksum.update(part)
+                size += whole.write(part)
     return StoredFile(file=file, bytes=size, checksum=str(checksum))
-
-
-def _part_path(job: Job, name: str, work: int) -> str:
-    return job.scratch(name, f"{work:012x}.jsonl")

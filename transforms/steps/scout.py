@@ -41,14 +41,27 @@ def needs_scouting(settings: Settings) -> bool:
     return has_newest or settings.has_images or any(one.last or one.preprocess for one in settings.each_source)
 
 
-def scout_work(work: Work, job: Job) -> Sighting:
-    job, sighting = job.for_source(work.source), Sighting()
-    reader, source, rule = reader_for(job), job.settings.source, job.settings.splits
+def reads_work(work: Work, job: Job) -> bool:
+    """Whether scouting needs more than the inputs' paths. `job` is as the work's source sees it."""
+    reader, names = reader_for(job), {name for _, name, _ in _wanted(work, job)}
+    has_fields = all(names <= dict(piece.input.fields).keys() for piece in work.ranges)
+    return reader.has_images or not has_fields or bool(job.settings.source.preprocess and reader.has_cells)
+
+
+def _wanted(work: Work, job: Job) -> list[tuple[int, str, int]]:
+    """The columns whose newest values are needed: by source, name and count."""
+    source, rule = job.settings.source, job.settings.splits
     wanted = [(work.source, name, count) for name, count in source.last.items()]
     is_divided = source.ignore_splits or any(piece.split in (None, TRAIN) for piece in work.ranges)
     if isinstance(rule, SplitByColumn) and rule.last and is_divided:
         wanted.append((_ALL_SOURCES, job.settings.column_of(rule.column), sum(rule.last.values())))
+    return wanted
 
+
+def scout_work(work: Work, job: Job) -> Sighting:
+    job, sighting = job.for_source(work.source), Sighting()
+    reader, source = reader_for(job), job.settings.source
+    wanted = _wanted(work, job)
     paths = reader.scout(work, sighting.images)
     cells = sighting.cells[_ALL_SOURCES if reader.has_images else work.source] = Survey()
     for origin in paths:

@@ -12,18 +12,20 @@ from shardwright.transforms.steps.tally import Tally
 
 
 def find_warnings(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
-    yield from _about_splits(tally, settings, plan, manifest)
+    yield from _about_splits(settings, plan, manifest)
     yield from _about_repeats(tally, settings)
-    yield from _about_columns(tally, settings, plan)
+    yield from _about_columns(tally, settings, plan, manifest)
 
 
-def _about_splits(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+def _about_splits(settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
     for name, split in manifest.splits.items():
         if not split.records:
             yield f"The split {name} has no record."
         elif settings.num_shards and len(split.shards) < settings.num_shards:
             yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
-    seen = tally.classes
+    seen = {
+        (name, split, n) for split, own in manifest.statistics.items() for name in own for n in own[name].classes or ()
+    }
     for feature, ids in plan.class_features.items():
         used = {number for name, _, number in seen if name == feature}
         for name in (name for name, split in manifest.splits.items() if split.records):
@@ -39,13 +41,13 @@ def _about_repeats(tally: Tally, settings: Settings) -> Iterator[str]:
         yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
 
 
-def _about_columns(tally: Tally, settings: Settings, plan: Plan) -> Iterator[str]:
-    columns = tally.columns
+def _about_columns(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    columns, present = tally.columns, {name for name, summary in manifest.summaries.items() if summary.present}
     for name, binding in plan.bindings.items():
-        if binding.is_null_marks and tally.present[name]:
+        if binding.is_null_marks and name in present:
             yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
     for name, spec in (settings.features or {}).items():
-        if spec.file and not tally.present[name]:
+        if spec.file and name not in present:
             yield f"No record has a file for {name}. Check its `file`: {spec.file}"
     known = columns | {parent for name in columns for parent in parents_of(name)}
     declared = [plan.bindings[name].column for name in settings.features or () if name not in plan.schema.dimensions]

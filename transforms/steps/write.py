@@ -1,38 +1,48 @@
 """Decides whether the build goes on, lays out the shards, and writes and checks each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from shardwright.records.encoding.shard import Block, shard_name, write_shard
+from shardwright.records import storage
+from shardwright.records.encoding.shard import Block, companion_names, shard_name, write_shard
 from shardwright.records.errors import DataError, counted, suggest
-from shardwright.records.manifest import Shard
+from shardwright.records.manifest import Shard, store
 from shardwright.records.schema import Schema
+from shardwright.records.statistics import STATISTICS
+from shardwright.records.validation.gathering import Gatherer
 from shardwright.records.validation.problems import ShardReport
 from shardwright.records.validation.shard import Expectations, Scan, check_sample, scan_shard
+from shardwright.transforms.columns.texts import by_value
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
+from shardwright.transforms.reuse.shards import OldShard, link_shard
 from shardwright.transforms.shuffle.gaps import whole_frames
-from shardwright.transforms.shuffle.layout import Window, divide
-from shardwright.transforms.shuffle.spill import read_windows
+from shardwright.transforms.shuffle.layout import MOST_SHARDS, Window, divide
+from shardwright.transforms.shuffle.spill import Run, Spilled, read_windows
+from shardwright.transforms.shuffle.splits import Lane
+from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.tally import Tally
 
-
-@dataclass(frozen=True)
-class Encoded:
-    """All records are in the shuffle, and few enough were rejected."""
-
-    schema: Schema
-    tally: Tally
+_SAMPLE, _LEAST_SAMPLE = 2048, 128  # records for the statistics: of a build, and of each shard
 
 
 @dataclass(frozen=True)
 class ShardPlan:
     number: int  # among the shards of all splits
-    split: str
+    lane: Lane
     name: str
     windows: list[Window]
     size: int  # in bytes, roughly
+    runs: list[Run] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Linking:
+    old: OldShard
+    name: str
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ class Written:
 class Scanned:
     written: Written
     scan: Scan
+    statistics: bytes
 
 
 @dataclass(frozen=True)
@@ -56,14 +67,17 @@ class Checked:
     split: str
     shard: Shard
     report: ShardReport
+    statistics: bytes  # as stored
+    is_reused: bool = False
 
 
-def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
+def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
+    """The schema as it is stored, if the build can go on."""
     settings, rejected = job.settings, tally.rejects.total
     if not settings.trust_boxes:
         tally.images.evidence.require_sense()
     if rejected > settings.rejects_allowed(tally.read) or (rejected and not tally.kept):
-        file = gather_listing(job, "rejects", tally.rejects, job.request.output, f"rejects/{job.version}.jsonl").file
+        file = gather_listing(tally.rejects, job.request.output, f"rejects/{job.version}.jsonl").file
         verdict = f"max_rejects is {settings.max_rejects}" if tally.kept else "no record is left"
         raise DataError(
             f"{rejected:,} of {counted(tally.read, 'record')} {'was' if rejected == 1 else 'were'} rejected, and "
@@ -81,41 +95,78 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Encoded:
         )
         sample = "" if job.request.limit is None else "of the trial run's sample "
         raise DataError(f"No record is left: all {tally.filtered:,} {sample}were filtered out.{hint}")
+    if not tally.read and settings.source.format == GIVEN:
+        raise DataError("The input has no record.")
     if not tally.read:
         raise DataError("The input has no record. Check `source.path`, and that the files are not empty.")
     published = job.previous.record_schema.features if job.previous else {}
+    lacking = {name for name, feature in published.items() if tally.carried and feature.optional}
     features = {
-        name: feature.model_copy(update={"optional": tally.present[name] < tally.kept})
+        name: feature.model_copy(
+            update={"optional": name in lacking or tally.present[name] < tally.kept - tally.carried}
+        )
         if plan.bindings[name].optional_if_missing
         else feature
         for name, feature in plan.schema.features.items()
         if not plan.bindings[name].is_null_marks or tally.present[name] or name in published
     }
-    return Encoded(Schema(features=features), tally)
+    return Schema(features=features)
 
 
-def plan_shards(encoded: Encoded, job: Job) -> Iterator[ShardPlan]:
-    settings, number = job.settings, 0
-    for split, spilled in sorted(encoded.tally.splits.items()):
-        shards = divide(spilled.histogram, settings.num_shards)
-        for position, windows in enumerate(shards):
-            name = shard_name(settings.dataset_name, split, position, len(shards), settings.compression)
-            yield ShardPlan(number + position, split, name, windows, int(spilled.histogram.sizes.sum()) // len(shards))
-        number += len(shards)
+def plan_shards(lanes: dict[Lane, Spilled], reused: list[OldShard], job: Job) -> tuple[list[ShardPlan], list[Linking]]:
+    """Names the shards of all splits. Those of one lane have consecutive numbers."""
+    settings, planned = job.settings, list[ShardPlan]()
+    reused_in = Counter(old.lane for old in reused)
+    for lane, spilled in sorted(lanes.items(), key=lambda item: (item[0].split, item[0].value or "")):
+        shards = divide(spilled.histogram, settings.num_shards and settings.num_shards - reused_in[lane])
+        size, first = int(spilled.histogram.sizes.sum()) // len(shards), len(planned)
+        planned += [ShardPlan(first + at, lane, "", windows, size) for at, windows in enumerate(shards)]
+
+    def place(one: ShardPlan | OldShard) -> tuple[Any, ...]:
+        is_new = isinstance(one, ShardPlan)
+        in_order = one.windows[0].low if isinstance(one, ShardPlan) else one.place
+        return one.lane.split, by_value(one.lane.value or ""), 0 if settings.shuffle else in_order, is_new, one.number
+
+    linked, everything = [], list[ShardPlan | OldShard]([*planned, *reused])
+    for split, group in itertools.groupby(sorted(everything, key=place), lambda one: one.lane.split):
+        own: list[Any] = list(group)
+        if len(own) > MOST_SHARDS:
+            raise DataError(f"`shard_by` would give {split} {len(own):,} shards, and the most is {MOST_SHARDS:,}.")
+        for position, one in enumerate(own):
+            name = shard_name(settings.dataset_name, split, position, len(own), settings.compression)
+            if isinstance(one, ShardPlan):
+                planned[one.number] = replace(one, name=name)
+            else:
+                linked.append(Linking(one, name))
+    return planned, linked
 
 
-def write_planned_shard(planned: ShardPlan, job: Job, plan: Plan, encoded: Encoded) -> Written:
-    windows = read_windows(job, encoded.tally.splits[planned.split].runs, planned.windows)
+def write_planned_shard(planned: ShardPlan, job: Job, plan: Plan) -> Written:
+    windows = read_windows(planned.runs, planned.windows)
     blocks = (Block(window, whole_frames(window)) for window in windows)
     shard = write_shard(job.folder, planned.name, blocks, list(plan.schema.features), job.settings.compression)
     # The count that the shard is held to is the plan's, not the writer's own.
-    return Written(planned.split, shard.model_copy(update={"records": sum(window.take for window in planned.windows)}))
+    records = sum(window.take for window in planned.windows)
+    return Written(planned.lane.split, shard.model_copy(update={"records": records, "value": planned.lane.value}))
 
 
-def scan_written_shard(written: Written, job: Job, plan: Plan, encoded: Encoded) -> Scanned:
-    expected = Expectations(job.folder, encoded.schema, job.settings.compression, plan.task, plan.labels)
-    return Scanned(written, scan_shard(written.shard, expected))
+def link_old_shard(linking: Linking, job: Job) -> Checked:
+    """It was validated when it was written, and its checksums have just been checked."""
+    shard = link_shard(linking.old, linking.name, job)
+    assert shard.statistics is not None
+    statistics = storage.read(f"{job.folder}/{shard.statistics.file}")
+    return Checked(linking.old.split, shard, ShardReport(shard.file, shard.records), statistics, is_reused=True)
+
+
+def scan_written_shard(written: Written, job: Job, plan: Plan, schema: Schema, shards: int) -> Scanned:
+    """`shards` are being written in all."""
+    shard, expected = written.shard, Expectations(job.folder, schema, job.settings.compression, plan.task, plan.labels)
+    classes, sample = plan.class_features.keys() & schema.features.keys(), max(_LEAST_SAMPLE, _SAMPLE // shards)
+    scan = scan_shard(shard, expected, gatherer := Gatherer(schema, classes, shard.records, shard.bytes, sample))
+    statistics = STATISTICS.dump_json(gatherer.finish(), exclude_none=True)
+    stored = store(job.folder, companion_names(shard.file)["statistics"], statistics)
+    return Scanned(replace(written, shard=shard.model_copy(update={"statistics": stored})), scan, statistics)
 
 
 def check_scanned_shard(scanned: Scanned) -> Checked:
-    return Checked(scanned.written.split, scanned.written.shard, check_sample(scanned.scan))
+    return Checked(scanned.written.split, scanned.written.shard, check_sample(scanned.scan), scanned.statistics)

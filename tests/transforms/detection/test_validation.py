@@ -80,7 +80,7 @@ def test_the_screen_passes_sound_image_records_and_none_that_protobuf_faults(pro
 
     def screen(messages):
         ends = np.cumsum(list(map(len, messages)))
-        return screen_records(b"".join(messages), ends - list(map(len, messages)), ends, schema, rules)
+        return screen_records(b"".join(messages), ends - list(map(len, messages)), ends, schema, rules).passed
 
     assert screen(sound).all()
     faulted = 0

@@ -49,7 +49,7 @@ def test_one_file_is_work_for_many(project, small_ranges, monkeypatch, group_siz
     pq.write_table(pa.table({"x": np.arange(2000)}), project.path("a.parquet"), row_group_size=group_size)
     sound, works = encode.Spiller.__init__, []
     monkeypatch.setattr(
-        encode.Spiller, "__init__", lambda self, job, work: works.append(work) or sound(self, job, work)
+        encode.Spiller, "__init__", lambda self, job, work, bits: works.append(work) or sound(self, job, work, bits)
     )
     assert project.build("parquet", "a.parquet").column("x") == list(range(2000))
     assert len(works) >= 8

@@ -216,9 +216,9 @@ def _usual_names_file(request: Request, label: str) -> str | None:
 def _inside(root: str, prefix: str, entry: str) -> str | None:
     """What an entry means below `root`. Its first folders are often another machine's, or one `..` too many."""
     for written in (posixpath.join(prefix.replace("\\", "/"), entry.replace("\\", "/")), entry.replace("\\", "/")):
-        parts = posixpath.normpath(posixpath.join(root, written)).removeprefix(root + "/").split("/")
+        parts = storage.normal(posixpath.join(root, written)).removeprefix(root + "/").split("/")
         for start in range(len(parts)):
-            path = posixpath.normpath(posixpath.join(root, *parts[start:]))
+            path = storage.normal(posixpath.join(root, *parts[start:]))
             if storage.is_file(path) or storage.is_folder(path):
                 # A bare `images` would be every split's, if the entry was such as valid/images.
                 is_too_short = (

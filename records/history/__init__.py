@@ -1,0 +1,1 @@
+"""The versions of one dataset: listing, comparing, rolling back and pruning them."""

@@ -1,0 +1,99 @@
+"""What a shard or a split holds of each feature. Statistics merge, so a reused shard is not read for them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import zip_longest
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from shardwright.records.dtypes import Array
+
+_POINTS = 64
+_MERGED_AT_ONCE = 1024
+
+
+class Distribution(BaseModel):
+    """Estimated from a sample."""
+
+    count: int  # of the values that it stands for
+    quantiles: list[float]  # each in the middle of an equal share of the finite ones
+    not_finite: float = 0  # the share of NaNs and infinities
+
+    @staticmethod
+    def of(sample: Array, count: float) -> "Distribution | None":
+        finite = np.sort(sample[np.isfinite(sample)])
+        points = finite[(_middles() * len(finite)).astype(np.int64)].tolist() if len(finite) else []
+        share = 1 - len(finite) / max(1, len(sample))
+        return Distribution(count=max(1, round(count)), quantiles=points, not_finite=share) if len(sample) else None
+
+    @staticmethod
+    def merged(given: Iterable["Distribution | None"]) -> "Distribution | None":
+        if len(parts := [part for part in given if part]) < 2:
+            return parts[0] if parts else None
+        count, points = sum(part.count for part in parts), np.concatenate([part.quantiles for part in parts])
+        weights = np.concatenate([np.full(len(one.quantiles), one.count * (1 - one.not_finite)) for one in parts])
+        order = np.argsort(points, kind="stable")
+        below = np.cumsum(weights[order])
+        quantiles = points[order][below.searchsorted(_middles() * below[-1])].tolist() if len(points) else []
+        share = sum(part.count * part.not_finite for part in parts) / count
+        return Distribution(count=count, quantiles=quantiles, not_finite=share)
+
+    @property
+    def median(self) -> float:
+        return self.quantiles[len(self.quantiles) // 2] if self.quantiles else float("nan")
+
+    def distance(self, other: "Distribution") -> float:
+        """Kolmogorov and Smirnov's: the largest difference in the share of values up to any point. NaN is highest."""
+        points = [*self.quantiles, *other.quantiles]
+        ours, theirs = (
+            np.searchsorted(one.quantiles, points, side="right") * (1 - one.not_finite) / max(1, len(one.quantiles))
+            for one in (self, other)
+        )
+        return float(np.abs(ours - theirs).max(initial=0))
+
+
+class FeatureStatistics(BaseModel):
+    present: int = 0
+    largest_shape: list[int] = []  # axis by axis; its length is the highest rank
+    classes: dict[int, int] | None = None  # how often each id occurs
+    values: Distribution | None = None  # of numbers that are no classes, and the lengths of text in bytes
+    sizes: Distribution | None = None  # how many values a record has, where that varies
+
+    @staticmethod
+    def merged(parts: list["FeatureStatistics"]) -> "FeatureStatistics":
+        classes = Counter[int]()
+        for part in parts:
+            classes.update(part.classes or {})
+        return FeatureStatistics(
+            present=sum(part.present for part in parts),
+            largest_shape=list(
+                map(max, zip_longest(*(one.largest_shape for one in parts if one.present), fillvalue=1))
+            ),
+            classes=dict(sorted(classes.items())) if any(part.classes is not None for part in parts) else None,
+            values=Distribution.merged(part.values for part in parts),
+            sizes=Distribution.merged(part.sizes for part in parts),
+        )
+
+    @property
+    def class_shares(self) -> dict[int, float]:
+        total = sum((self.classes or {}).values())
+        return {number: count / total for number, count in (self.classes or {}).items()}
+
+
+Statistics = dict[str, FeatureStatistics]  # by feature
+STATISTICS = TypeAdapter(Statistics)
+
+
+def merge_statistics(parts: Iterable[Statistics]) -> Statistics:
+    held: dict[str, list[FeatureStatistics]] = {}
+    for part in parts:
+        for name, own in part.items():
+            held.setdefault(name, []).append(own)
+            if len(held[name]) > _MERGED_AT_ONCE:
+                held[name] = [FeatureStatistics.merged(held[name])]
+    return {name: FeatureStatistics.merged(own) for name, own in held.items()}
+
+
+def _middles() -> Array:
+    return (np.arange(_POINTS) + 0.5) / _POINTS

@@ -1,0 +1,144 @@
+"""The build as a Beam graph. Every step is inside it, since under a template nothing runs after `pipeline.run()`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from shardwright.transforms import phases
+from shardwright.transforms import reuse_phases as reuse
+from shardwright.transforms.graph.stages import Attempt, Gather, GroupTasks, Spread, alone, each, together
+from shardwright.transforms.job import Request, Site
+from shardwright.transforms.progress import Progress
+from shardwright.transforms.sources import GIVEN
+from shardwright.transforms.steps import outcome, scout, survey
+
+
+class _Part(beam.PTransform):
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._request = request
+
+    @property
+    def site(self) -> Site:
+        return self._request.site
+
+
+class BuildDataset(_Part):
+    """Plans, encodes, writes, validates and publishes. Gives the result, if there is one."""
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        return finish_build(begin | PlanBuild(self._request), self._request)
+
+
+def finish_build(works: beam.PCollection, request: Request) -> beam.PCollection:
+    for part in (EncodeRecords, ShuffleIntoShards, ValidateShards, PublishVersion):
+        works = works | part(request)
+    return works
+
+
+def begin_progress(begin: Any, request: Request) -> beam.PCollection:
+    return begin | beam.Impulse() | "Request" >> beam.ParDo(_Begin(request))
+
+
+class PlanBuild(_Part):
+    """Gives a task for each piece of work. The GroupByKey after Start is what fixes the version's name."""
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        request, site = self._request, self.site
+        flow = begin_progress(begin, request) | "Start" >> alone(
+            site, phases.start, phases.find_inputs, reuse.verify_published
+        )
+        flow = flow | "SpreadInputs" >> Spread() | "Cut" >> each(site, reuse.cut_or_verify, is_heavy=True)
+        if scout.needs_scouting(request.settings):
+            flow = flow | "SpreadScouts" >> Spread() | "Scout" >> each(site, phases.scout_work, is_heavy=True)
+            flow = flow | "GatherSightings" >> Gather() | "SettleScouting" >> alone(site, phases.settle_scouting)
+            flow = flow | "SpreadChoices" >> Spread() if _has_choices(request) else flow
+        flow = flow | SurveyInputs(request)
+        if request.may_reuse:  # the second survey has work only if the first has left out what cannot be kept
+            flow = flow | "TryPublished" >> alone(site, reuse.try_published_plan) | "SpreadAll" >> Spread()
+            flow = flow | "SurveyAll" >> SurveyInputs(request)
+        return flow | "Settle" >> alone(site, phases.settle_plan, reuse.review_published)
+
+
+class SurveyInputs(_Part):
+    def expand(self, groups: beam.PCollection) -> beam.PCollection:
+        site, settings = self.site, self._request.settings
+        flow = groups | "Choose" >> each(site, phases.choose_work, is_heavy=_has_choices(self._request))
+        if survey.needs_dividing(settings):
+            flow = flow | "SpreadWholes" >> Spread() | "Divide" >> each(site, phases.divide_work, is_heavy=True)
+        runs_user_code = any(source.runs_user_code for source in settings.each_source)  # in helpers of its own
+        if reads := survey.reads_work(self._request):
+            flow = flow | Spread()
+        return flow | "Survey" >> each(site, phases.survey_work, is_heavy=reads and not runs_user_code) | Gather()
+
+
+def _has_choices(request: Request) -> bool:
+    """Whether Choose has work. Images are cut before it."""
+    return request.may_reuse or not request.settings.has_images
+
+
+class EncodeRecords(_Part):
+    def expand(self, works: beam.PCollection) -> beam.PCollection:
+        request = self._request
+        flow = works | Spread() | "Encode" >> each(self.site, reuse.encode_or_review, is_heavy=True) | Gather()
+        is_of_files = request.limit is None and request.settings.source.format != GIVEN
+        flow = flow | "Decide" >> alone(self.site, reuse.decide_fates if is_of_files else phases.accept)
+        if request.may_reuse:
+            flow = flow | "SpreadOld" >> Spread() | "Carry" >> each(self.site, reuse.carry_records, is_heavy=True)
+            flow = flow | "GatherOld" >> Gather()
+        return flow
+
+
+class ShuffleIntoShards(_Part):
+    def __init__(self, request: Request, write: phases.Step = phases.write_shard) -> None:
+        super().__init__(request)
+        self._write = write
+
+    def expand(self, progress: beam.PCollection) -> beam.PCollection:
+        flow = progress | "LayOut" >> alone(self.site, phases.lay_out_shards) | Spread()
+        flow = flow | "Regroup" >> each(self.site, phases.regroup_runs) | GroupTasks()
+        return flow | "Write" >> together(self.site, phases.receive_shard, self._write, is_heavy=True)
+
+
+class ValidateShards(_Part):
+    def expand(self, written: beam.PCollection) -> beam.PCollection:
+        # Spread anew, so that what is checked is what stayed in storage after every attempt to write it.
+        scans = written | Spread() | "Scan" >> each(self.site, phases.scan_shard, is_heavy=True)
+        return scans | "Sample" >> each(self.site, phases.sample_shard) | Gather()
+
+
+class PublishVersion(_Part):
+    def expand(self, progress: beam.PCollection) -> beam.PCollection:
+        return progress | "Publish" >> alone(self.site, phases.publish_version) | Conclude(self._request)
+
+
+class Conclude(_Part):
+    """Clears the staging folder, and fails the job if the build failed."""
+
+    def expand(self, progress: beam.PCollection) -> beam.PCollection:
+        # A stage of its own, so that a retry of it repeats nothing that needs what it has deleted.
+        ending = progress | "Ending" >> beam.ParDo(_Ending()) | Spread()
+        return ending | "Conclude" >> beam.ParDo(_Conclude(self.site))
+
+
+@dataclass
+class _Begin(beam.DoFn):
+    request: Request
+
+    def process(self, impulse: Any) -> Any:
+        yield Progress(request=self.request)
+
+
+class _Ending(beam.DoFn):
+    def process(self, whole: Any) -> Any:
+        yield Progress(whole.request, whole.job, result=whole.result, paths=whole.paths, failures=whole.failures)
+
+
+class _Conclude(Attempt):
+    def process(self, ending: Any) -> Any:
+        failure = outcome.conclude(ending.request, ending.job, ending.result, ending.failures)
+        # A local command reads the outcome, and has no other use for a failed job.
+        if failure and not (self.site.is_local and self.site.is_awaited):
+            raise failure.as_error()
+        yield from [ending.result] if ending.result else ending.paths

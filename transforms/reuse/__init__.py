@@ -1,0 +1,1 @@
+"""Lets a build keep what the published version, or a build that died, has already done."""

@@ -1,0 +1,101 @@
+"""Whether the published version can be built on, and what comes over from it besides its records."""
+
+import json
+import posixpath
+from dataclasses import replace
+
+import numpy as np
+
+from shardwright.records import storage
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import ShardwrightError, counted, some_of
+from shardwright.records.history.diff import config_changes, input_changes
+from shardwright.records.manifest import InputFile, Manifest
+from shardwright.records.validation.shard import check_file
+from shardwright.transforms.inference.features import as_observed
+from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.job import Job
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.reuse.ledger import FILTERED, LEDGER, PLACED, READ, Ledger
+from shardwright.transforms.steps.rejects import CHANGES, REJECTS, Listing, Rejects
+from shardwright.transforms.steps.survey import settle_plan
+from shardwright.transforms.steps.tally import Tally
+
+_BESIDE_THE_VERSION = ("output", "max_rejects", "gates")
+
+
+def open_published(job: Job) -> Job:
+    """The job with the published stamps, if any of them can come up again."""
+    previous, folder = job.previous, str(job.previous_folder)
+    if not (job.request.may_reuse and previous and set(job.recipes) & set(previous.recipes)):
+        return job
+    problems = [problem for stored in previous.files for problem in check_file(folder, stored)]
+    if problems or LEDGER not in (stored.file for stored in previous.files):
+        return without_reuse(job, [f"{problem.file}: {problem.message}" for problem in problems])
+    return replace(job, published_stamps=np.unique(Ledger.read(folder).rows(READ)["stamp"].to_numpy()))
+
+
+def without_reuse(job: Job, damage: list[str]) -> Job:
+    warnings = [f"The published version is damaged, so all is built anew. {min(damage)}"] if damage else []
+    return replace(job, published_stamps=None, warnings=(*job.warnings, *warnings))
+
+
+def plan_as_published(survey: Survey, job: Job) -> Plan | None:
+    """From what is new and what is published, if that leaves each feature stored as it is."""
+    assert job.previous is not None
+    try:
+        plan = settle_plan(as_observed(job).merge(survey), job)
+    except ShardwrightError:
+        return None  # a survey of all the inputs has the last word
+    marks = {name for name, binding in plan.bindings.items() if binding.is_null_marks}
+    ours, theirs = (
+        [
+            (name, one.dtype, one.shape, one.encoding, one.keys)
+            for name, one in schema.features.items()
+            if name not in marks
+        ]
+        for schema in (plan.schema, job.previous.record_schema)
+    )
+    return plan if ours == theirs and plan.task == job.previous.task else None
+
+
+def carry_findings(tally: Tally, job: Job, kept: Array, records: int) -> None:
+    """Adds to a tally what reading the kept inputs would have found. `records` of theirs are stored."""
+    assert job.previous is not None
+    ledger = Ledger.read(str(job.previous_folder), kept)
+    totals, placed = ledger.totals(), ledger.rows(PLACED).select(["number", "split", "image"]).to_pydict()
+    rejects = _carry_listing(job, REJECTS, kept)
+    tally.ledger.merge(ledger)
+    tally.read += records + rejects.total
+    tally.carried += records
+    tally.filtered += totals.get(FILTERED, 0)
+    tally.rejects.merge(rejects)
+    tally.columns |= set(job.previous.input_columns)
+    tally.images.evidence.counts.update({what: n for what, n in totals.items() if what not in (READ, FILTERED)})
+    tally.images.placed.extend(zip(*placed.values(), strict=True))
+    if job.settings.has_images:
+        tally.changes.merge(_carry_listing(job, CHANGES, kept))
+
+
+def find_reasons(job: Job, previous: Manifest | None, inputs: list[InputFile]) -> list[str]:
+    """Why a new version is needed, as far as the inputs and the config show."""
+    if previous is None:
+        return ["There is no published version to build on."]
+    reasons = ["A full build was asked for."] * job.request.is_full
+    for how, paths in input_changes(previous.inputs, inputs).items():
+        reasons += [f"{counted(len(paths), 'input')} {how}: {some_of(paths, 5)}"] * bool(paths)
+    changed = config_changes(previous.config, job.settings.model_dump(mode="json", exclude_defaults=True))
+    if keys := [key for key in changed if key.partition(".")[0] not in _BESIDE_THE_VERSION]:
+        reasons.append(f"The config has changed: {some_of(keys, 10)}")
+    if not reasons and list(job.recipes) != previous.recipes:
+        reasons.append("The published version was encoded by another release of Shardwright.")
+    return reasons
+
+
+def _carry_listing(job: Job, file: str, kept: Array) -> Rejects:
+    listing, stamps = Listing(job, -1), {f"{stamp:016x}" for stamp in kept.tolist()}
+    with storage.open_file(posixpath.join(str(job.previous_folder), file)) as lines:
+        for entry in map(json.loads, lines):
+            if entry.get("stamp") in stamps:
+                listing.add(f"{entry['file']}, {entry.get('image') or entry['row']}", entry)
+    return listing.finish()

@@ -1,0 +1,187 @@
+"""Decides which published shards stay as they are, and hands the surviving records of the others to the shuffle."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwright.records import storage
+from shardwright.records.decoding import decode_record
+from shardwright.records.digests import ABSENT, digest_values
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import binary_array
+from shardwright.records.encoding.framing import FRAME_BYTES, frame_records
+from shardwright.records.encoding.shard import companion_names
+from shardwright.records.errors import DataError
+from shardwright.records.manifest import Shard, StoredFile
+from shardwright.records.schema import Schema
+from shardwright.records.validation.frames import Frames, FramingError, read_frames
+from shardwright.records.validation.shard import check_file
+from shardwright.transforms.job import Job
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.shuffle import keys, layout
+from shardwright.transforms.shuffle.spill import Spilled, Spiller
+from shardwright.transforms.shuffle.splits import Lane
+from shardwright.transforms.steps.encode import choose_sample
+
+PILE = 8  # so many small shards are merged
+_BEFORE_ALL_WORK = -(1 << 30)
+
+
+class Kept(NamedTuple):
+    stamps: Array  # ascending
+    numbers: Array  # of their inputs
+
+    @staticmethod
+    def of(pairs: Iterable[tuple[int, int]]) -> "Kept":
+        return Kept(*np.array(sorted(pairs), np.uint64).reshape(-1, 2).T.copy())
+
+    def find(self, stamps: Array) -> tuple[Array, Array]:
+        """Which are kept, and for those, their inputs' numbers."""
+        at = np.minimum(self.stamps.searchsorted(stamps), len(self.stamps) - 1)
+        return self.stamps[at] == stamps, self.numbers[at]
+
+
+@dataclass(frozen=True)
+class OldShard:
+    number: int  # among all of the published version's
+    split: str
+    shard: Shard
+    alive: int = 0  # records
+    place: int = 0  # the first record's key, without a shuffle
+    is_small: bool = False
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.split, self.shard.value)
+
+    @property
+    def size(self) -> int:
+        return self.shard.bytes
+
+
+@dataclass
+class Fates:
+    reused: list[OldShard] = field(default_factory=list)
+    rewritten: list[OldShard] = field(default_factory=list)
+
+
+def find_damage(old: OldShard, job: Job) -> list[str]:
+    problems = (problem for stored in old.shard.files for problem in check_file(str(job.previous_folder), stored))
+    return [f"{problem.file}: {problem.message}" for problem in problems]
+
+
+def review(old: OldShard, job: Job, kept: Kept) -> OldShard:
+    origins, index = _origins(old, job, ["stamp", "row"]), old.shard.index
+    is_alive, numbers = kept.find(origins["stamp"].to_numpy())
+    place = int(keys.input_order(numbers[:1], origins["row"].to_numpy()[:1])[0])
+    last_line = storage.read(f"{job.previous_folder}/{index.file}", max(0, index.bytes - 64)).split()[-2:]
+    return replace(
+        old, alive=int(is_alive.sum()), place=place, is_small=sum(map(int, last_line)) < layout.SHARD_BYTES // 4
+    )
+
+
+def decide(olds: list[OldShard], new: dict[Lane, int], job: Job) -> Fates:
+    """`new` has the count of new records in each lane."""
+    assert job.previous is not None
+    fates, by_lane, wanted = Fates(), defaultdict[Lane, list[OldShard]](list), job.settings.num_shards
+    for old in sorted(olds, key=lambda old: old.number):
+        by_lane[old.lane] += [old] * bool(old.alive)
+    for lane, own in by_lane.items():
+        whole = [old for old in own if old.alive == old.shard.records]
+        total = new.get(lane, 0) + sum(old.alive for old in own)
+        pooled = total - sum(old.alive for old in whole)
+        if wanted != job.previous.config.get("num_shards") or (wanted and not _fits(wanted, len(whole), pooled, total)):
+            whole = []
+        elif not wanted and pooled and sum(old.is_small for old in whole) >= PILE:
+            whole = [old for old in whole if not old.is_small]
+        staying = {old.number for old in whole}
+        fates.reused += whole
+        fates.rewritten += [old for old in own if old.number not in staying]
+    return fates
+
+
+def _fits(wanted: int, reused: int, pooled: int, total: int) -> bool:
+    """Whether the records that are written can fill the places that are left, with no shard past twice the mean."""
+    places = min(wanted, total) - reused
+    return 0 < places <= pooled and pooled / places <= 2 * total / min(wanted, total) if pooled else places == 0
+
+
+def link_shard(old: OldShard, name: str, job: Job) -> Shard:
+    def linked(stored: StoredFile, file: str) -> StoredFile:
+        storage.link(posixpath.join(str(job.previous_folder), stored.file), posixpath.join(job.folder, file))
+        return stored.model_copy(update={"file": file})
+
+    companions = {kind: linked(getattr(old.shard, kind), file) for kind, file in companion_names(name).items()}
+    return linked(old.shard, name).model_copy(update=companions)  # type: ignore[return-value]
+
+
+def carry_records(old: OldShard, job: Job, plan: Plan, kept: Kept) -> dict[Lane, Spilled]:
+    """Their bytes go as they are, and are validated again in their new shards."""
+    origins, spiller = (
+        _origins(old, job, ["file", "row", "stamp"]),
+        Spiller(job, _BEFORE_ALL_WORK + old.number, plan.bucket_bits),
+    )
+    path = posixpath.join(str(job.previous_folder), old.shard.file)
+    try:
+        with storage.open_file(path) as stream:
+            for frames in read_frames(stream, job.settings.compression, np.zeros(0, np.int64)):  # type: ignore[arg-type]
+                for block in _blocks(frames, origins.slice(frames.first_record, len(frames.starts)), job, plan, kept):
+                    spiller.add(block, [old.lane])
+    except FramingError as error:
+        raise DataError(f"{path} changed during the build: {error}") from None
+    return spiller.finish()
+
+
+def _blocks(frames: Frames, origins: pa.Table, job: Job, plan: Plan, kept: Kept) -> Iterator[pa.RecordBatch]:
+    is_alive, numbers = kept.find(origins["stamp"].to_numpy())
+    if not len(alive := np.flatnonzero(is_alive)):
+        return
+    if not frames.is_intact.all():
+        raise FramingError(frames.first_record, frames.first_byte, "a record does not match its CRC.")
+    # Framed anew, since the reader has written over the headers. Every other string here is what lies between two.
+    bounds = np.column_stack([frames.starts, frames.ends]).ravel()
+    messages = binary_array(np.frombuffer(frames.content, np.uint8), bounds).take(2 * alive)
+    sizes, own = (frames.ends - frames.starts + FRAME_BYTES)[alive], origins.take(alive).combine_chunks()
+    rows, stamps, lanes = own["row"].to_numpy(), own["stamp"].to_numpy(), np.zeros(len(alive), np.int64)
+    shuffled = keys.seeded(
+        stamps + keys.seeded(rows.astype(np.uint64) + (alive.astype(np.uint64) << 32), "row"), "carried"
+    )
+    sampled = choose_sample(lanes, shuffled, int(sizes.sum()), job.settings.num_shards)
+    digests = [
+        _digests(frames.message(at), plan.schema) if is_in else None
+        for at, is_in in zip(alive.tolist(), sampled.tolist(), strict=True)
+    ]
+    yield pa.record_batch(
+        {
+            "frame": frame_records([messages]),
+            "gap": pa.nulls(len(alive), pa.large_binary()),
+            "size": sizes,
+            "file": own["file"].chunk(0).cast(pa.large_string()),
+            "row": rows,
+            "stamp": stamps,
+            "digests": pa.array(digests, pa.large_binary()),
+            "key": shuffled if job.settings.shuffle else keys.input_order(numbers[alive], rows),
+            "lane": lanes,
+        }
+    )
+
+
+def _digests(message: bytes, schema: Schema) -> bytes:
+    """Of what protobuf reads in a record that has passed validation before."""
+    values, digests = decode_record(message, schema), np.full(len(schema.features), ABSENT, np.uint64)
+    for number, name in enumerate(schema.features):
+        if (own := values.get(name)) is not None:
+            shapes = np.array([own.shape], np.int64).reshape(1, own.ndim)
+            digests[number] = digest_values(own.reshape(-1), np.array([own.size]), shapes, np.array([own.ndim]))[0]
+    return digests.tobytes()
+
+
+def _origins(old: OldShard, job: Job, columns: list[str]) -> pa.Table:
+    content = storage.read(posixpath.join(str(job.previous_folder), old.shard.origins.file))
+    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)

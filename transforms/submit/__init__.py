@@ -1,0 +1,1 @@
+"""Fits a build to the runner that it is handed to."""
