@@ -20,10 +20,10 @@ from shardwright.records.manifest import InputFile, Shard, StoredFile, write_man
 from shardwright.records.schema import Schema, make_feature
 from shardwright.records.statistics import STATISTICS, Distribution, FeatureStatistics
 from shardwright.records.validation.problems import ShardReport
-from shardwright.transforms import phases
 from shardwright.transforms.checking import check_config
 from shardwright.transforms.job import Job, Request, Site
 from shardwright.transforms.packed import Packed
+from shardwright.transforms.phases import planning, running, sharding
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.progress import Progress
 from shardwright.transforms.shuffle import layout
@@ -50,7 +50,7 @@ def with_works(progress: Progress) -> None:
 
 
 def with_runs(progress: Progress) -> None:
-    bits, job = layout.bucket_bits(BYTES), phases.known(progress.job)
+    bits, job = layout.bucket_bits(BYTES), running.known(progress.job)
     records = np.random.default_rng(0).poisson(RECORDS / 2**bits, 2**bits)
     sizes, spilled = records * (BYTES // RECORDS), Spilled()
     runs = [Run((number, 0), 0, 2**64 - 1, job.new_scratch("runs"), 0, RANGE_BYTES) for number in range(WORKS)]
@@ -73,7 +73,7 @@ def with_shards(progress: Progress) -> None:
 
 
 def make_manifest(progress: Progress) -> None:
-    job, plan = phases.known(progress.job), phases.known(progress.plan)
+    job, plan = running.known(progress.job), running.known(progress.plan)
     manifest = publish.make_manifest(progress.tally, job, plan, plan.schema, progress.shards, list(progress.inputs))
     write_manifest(job.folder, manifest)
     whole, without = (
@@ -85,8 +85,8 @@ def make_manifest(progress: Progress) -> None:
 
 
 STEPS: dict[str, tuple[Callable[[Progress], None], Callable[[Progress], object]]] = {
-    "Settle": (with_works, phases.settle_plan),
-    "LayOut": (with_runs, phases.lay_out_shards),
+    "Settle": (with_works, planning.settle_plan),
+    "LayOut": (with_runs, sharding.lay_out_shards),
     "Publish": (with_shards, make_manifest),
 }
 

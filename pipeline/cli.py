@@ -149,12 +149,13 @@ def prune(
 ) -> None:
     """Delete old versions. The published one, running builds and other people's files are always kept."""
     from shardwright.pipeline.history_summary import describe_pruning
+    from shardwright.records.durations import parse_duration
     from shardwright.records.history import prune as pruner
 
     if keep is None and older_than is None:
         raise typer.BadParameter("Say what to keep: --keep N, --older-than AGE, or both.")
     with _user_errors(as_json):
-        age = None if older_than is None else pruner.parse_duration(older_than)
+        age = None if older_than is None else parse_duration(older_than)
         pruning = pruner.prune(path, keep or 0, age, is_dry_run=is_dry_run)
     for warning in pruning.warnings:
         _say(f"Warning: {warning}", err=True)

@@ -1,5 +1,6 @@
 """manifest.json: all that a reader needs to know about one version of a dataset."""
 
+import builtins
 import json
 import posixpath
 from typing import Annotated, Any, Literal
@@ -56,6 +57,14 @@ class InputFile(BaseModel):
     path: str
     bytes: NonNegativeInt
     fingerprint: str
+
+    @staticmethod
+    def at(path: str, name: str, size: int) -> "InputFile":
+        return InputFile(path=name, bytes=size, fingerprint=storage.fingerprint(path, size))
+
+    @staticmethod
+    def holding(content: builtins.bytes, name: str) -> "InputFile":
+        return InputFile(path=name, bytes=len(content), fingerprint=storage.fingerprint_of(content))
 
 
 class Counts(BaseModel):

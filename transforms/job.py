@@ -1,6 +1,7 @@
 """One run of a build: its settings, its version's name, and where it keeps its files."""
 
 import contextlib
+import functools
 import posixpath
 import secrets
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ import numpy as np
 
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
-from shardwright.records.manifest import Manifest
+from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.staging import MARK, Staging
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import Settings
@@ -95,6 +96,11 @@ class Job:
         return self.request.settings
 
     @property
+    def whole_previous(self) -> Manifest | None:
+        """With its lists, which are too long to go with every task."""
+        return read_published(self.previous_folder, self.version) if self.previous_folder else None
+
+    @property
     def staging(self) -> str:
         return posixpath.join(self.request.staging.folder, self.version)
 
@@ -131,3 +137,9 @@ class Job:
     def new_scratch(self, kind: str) -> str:
         """A path that no other attempt has, so that a late one cannot replace what the next step was told of."""
         return self.scratch(kind, secrets.token_hex(12))
+
+
+@functools.lru_cache(maxsize=1)
+def read_published(folder: str, for_version: str) -> Manifest:
+    """Once a process and build."""
+    return read_manifest(folder)

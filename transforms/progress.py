@@ -39,6 +39,7 @@ class Progress:
     result: BuildResult | None = None
     works: list[Work] = field(default_factory=list)  # that wait for the next step
     originals: list[Work] = field(default_factory=list)  # before anything was left out, in case nothing can be
+    kept: Kept | None = None  # the stamps that stay
     choice: Choice = field(default_factory=Choice)
     damage: list[str] = field(default_factory=list)  # in the published version
     old_shards: list[OldShard] = field(default_factory=list)
@@ -55,7 +56,7 @@ class Progress:
     failures: list[Failure] = field(default_factory=list)
 
     def merge(self, other: "Progress") -> "Progress":
-        for name in ("request", "job", "plan", "schema", "result"):
+        for name in ("request", "job", "plan", "schema", "result", "kept"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
         for name in ("works", "originals", "damage", "old_shards", "reasons", "shards", "paths", "failures"):
             getattr(self, name).extend(getattr(other, name))

@@ -4,7 +4,7 @@ import re
 import string
 from typing import Any
 
-from shardwright.records.history.prune import parse_duration
+from shardwright.records.durations import parse_duration
 from shardwright.records.schema import MAX_RANK, Dimension, Shape
 
 _BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}

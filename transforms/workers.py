@@ -82,7 +82,8 @@ def call_in_worker(token: str, size: int, function: Callable[..., Any], *argumen
 
 def start_up() -> None:
     """In a helper, before its first call."""
-    importlib.import_module("shardwright.transforms.reuse_phases")
+    for part in ("reusing", "sharding"):
+        importlib.import_module(f"shardwright.transforms.phases.{part}")
 
 
 def apply(function: Callable[..., Any], *arguments: Any) -> Any:

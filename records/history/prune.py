@@ -2,18 +2,16 @@
 
 import os
 import posixpath
-import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from shardwright.records import staging, storage
-from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.errors import DataError
 from shardwright.records.history.listing import find_root, version_names
 from shardwright.records.manifest import MANIFEST, read_manifest
 from shardwright.records.versions import latest_version, start_time
 
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AT_ONCE = 16
 
 
@@ -26,12 +24,6 @@ class Pruning:
     bytes: int = 0  # of the deleted versions' files
     leftovers: list[str] = field(default_factory=list)  # the paths of failed and dead builds that were cleared
     warnings: list[str] = field(default_factory=list)
-
-
-def parse_duration(text: str) -> timedelta:
-    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())):
-        raise ConfigError(f"{text!r} is no length of time. Give a number and one of s, m, h, d and w, such as 30d.")
-    return timedelta(seconds=min(float(match[1]) * _UNIT_SECONDS[match[2]], 1000 * 365 * _UNIT_SECONDS["d"]))
 
 
 def prune(path: str | os.PathLike[str], keep: int, older_than: timedelta | None, *, is_dry_run: bool) -> Pruning:

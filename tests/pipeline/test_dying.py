@@ -55,6 +55,10 @@ def left_in_staging(project):
     return list((project.output / ".staging").glob("*"))
 
 
+def full_disk(*_):
+    raise OSError(28, "No space left on device")
+
+
 def test_kills_at_random_moments(project):
     chance, killed, counts = random.Random(0), 0, {}
     project.config(path="in", shuffle=True, num_shards=4, splits={"train": 0.8, "test": 0.2})
@@ -144,15 +148,24 @@ def test_after_a_failed_write_nothing_is_encoded_again(project, monkeypatch, sma
     project.jsonl({"x": number if number % 100 else "?"} for number in range(600))
     settings = {"features": {"x": "int64"}, "max_rejects": 6, "shuffle": True}
 
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
     with monkeypatch.context() as patch, pytest.raises(DataError, match="No space left"):
-        patch.setattr(write, "write_shard", full)
+        patch.setattr(write, "write_shard", full_disk)
         project.build(**settings)
     resumed, fresh = project.build(**settings), project.build(**settings, output="fresh")
     assert resumed.result.resumed == 600 and not left_in_staging(project)
     assert resumed.column("x") == fresh.column("x") and resumed.listed() == fresh.listed()
+
+
+def test_work_is_not_taken_over_once_its_class_ids_have_changed(project, monkeypatch, small_ranges):
+    project.jsonl(({"kind": "dog"} for _ in range(300)), "in/0.jsonl")
+    settings = {"path": "in", "features": {"kind": {"classes": "auto"}}}
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="No space left"):
+        patch.setattr(write, "write_shard", full_disk)
+        project.build(**settings)
+    project.jsonl([{"kind": "cat"}], "in/1.jsonl")
+    built = project.build(**settings)
+    assert built.manifest["classes"]["kind"] == {"cat": 1, "dog": 2}
+    assert built.result.resumed == 0 and built.column("kind") == [2] * 300 + [1]
 
 
 def test_a_disk_that_really_fills(project):

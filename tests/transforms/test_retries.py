@@ -10,8 +10,8 @@ from shardwright.pipeline import run
 from shardwright.records import DataError, ShardwrightError, storage
 from shardwright.records.errors import PassingError
 from shardwright.records.validation.dataset import validate_dataset
-from shardwright.transforms import phases
 from shardwright.transforms.graph import stages
+from shardwright.transforms.phases import running
 from shardwright.transforms.shuffle import routes
 from shardwright.transforms.steps import publish
 from support import as_on_a_cluster
@@ -55,7 +55,7 @@ def test_each_way_of_shuffling_gives_the_same_files(rebuild, monkeypatch):
 
 
 def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
-    expected, sound_create, sound_perform = files_of(rebuild("plain")), storage.files._DISK.create, phases.perform
+    expected, sound_create, sound_perform = files_of(rebuild("plain")), storage.files._DISK.create, running.perform
     late, dying, sound_publish = [], set(), publish.publish_version
 
     @contextlib.contextmanager
@@ -91,7 +91,7 @@ def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
     as_on_a_cluster(monkeypatch)
     monkeypatch.setattr(type(project), "workers", 1)
     monkeypatch.setattr(storage.files._DISK, "create", create)
-    monkeypatch.setattr(phases, "perform", perform)
+    monkeypatch.setattr(running, "perform", perform)
     monkeypatch.setattr(publish, "publish_version", publish_version)
     dataset = rebuild("out")
     run_late()
@@ -101,8 +101,8 @@ def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
 def test_a_late_attempt_of_code_that_is_not_repeatable_is_ignored(project, monkeypatch):
     project.write("own.py", "import os\ndef tag(record): return {os.urandom(4).hex(): record['x']}\n")
     project.jsonl([{"x": 1}])
-    sound = phases.perform
-    monkeypatch.setattr(phases, "perform", lambda *arguments: (sound(*arguments), sound(*arguments))[0])
+    sound = running.perform
+    monkeypatch.setattr(running, "perform", lambda *arguments: (sound(*arguments), sound(*arguments))[0])
     dataset = project.build(preprocess="own:tag")
     assert [dataset.column(name) for name in dataset.features] == [[1]]
 

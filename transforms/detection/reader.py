@@ -180,8 +180,7 @@ class ImageReader(Reader):
         for image, source_id in images:
             file = None
             if image.path and (size := storage.size(image.path)) <= self.record_limit:
-                name = shown_name(self.job.request, image.path)
-                file = InputFile(path=name, bytes=size, fingerprint=storage.fingerprint(image.path, size))
+                file = InputFile.at(image.path, shown_name(self.job.request, image.path), size)
             stamped.append((stamper.stamp(image, source_id, file), image.origin.number, file))
         return stamped, bool(notes)
 
@@ -270,7 +269,7 @@ class _Pending:
             message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
             raise RejectedImageError(None, "too large", message)
         content, name = storage.read(image.path), shown_name(self._job.request, image.path)
-        self._files.append(InputFile(path=name, bytes=size, fingerprint=storage.fingerprint_of(content)))
+        self._files.append(InputFile.holding(content, name))
         self._hashes[-1] = xxh3_64_intdigest(content)
         if image.rejection:
             raise image.rejection.kept()

@@ -56,6 +56,8 @@ class Links:
     def load(self) -> None:
         """Adds the files' values to the batch, in place of any column of their features' names."""
         batch, faulty = self._batch, {fault.position for fault in self._batch.faults if fault.feature is None}
+        if storage.is_remote(self._job.request.base) or any("://" in str(spec.file) for spec in self._specs.values()):
+            storage.fetch_ahead(path for at in range(len(batch)) for named in self.paths_of(at) for path in named)
         loaded: list[dict[str, Any]] = [{} for _ in range(len(batch))]
         for position, (name, spec) in itertools.product(range(len(batch)), self._specs.items()):
             try:
@@ -150,7 +152,7 @@ class Links:
 
     def _read(self, path: str, spec: FeatureSpec) -> Any:
         content, name = storage.read(path), shown_name(self._job.request, path)
-        self._batch.files.append(InputFile(path=name, bytes=len(content), fingerprint=storage.fingerprint_of(content)))
+        self._batch.files.append(InputFile.holding(content, name))
         try:
             if content.startswith(b"\x93NUMPY"):
                 return NpyArray(io.BytesIO(content), len(content), name).read_all()

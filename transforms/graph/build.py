@@ -5,10 +5,9 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.transforms import phases
-from shardwright.transforms import reuse_phases as reuse
 from shardwright.transforms.graph.stages import Attempt, Gather, GroupTasks, Spread, alone, each, together
 from shardwright.transforms.job import Request, Site
+from shardwright.transforms.phases import encoding, planning, reusing, running, sharding
 from shardwright.transforms.progress import Progress
 from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps import outcome, scout, survey
@@ -47,30 +46,30 @@ class PlanBuild(_Part):
     def expand(self, begin: Any) -> beam.PCollection:
         request, site = self._request, self.site
         flow = begin_progress(begin, request) | "Start" >> alone(
-            site, phases.start, phases.find_inputs, reuse.verify_published
+            site, planning.start, planning.find_inputs, reusing.verify_published
         )
-        flow = flow | "SpreadInputs" >> Spread() | "Cut" >> each(site, reuse.cut_or_verify, is_heavy=True)
+        flow = flow | "SpreadInputs" >> Spread() | "Cut" >> each(site, reusing.cut_or_verify, is_heavy=True)
         if scout.needs_scouting(request.settings):
-            flow = flow | "SpreadScouts" >> Spread() | "Scout" >> each(site, phases.scout_work, is_heavy=True)
-            flow = flow | "GatherSightings" >> Gather() | "SettleScouting" >> alone(site, phases.settle_scouting)
+            flow = flow | "SpreadScouts" >> Spread() | "Scout" >> each(site, planning.scout_work, is_heavy=True)
+            flow = flow | "GatherSightings" >> Gather() | "SettleScouting" >> alone(site, planning.settle_scouting)
             flow = flow | "SpreadChoices" >> Spread() if _has_choices(request) else flow
         flow = flow | SurveyInputs(request)
         if request.may_reuse:  # the second survey has work only if the first has left out what cannot be kept
-            flow = flow | "TryPublished" >> alone(site, reuse.try_published_plan) | "SpreadAll" >> Spread()
+            flow = flow | "TryPublished" >> alone(site, reusing.try_published_plan) | "SpreadAll" >> Spread()
             flow = flow | "SurveyAll" >> SurveyInputs(request)
-        return flow | "Settle" >> alone(site, phases.settle_plan, reuse.review_published)
+        return flow | "Settle" >> alone(site, planning.settle_plan, reusing.review_published)
 
 
 class SurveyInputs(_Part):
     def expand(self, groups: beam.PCollection) -> beam.PCollection:
         site, settings = self.site, self._request.settings
-        flow = groups | "Choose" >> each(site, phases.choose_work, is_heavy=_has_choices(self._request))
+        flow = groups | "Choose" >> each(site, planning.choose_work, is_heavy=_has_choices(self._request))
         if survey.needs_dividing(settings):
-            flow = flow | "SpreadWholes" >> Spread() | "Divide" >> each(site, phases.divide_work, is_heavy=True)
+            flow = flow | "SpreadWholes" >> Spread() | "Divide" >> each(site, planning.divide_work, is_heavy=True)
         runs_user_code = any(source.runs_user_code for source in settings.each_source)  # in helpers of its own
         if reads := survey.reads_work(self._request):
             flow = flow | Spread()
-        return flow | "Survey" >> each(site, phases.survey_work, is_heavy=reads and not runs_user_code) | Gather()
+        return flow | "Survey" >> each(site, planning.survey_work, is_heavy=reads and not runs_user_code) | Gather()
 
 
 def _has_choices(request: Request) -> bool:
@@ -81,36 +80,36 @@ def _has_choices(request: Request) -> bool:
 class EncodeRecords(_Part):
     def expand(self, works: beam.PCollection) -> beam.PCollection:
         request = self._request
-        flow = works | Spread() | "Encode" >> each(self.site, reuse.encode_or_review, is_heavy=True) | Gather()
+        flow = works | Spread() | "Encode" >> each(self.site, reusing.encode_or_review, is_heavy=True) | Gather()
         is_of_files = request.limit is None and request.settings.source.format != GIVEN
-        flow = flow | "Decide" >> alone(self.site, reuse.decide_fates if is_of_files else phases.accept)
+        flow = flow | "Decide" >> alone(self.site, reusing.decide_fates if is_of_files else encoding.accept)
         if request.may_reuse:
-            flow = flow | "SpreadOld" >> Spread() | "Carry" >> each(self.site, reuse.carry_records, is_heavy=True)
+            flow = flow | "SpreadOld" >> Spread() | "Carry" >> each(self.site, reusing.carry_records, is_heavy=True)
             flow = flow | "GatherOld" >> Gather()
         return flow
 
 
 class ShuffleIntoShards(_Part):
-    def __init__(self, request: Request, write: phases.Step = phases.write_shard) -> None:
+    def __init__(self, request: Request, write: running.Step = sharding.write_shard) -> None:
         super().__init__(request)
         self._write = write
 
     def expand(self, progress: beam.PCollection) -> beam.PCollection:
-        flow = progress | "LayOut" >> alone(self.site, phases.lay_out_shards) | Spread()
-        flow = flow | "Regroup" >> each(self.site, phases.regroup_runs) | GroupTasks()
-        return flow | "Write" >> together(self.site, phases.receive_shard, self._write, is_heavy=True)
+        flow = progress | "LayOut" >> alone(self.site, sharding.lay_out_shards) | Spread()
+        flow = flow | "Regroup" >> each(self.site, sharding.regroup_runs) | GroupTasks()
+        return flow | "Write" >> together(self.site, sharding.receive_shard, self._write, is_heavy=True)
 
 
 class ValidateShards(_Part):
     def expand(self, written: beam.PCollection) -> beam.PCollection:
         # Spread anew, so that what is checked is what stayed in storage after every attempt to write it.
-        scans = written | Spread() | "Scan" >> each(self.site, phases.scan_shard, is_heavy=True)
-        return scans | "Sample" >> each(self.site, phases.sample_shard) | Gather()
+        scans = written | Spread() | "Scan" >> each(self.site, sharding.scan_shard, is_heavy=True)
+        return scans | "Sample" >> each(self.site, sharding.sample_shard) | Gather()
 
 
 class PublishVersion(_Part):
     def expand(self, progress: beam.PCollection) -> beam.PCollection:
-        return progress | "Publish" >> alone(self.site, phases.publish_version) | Conclude(self._request)
+        return progress | "Publish" >> alone(self.site, sharding.publish_version) | Conclude(self._request)
 
 
 class Conclude(_Part):

@@ -8,13 +8,13 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.records.errors import ConfigError
-from shardwright.transforms import library_phases, phases
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.flow.given import GivenBatcher, Key
 from shardwright.transforms.graph.build import begin_progress
 from shardwright.transforms.graph.stages import Attempt, Gather, GroupTasks, Spread, alone, together
 from shardwright.transforms.job import Request
+from shardwright.transforms.phases import library, planning
 from shardwright.transforms.progress import Progress, Task
 from shardwright.transforms.sources import reader
 
@@ -36,7 +36,7 @@ def plan_given(
     """As PlanBuild: a task for each piece of work."""
     site, selection = request.site, Selection.at_source(request.settings)
     begun = begin_progress(next(iter(parts.values())).pipeline, request)
-    started = begun | "Start" >> alone(site, phases.start, library_phases.await_records)
+    started = begun | "Start" >> alone(site, planning.start, library.await_records)
     # Behind a GroupByKey, so that a retry further on cannot name the version anew.
     started = started | "FixVersion" >> Spread()
     context = beam.pvalue.AsList(started | "Context" >> beam.FlatMap(_context_of))
@@ -46,13 +46,10 @@ def plan_given(
         unwindowed = records | f"{label} window" >> beam.WindowInto(GlobalWindows())
         staged.append(unwindowed | label >> beam.ParDo(_Stage(site, selection, split, key), context))
     flow = (
-        staged
-        | beam.Flatten()
-        | "ByHash" >> GroupTasks()
-        | "Repeats" >> together(site, _listed, library_phases.find_repeats)
+        staged | beam.Flatten() | "ByHash" >> GroupTasks() | "Repeats" >> together(site, _listed, library.find_repeats)
     )
-    flow = flow | "ByWork" >> GroupTasks() | "Survey" >> together(site, _listed, library_phases.survey_given)
-    return flow | Gather() | "Settle" >> alone(site, library_phases.order_by_name, settle)
+    flow = flow | "ByWork" >> GroupTasks() | "Survey" >> together(site, _listed, library.survey_given)
+    return flow | Gather() | "Settle" >> alone(site, library.order_by_name, settle)
 
 
 def _context_of(element: Any) -> Any:
@@ -98,4 +95,4 @@ class _Stage(Attempt):
 
     def _stage(self) -> list[Task]:
         held, self._held, self._size, self._records = self._held, [], 0, 0
-        return library_phases.stage_batches(held, self._context) if held else []
+        return library.stage_batches(held, self._context) if held else []

@@ -18,7 +18,6 @@ from shardwright.records.encoding import wire
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.errors import ConfigError
 from shardwright.records.staging import make_temporary_folder
-from shardwright.transforms import library_phases
 from shardwright.transforms.checking import check_config, check_given
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.conform import conform
@@ -29,7 +28,8 @@ from shardwright.transforms.graph.stages import METRICS, Gather, Spread, alone, 
 from shardwright.transforms.inference.features import settle_features
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job, Request, Site
-from shardwright.transforms.library_phases import Record, Reject
+from shardwright.transforms.phases import library
+from shardwright.transforms.phases.library import Record, Reject
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.sources import reader_class
 from shardwright.transforms.steps.encode import without_faults
@@ -76,13 +76,13 @@ class ReadSource(beam.PTransform):
             atexit.register(storage.delete, output)  # in case the pipeline fails
         settings = self._request.settings.model_copy(update={"output": output})
         request = prepare_for_pipeline(replace(self._request, settings=settings, site=site), begin.pipeline)
-        read = functools.partial(library_phases.read_records, self._split)
-        judge = functools.partial(library_phases.judge_reading, self._split)
+        read = functools.partial(library.read_records, self._split)
+        judge = functools.partial(library.judge_reading, self._split)
         flow = begin | build.PlanBuild(request)
         # In a pass of its own: the verdict needs every box, and must come before any record is passed on.
         if reader_class(settings.source.format).has_boxes and not settings.trust_boxes:
-            flow = flow | "SpreadBoxes" >> Spread() | "Weigh" >> each(request.site, library_phases.weigh_boxes)
-            flow = flow | "GatherBoxes" >> Gather() | "JudgeBoxes" >> alone(request.site, library_phases.judge_boxes)
+            flow = flow | "SpreadBoxes" >> Spread() | "Weigh" >> each(request.site, library.weigh_boxes)
+            flow = flow | "GatherBoxes" >> Gather() | "JudgeBoxes" >> alone(request.site, library.judge_boxes)
         flow = flow | Spread() | "Read" >> each(request.site, read)
         outputs = flow | "Sort" >> beam.ParDo(_Sort()).with_outputs("rejects", "progress", main="records")
         _ = outputs.progress | Gather() | "Judge" >> alone(request.site, judge) | build.Conclude(request)

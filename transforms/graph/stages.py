@@ -11,8 +11,8 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from shardwright.records.errors import ShardwrightError
-from shardwright.transforms import phases
 from shardwright.transforms.job import Site
+from shardwright.transforms.phases import running
 from shardwright.transforms.progress import Count, Progress, Task
 from shardwright.transforms.steps.outcome import Failure
 
@@ -31,13 +31,16 @@ class Gather(beam.PTransform):
     """Merges all parts of the Progress into one. There is always a part, so CombineGlobally's default is not needed."""
 
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
-        merged = parts | "Key" >> beam.ParDo(_Keyed()).with_output_types(tuple[str, Any]) | beam.CombinePerKey(_Merge())
-        return merged | "Whole" >> beam.ParDo(_Values(is_one=True))
+        return _keyed(parts) | beam.CombinePerKey(_Merge()) | "Whole" >> beam.ParDo(_Values(is_one=True))
 
 
 class GroupTasks(beam.PTransform):
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return elements | "Key" >> beam.ParDo(_Keyed()).with_output_types(tuple[str, Any]) | beam.GroupByKey()
+        return _keyed(elements) | beam.GroupByKey()
+
+
+def _keyed(elements: beam.PCollection) -> beam.PCollection:
+    return elements | "Key" >> beam.ParDo(_Keyed()).with_output_types(tuple[str, Any])
 
 
 def alone(site: Site, *steps: Callable[[Progress], list[Task]]) -> beam.ParDo:
@@ -45,12 +48,12 @@ def alone(site: Site, *steps: Callable[[Progress], list[Task]]) -> beam.ParDo:
     return beam.ParDo(_Alone(site, steps))
 
 
-def each(site: Site, step: phases.Step, *, is_heavy: bool = False) -> beam.ParDo:
+def each(site: Site, step: running.Step, *, is_heavy: bool = False) -> beam.ParDo:
     """A step for each task. A heavy one may run in a helper process."""
     return beam.ParDo(_Each(site, step, is_heavy))
 
 
-def together(site: Site, receive: Callable[..., Any], step: phases.Step, *, is_heavy: bool = False) -> beam.ParDo:
+def together(site: Site, receive: Callable[..., Any], step: running.Step, *, is_heavy: bool = False) -> beam.ParDo:
     """After GroupTasks: `receive` makes one item of each key's, and runs the step on it."""
     return beam.ParDo(_Together(site, step, is_heavy, receive))
 
@@ -99,7 +102,7 @@ class _Alone(Attempt):
 
 @dataclass
 class _Each(Attempt):
-    step: phases.Step
+    step: running.Step
     is_heavy: bool
 
     def process(self, element: Any) -> Any:
@@ -109,7 +112,7 @@ class _Each(Attempt):
             yield element
 
     def perform(self, item: Any, context: str) -> list[Any]:
-        return (phases.perform_anywhere if self.is_heavy else phases.perform)(self.site, self.step, item, context)
+        return (running.perform_anywhere if self.is_heavy else running.perform)(self.site, self.step, item, context)
 
 
 @dataclass

@@ -11,13 +11,13 @@ import apache_beam as beam
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.transforms import library_phases, phases
 from shardwright.transforms.checking import check_given
 from shardwright.transforms.flow.given import Key
 from shardwright.transforms.graph import build
 from shardwright.transforms.graph.given import BySplit, by_split, plan_given
 from shardwright.transforms.graph.stages import Gather, alone
 from shardwright.transforms.job import Request, Site
+from shardwright.transforms.phases import library, planning
 from shardwright.transforms.settings import SplitByColumn
 from shardwright.transforms.steps.outcome import BuildResult
 from shardwright.transforms.steps.rejects import REJECTS
@@ -66,7 +66,7 @@ class WriteDataset(beam.PTransform):
     def expand(self, records: Any) -> Any:
         parts = by_split(records, "WriteDataset")
         request = _prepared(self._request, parts)
-        result = build.finish_build(plan_given(parts, request, self._key, phases.settle_plan), request)
+        result = build.finish_build(plan_given(parts, request, self._key, planning.settle_plan), request)
         return Published(result, result | "Rejects" >> beam.FlatMap(_read_rejects))
 
 
@@ -99,9 +99,9 @@ class WriteShards(beam.PTransform):
             for split, own in by_split(records, "WriteShards").items()
         }
         request = _prepared(self._request, parts)
-        flow = plan_given(parts, request, None, library_phases.settle_serialized) | build.EncodeRecords(request)
-        flow = flow | build.ShuffleIntoShards(request, library_phases.write_plain_shard) | "GatherShards" >> Gather()
-        return flow | "Sweep" >> alone(request.site, library_phases.delete_stale_shards) | build.Conclude(request)
+        flow = plan_given(parts, request, None, library.settle_serialized) | build.EncodeRecords(request)
+        flow = flow | build.ShuffleIntoShards(request, library.write_plain_shard) | "GatherShards" >> Gather()
+        return flow | "Sweep" >> alone(request.site, library.delete_stale_shards) | build.Conclude(request)
 
 
 def _request_for(fields: dict[str, Any]) -> Request:

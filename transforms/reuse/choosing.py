@@ -18,6 +18,8 @@ from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.listing import shown_name
 from shardwright.transforms.sources.reader import Work, size_of_work
 
+_FILES_AHEAD = 128
+
 
 @dataclass
 class Choice:
@@ -53,14 +55,11 @@ def choose_rows(batch: Batch, job: Job, choice: Choice, most_records: int) -> It
     """Of a table that names files: the rows that are left, in chunks, each row with a stamp of its own."""
     links, stamps = Links(batch, job), []
     paths = [links.paths_of(position) for position in range(len(batch))]
-    files = {
-        path: InputFile(
-            path=shown_name(job.request, path),
-            bytes=(size := storage.size(path)),
-            fingerprint=storage.fingerprint(path, size),
-        )
-        for path in dict.fromkeys(path for own in paths for named in own for path in named)
-    }
+    named_paths = list(dict.fromkeys(path for own in paths for named in own for path in named))
+    files: dict[str, InputFile] = {}
+    for start in range(0, len(named_paths), _FILES_AHEAD):
+        storage.fetch_ahead(some := named_paths[start : start + _FILES_AHEAD])
+        files |= {path: InputFile.at(path, shown_name(job.request, path), storage.size(path)) for path in some}
     for position, row in enumerate(batch.rows.tolist()):
         contents = [[(files[path].path, files[path].fingerprint) for path in named] for named in paths[position]]
         stamps.append(stamp_of(batch.origin(position).stamp, row, contents))

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
+from shardwright.records.durations import parse_duration
 from shardwright.records.errors import ConfigError, DataError, counted, some_of, suggest
 from shardwright.records.history.diff import schema_changes
 from shardwright.records.history.drift import find_drifts
-from shardwright.records.history.prune import parse_duration
-from shardwright.records.manifest import Manifest, read_manifest
+from shardwright.records.manifest import Manifest
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import merge_statistics
 from shardwright.transforms.job import Job
@@ -26,8 +26,7 @@ def pass_early_gates(job: Job, schema: Schema, newest_input: float) -> None:
 
 
 def pass_late_gates(job: Job, new: Manifest) -> None:
-    if job.request.limit is None and job.previous_folder and job.settings.gates.compares_contents:
-        old = read_manifest(job.previous_folder)
+    if job.request.limit is None and job.settings.gates.compares_contents and (old := job.whole_previous):
         _refuse(job, [*_of_counts(job, old, new), *_of_classes(job, old, new), *_of_drifts(job, old, new)])
 
 

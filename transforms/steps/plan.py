@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError, read_manifest
+from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError
 from shardwright.records.staging import make_temporary_folder
 from shardwright.records.versions import find_version, latest_version, new_version, require_no_hold
 from shardwright.transforms.columns.texts import canonical, newest
 from shardwright.transforms.flow.choosing import may_be_chosen
 from shardwright.transforms.flow.own_files import find_code, here
-from shardwright.transforms.job import Job, Request
+from shardwright.transforms.job import Job, Request, read_published
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.changing import require_unchanged, revision_of
@@ -45,7 +45,7 @@ def _name_job(request: Request) -> Job:
         return Job(request, version, None, None)
     try:
         folder = find_version(output)
-        manifest = read_manifest(folder)
+        manifest = read_published(folder, version)
     except NewerFormatError:
         raise
     except DataError as error:
@@ -106,7 +106,8 @@ def fingerprint_inputs(work: Work, job: Job) -> tuple[Work, list[InputFile]]:
 
 def newest_input(work: Work, job: Job) -> float:
     """When it was modified, if a gate needs to know."""
-    files = (file for piece in work.ranges for file in reader_for(job).files_of(piece.input))
+    reader = reader_for(job)
+    files = (file for piece in work.ranges for file in reader.files_of(piece.input))
     return max((storage.revision(file.path)[1] for file in files), default=0) if job.settings.gates.max_input_age else 0
 
 
@@ -122,7 +123,7 @@ def fingerprint_own_files(job: Job) -> list[InputFile]:
 
 
 def _fingerprint(file: Input) -> InputFile:
-    return InputFile(path=file.name, bytes=file.size, fingerprint=storage.fingerprint(file.path, file.size))
+    return InputFile.at(file.path, file.name, file.size)
 
 
 def _in_groups(inputs: list[Input]) -> Iterator[list[Input]]:

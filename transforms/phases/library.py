@@ -1,4 +1,4 @@
-"""The steps that only the transforms for a user's own pipeline have. phases.py says how steps are called."""
+"""The steps that only the transforms for a user's own pipeline have."""
 
 import posixpath
 import re
@@ -11,13 +11,13 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.encoding.shard import Block, write_frames
 from shardwright.records.errors import ConfigError, suggest
-from shardwright.transforms import phases
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.conform import conform
 from shardwright.transforms.flow import stream
 from shardwright.transforms.flow.batcher import values_of
 from shardwright.transforms.flow.spool import write_spool
-from shardwright.transforms.phases import Output, known
+from shardwright.transforms.phases import planning
+from shardwright.transforms.phases.running import Output, hand_out_works, known
 from shardwright.transforms.progress import Context, Count, Progress, Task, load_context
 from shardwright.transforms.shuffle import repeats
 from shardwright.transforms.shuffle.gaps import whole_frames
@@ -65,7 +65,7 @@ def find_repeats(items: list[Any], context: Context) -> Iterator[Output]:
 def survey_given(items: list[Work | repeats.Repeats], context: Context) -> Iterator[Output]:
     (work,) = (item for item in items if isinstance(item, Work))
     piece = work.ranges[0]._replace(detail=[item for item in items if item is not work])
-    return phases.survey_work(Work.of(work.number, 0, [piece]), context)
+    return planning.survey_work(Work.of(work.number, 0, [piece]), context)
 
 
 def order_by_name(progress: Progress) -> list[Task]:
@@ -84,7 +84,7 @@ def weigh_boxes(work: Work, context: Context) -> Iterator[Output]:
 
 def judge_boxes(progress: Progress) -> list[Task]:
     progress.tally.images.evidence.require_sense()
-    return phases.hand_out_works(progress)
+    return hand_out_works(progress)
 
 
 def read_records(split: str | None, work: Work, context: Context) -> Iterator[Output | Record | Reject]:
@@ -116,7 +116,7 @@ def judge_reading(split: str | None, progress: Progress) -> list[Task]:
 
 
 def settle_serialized(progress: Progress) -> list[Task]:
-    return phases.settle_plan(progress, is_serialized=True)
+    return planning.settle_plan(progress, is_serialized=True)
 
 
 def write_plain_shard(planned: ShardPlan, context: Context) -> Iterator[Output]:

@@ -1,12 +1,12 @@
-"""The steps by which a build keeps what is published already. phases.py says how steps are called."""
+"""The steps by which a build keeps what is published already."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shardwright.records.manifest import read_manifest
-from shardwright.transforms import phases
 from shardwright.transforms.inference.survey import Survey
-from shardwright.transforms.phases import Output, known
+from shardwright.transforms.packed import Packed
+from shardwright.transforms.phases import encoding, planning
+from shardwright.transforms.phases.running import Output, hand_out_works, known
 from shardwright.transforms.progress import Context, Progress, Task
 from shardwright.transforms.reuse import published, shards
 from shardwright.transforms.reuse.choosing import Choice
@@ -25,7 +25,7 @@ def verify_published(progress: Progress) -> list[Task]:
 
 def cut_or_verify(item: Work | OldShard, context: Context) -> Iterator[Output]:
     if isinstance(item, Work):
-        return phases.cut_inputs(item, context)
+        return planning.cut_inputs(item, context)
     return iter([Progress(damage=shards.find_damage(item, context.job))])
 
 
@@ -46,36 +46,35 @@ def try_published_plan(progress: Progress) -> list[Task]:
     if not len(progress.choice.kept):
         return []
     progress.works, progress.survey, progress.choice = originals, Survey(), Choice()
-    return phases.hand_out_works(progress)
+    return hand_out_works(progress)
 
 
 def review_published(progress: Progress) -> list[Task]:
     if (job := known(progress.job)).published_stamps is None:
         return []
-    context = Context(job, kept=Kept.of(progress.choice.kept)).store()
+    progress.kept, progress.choice.kept = Kept.of(progress.choice.kept), Packed()
+    context = Context(job, kept=progress.kept).store()
     return [Task(f"old {old.number}", old, context) for old in _old_shards(progress)]
 
 
 def encode_or_review(item: Work | OldShard, context: Context) -> Iterator[Output]:
     if isinstance(item, Work):
-        return phases.encode_work(item, context)
+        return encoding.encode_work(item, context)
     return iter([Progress(old_shards=[shards.review(item, context.job, known(context.kept))])])
 
 
 def decide_fates(progress: Progress) -> list[Task]:
     """Ends a build that would change nothing, and a dry run. Otherwise hands out the shards that are rewritten."""
     job, tally, olds = known(progress.job), progress.tally, progress.old_shards
-    previous = read_manifest(job.previous_folder) if job.previous_folder else None
-    fresh, kept, fates = tally.read, Kept.of(progress.choice.kept), shards.Fates()
+    previous = job.whole_previous
+    fresh, kept, fates = tally.read, progress.kept, shards.Fates()
     if olds:
         new = {lane: int(spilled.histogram.records.sum()) for lane, spilled in tally.lanes.items()}
         if job.request.is_dry_run and fresh:  # new records may come to any split
             new = {old.lane: 1 for old in olds if old.shard.value is None}
         fates = shards.decide(olds, new, job)
-    reasons = progress.reasons = [
-        *published.find_reasons(job, previous, phases.all_inputs(progress)),
-        *progress.reasons,
-    ]
+    inputs = encoding.gather_inputs(progress) if previous else []
+    reasons = progress.reasons = [*published.find_reasons(job, previous, inputs), *progress.reasons]
     is_as_published = bool(olds) and len(fates.reused) == len(olds) and not fresh
     if not (reasons or is_as_published):
         reasons.append("Some records have changed, by what the inputs say of them or by their splits.")
@@ -83,8 +82,8 @@ def decide_fates(progress: Progress) -> list[Task]:
         progress.result = _forecast(progress, fates)
         return []
     if olds:
-        published.carry_findings(tally, job, kept.stamps, sum(old.alive for old in olds))
-    phases.accept(progress)
+        published.carry_findings(tally, job, known(kept).stamps, sum(old.alive for old in olds))
+    encoding.accept(progress)
     if previous and not reasons and tally.rejects.total == previous.counts.rejected:
         progress.result = publish.describe(previous, str(job.previous_folder), tally, job, known(progress.plan), [], 0)
         return []
@@ -100,7 +99,7 @@ def carry_records(old: OldShard, context: Context) -> Iterator[Output]:
 
 
 def _old_shards(progress: Progress) -> list[OldShard]:
-    splits = read_manifest(str(known(progress.job).previous_folder)).splits
+    splits = known(known(progress.job).whole_previous).splits
     listed = ((name, shard) for name, split in splits.items() for shard in split.shards)
     return [OldShard(number, name, shard) for number, (name, shard) in enumerate(listed)]
 

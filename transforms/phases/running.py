@@ -1,0 +1,59 @@
+"""How a step is run, and how it hands out the work of the next."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from shardwright.records import staging
+from shardwright.records.errors import ShardwrightError
+from shardwright.transforms.job import Job, Site
+from shardwright.transforms.progress import Context, Count, Progress, Task, load_context
+from shardwright.transforms.workers import call_in_worker
+
+Output = Task | Progress | Count
+Step = Callable[[Any, Context], Iterable[Any]]
+_last_beats: dict[str, float] = {}  # by version
+_Known = TypeVar("_Known")
+
+
+def perform(site: Site, step: Step, item: Any, context_path: str) -> list[Any]:
+    os.environ.update(site.environment)  # this may be a helper, which was started before the flags were read
+    context = load_context(context_path)
+    with context.job.remembering(), _showing_life(context.job):
+        outputs = list(step(item, context))
+    return [one._replace(context=context_path) if isinstance(one, Task) else one for one in outputs]
+
+
+def perform_anywhere(site: Site, step: Step, item: Any, context_path: str) -> list[Any]:
+    return call_in_worker(site.token, item.size, perform, site, step, item, context_path)
+
+
+@contextlib.contextmanager
+def _showing_life(job: Job) -> Iterator[None]:
+    """Each process beats at most once a minute. A local command does it for its workers."""
+    if job.request.site.is_local and job.request.site.is_awaited:
+        yield
+        return
+
+    def beat() -> None:
+        if time.time() - _last_beats.setdefault(job.version, time.time()) >= staging.BEAT_SECONDS:
+            _last_beats[job.version] = time.time()
+            job.request.staging.beat(job.version)
+
+    with contextlib.suppress(ShardwrightError, OSError):  # such as when many workers write it at once
+        beat()
+    with staging.beating(beat):
+        yield
+
+
+def known(value: _Known | None) -> _Known:
+    assert value is not None, "an earlier step sets this"
+    return value
+
+
+def hand_out_works(progress: Progress) -> list[Task]:
+    works, progress.works = sorted(progress.works, key=lambda work: work.number), []
+    context = Context(known(progress.job), progress.plan).store()
+    return [Task(str(work.number), work, context) for work in works]

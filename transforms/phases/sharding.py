@@ -1,0 +1,100 @@
+"""From the spilled records to shards that are checked and published."""
+
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardwright.transforms.packed import Packed
+from shardwright.transforms.phases.encoding import gather_inputs
+from shardwright.transforms.phases.running import Output, known
+from shardwright.transforms.progress import Context, Count, Progress, Task
+from shardwright.transforms.shuffle import routes
+from shardwright.transforms.shuffle.routes import Piece, Routes
+from shardwright.transforms.shuffle.spill import Run
+from shardwright.transforms.shuffle.splits import Lane
+from shardwright.transforms.steps import publish, write
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    lane: Lane
+    runs: list[Run]
+
+    @property
+    def size(self) -> int:
+        return sum(run.size for run in self.runs)
+
+
+def lay_out_shards(progress: Progress) -> list[Task]:
+    job, tally = known(progress.job), progress.tally
+    planned, linked = write.plan_shards(tally.lanes, progress.old_shards, job)
+    by_lane, tasks, records = dict[Lane, Routes](), [Task(one.name, one) for one in linked], Counter[str]()
+    for lane, group in itertools.groupby(planned, lambda shard: shard.lane):
+        shards, spilled = list(group), tally.lanes[lane]
+        by_lane[lane] = Routes.of([shard.windows for shard in shards], shards[0].number)
+        groups = routes.groups_to_regroup(spilled.runs, by_lane[lane], job.request.site.is_local)
+        runs = {} if groups else routes.refer(spilled.runs, by_lane[lane])
+        tasks += [Task(str(shard.number), replace(shard, runs=runs.get(shard.number, []))) for shard in shards]
+        tasks += [Task(f"runs {shards[0].number} {at}", Regrouping(lane, own)) for at, own in enumerate(groups)]
+        records[lane.split] += int(spilled.histogram.records.sum())
+    for old in progress.old_shards:
+        records[old.split] += old.alive
+    tally.lanes, tally.records, progress.old_shards = {}, dict(records), []
+    context = Context(job, progress.plan, progress.schema, by_lane, shards=len(planned)).store()
+    return [task._replace(context=context) for task in tasks]
+
+
+def regroup_runs(item: write.ShardPlan | write.Linking | Regrouping, context: Context) -> Iterator[Output]:
+    if isinstance(item, write.Linking):
+        yield Progress(shards=[write.link_old_shard(item, context.job)])
+    elif isinstance(item, write.ShardPlan):
+        yield Task(str(item.number), item)
+    elif context.job.request.site.is_local:
+        by_shard = routes.refer(routes.merge(item.runs, context.job), context.routes[item.lane])
+        yield from (Task(str(shard), Packed(runs)) for shard, runs in by_shard.items())
+    else:
+        pieces = (one for run in item.runs for one in routes.scatter(run, context.routes[item.lane]))
+        yield from (Task(str(shard), piece) for shard, piece in pieces)
+
+
+def receive_shard(items: Iterable[write.ShardPlan | Piece | Packed[Run]], run_step: Callable[[Any], Any]) -> Any:
+    """Collects all that was sent to one shard, in any order, and runs the step that writes it."""
+    planned, runs = None, list[Run]()
+    with tempfile.NamedTemporaryFile(prefix="shardwright-shard-") as received:
+        for item in items:
+            if isinstance(item, write.ShardPlan):
+                planned = item
+            else:
+                runs += [routes.receive(item, received.file, received.name)] if isinstance(item, Piece) else item  # type: ignore[arg-type]
+        received.flush()
+        return run_step(replace(known(planned), runs=known(planned).runs + runs))
+
+
+def write_shard(planned: write.ShardPlan, context: Context) -> Iterator[Output]:
+    written = write.write_planned_shard(planned, context.job, known(context.plan))
+    yield Task(written.shard.file, written)
+    yield from (Count("records_written", written.shard.records), Count("bytes_written", written.shard.bytes))
+
+
+def scan_shard(written: write.Written, context: Context) -> Iterator[Output]:
+    yield Task(
+        written.shard.file,
+        write.scan_written_shard(written, context.job, known(context.plan), known(context.schema), context.shards),
+    )
+
+
+def sample_shard(scanned: write.Scanned, context: Context) -> Iterator[Output]:
+    checked = write.check_scanned_shard(scanned)
+    yield from (Progress(shards=[checked]), Count("records_validated", checked.report.records))
+
+
+def publish_version(progress: Progress) -> list[Task]:
+    settled = known(progress.job), known(progress.plan), known(progress.schema)
+    result = publish.publish_version(
+        progress.tally, *settled, progress.shards, gather_inputs(progress), progress.reasons
+    )
+    progress.result = result.model_copy(update={"resumed": progress.resumed})
+    return []
