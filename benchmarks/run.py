@@ -1,6 +1,7 @@
 """Times whole builds, start-up and validation included, against the other ways to write TFRecords."""
 
 import argparse
+import compileall
 import itertools
 import json
 import os
@@ -81,6 +82,8 @@ def main() -> None:
     if unknown := set(arguments.rounds) - set(ROUNDS):
         parser.error(f"there is no round {min(unknown)}")
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "CUDA_VISIBLE_DEVICES": "-1", "NO_GCE_CHECK": "true"}
+    for part in ("pipeline", "transforms", "records"):  # as pip does for the peers, and not for an editable install
+        compileall.compile_dir(HERE.parent / part, quiet=1)
     root = arguments.folder.resolve()
     shutil.rmtree(root / "outputs", ignore_errors=True)
     results: Results = {}

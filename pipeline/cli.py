@@ -67,9 +67,10 @@ def build(
                 run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change
             )
         result = run.run_request(request, options, target, workers)
-        for warning in result.warnings:
-            _say(f"Warning: {warning}", err=True)
-        _say(result.model_dump_json() if as_json else summary.describe_build(result))
+    _warn(result.warnings)
+    with _user_errors(as_json):
+        text = result.model_dump_json() if as_json else summary.describe_build(result)
+    _say(text)
 
 
 @app.command()
@@ -157,8 +158,7 @@ def prune(
     with _user_errors(as_json):
         age = None if older_than is None else parse_duration(older_than)
         pruning = pruner.prune(path, keep or 0, age, is_dry_run=is_dry_run)
-    for warning in pruning.warnings:
-        _say(f"Warning: {warning}", err=True)
+    _warn(pruning.warnings)
     _say(json.dumps(dataclasses.asdict(pruning)) if as_json else describe_pruning(pruning))
 
 
@@ -174,6 +174,11 @@ def _user_errors(as_json: bool, consequence: str = "") -> Iterator[None]:
         if as_json:
             _say(json.dumps({"ok": False, "error": str(error)}))
         raise typer.Exit(status) from None
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        _say(f"Warning: {warning}", err=True)
 
 
 def _say(text: str, err: bool = False) -> None:

@@ -11,11 +11,19 @@ from typing import Any
 
 _lock, _undo = threading.Lock(), contextlib.ExitStack()
 _builds = 0
+_CONNECTORS = (
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apitools",
+    "google.cloud.dataflow",
+    "pymongo",
+)
 
 
 def import_beam_without_connectors() -> None:
     """For a process that runs only this graph, and locally. Beam takes these modules for optional, and goes on."""
-    unwanted = [name for name in ("apache_beam.io.gcp.bigquery", "pymongo") if name not in sys.modules]
+    unwanted = [name for name in _CONNECTORS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
     logging.disable(logging.WARNING)
     try:

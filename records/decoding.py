@@ -38,5 +38,7 @@ def _values(feature: Feature, stored: Any) -> Array:
     floats = np.frombuffer(packed[len(packed) - 4 * count :], "<f4")
     if feature.dtype == "bfloat16":
         return floats.view("<u2")[1::2].copy().view(feature.type.numpy)
+    if feature.dtype == "float32":
+        return floats.copy()
     with np.errstate(invalid="ignore"):
         return floats.astype(feature.type.numpy)

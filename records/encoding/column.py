@@ -68,6 +68,8 @@ class Column:
         if isinstance(values, np.ndarray):
             runs = binary_array(values, self.offsets * values.itemsize).take(entries)
             return content_of(runs).view(values.dtype)
+        if len(values) == len(self.rows) and self.counts.all():  # one each
+            return values.take(entries)
         return pa.LargeListArray.from_arrays(self.offsets, values).take(entries).flatten()
 
 

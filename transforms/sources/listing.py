@@ -1,6 +1,7 @@
 """Finds the files that a path in the config means."""
 
 import fnmatch
+import functools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pa
 _WILDCARD = re.compile(r"[*?\[]")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+_relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
 
 
 class Input(NamedTuple):
@@ -89,7 +91,8 @@ def shown_name(request: Request, path: str) -> str:
         :3
     ]:
         return path
-    relative = posixpath.relpath(path, request.base)
+    folder, name = posixpath.split(path)
+    relative = posixpath.normpath(posixpath.join(_relative(folder, request.base), name))
     return relative if len(relative) < len(path) else path
 
 
