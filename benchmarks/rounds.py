@@ -1,5 +1,6 @@
 """Who is timed on what. The entrants of one round take turns, and only their times are compared."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -96,6 +97,27 @@ class Rounds:
             self._build("one record", workloads.SEQUENCES, 1e-9),
         ]
 
+    def validate(self) -> list[Entrant]:
+        python, peer = python_of("peers", self.root), HERE / "peers" / "iterate_with_tf_data.py"
+        entrants = []
+        for kind, workload, times, copies, batch_size in (
+            ("sequences", workloads.SEQUENCES, 1, 2, 1024),
+            ("arrays", workloads.ARRAYS, 2 / 3, 1, 32),
+            ("detection", workloads.DETECTION, 1, 1, 32),
+        ):
+            file = self._written_by_loop(kind, self._input(workload, times), copies)
+            commands: dict[str, list[Any]] = {
+                "validate": [Path(sys.executable).with_name("shardwright"), "validate", file],
+                "tf.data": [python, peer, file, batch_size],
+                "tf.data, less its import": [python, peer, file, batch_size],
+                "one by one, less its import": [python, peer, file, 1],
+            }
+            entrants += [
+                Entrant(f"{kind}, {name}", file, functools.partial(_given, words), times_itself="import" in name)
+                for name, words in commands.items()
+            ]
+        return entrants
+
     def cliffs(self) -> list[Entrant]:
         as_tensors = {name: spec | {"encoding": "tensor"} for name, spec in workloads.SEQUENCE_FEATURES.items()}
         return [
@@ -169,6 +191,19 @@ class Rounds:
         words = [python, HERE / "peers" / f"{script}.py", kind, source]
         return Entrant(name, source, lambda output: [*words, output, *more], same_as, name not in ("Beam", "TFDS"))
 
+    def _written_by_loop(self, kind: str, source: Path, copies: int) -> Path:
+        """One file, with its records so many times."""
+        folder = source.parent.with_name(f"{source.parent.name}-tfrecord")
+        if not (folder / "all.tfrecord").exists():
+            folder.mkdir(exist_ok=True)
+            loop = [python_of("peers", self.root), HERE / "peers" / "with_loop.py", kind, source, folder]
+            subprocess.run(list(map(str, loop)), check=True, capture_output=True)
+            content = (written := folder / "data.tfrecord-0").read_bytes()
+            with written.open("ab") as stream:
+                stream.writelines([content] * (copies - 1))
+            written.rename(folder / "all.tfrecord")
+        return folder / "all.tfrecord"
+
     def _copy(self, name: str, workload: Workload, times: float = 1) -> Entrant:
         source = self._input(workload, times)
         return Entrant(name, source, lambda output: ["cp", "-r", "--reflink=never", source.parent, output])
@@ -177,4 +212,8 @@ class Rounds:
         return workload.prepare(self.root / "inputs", self.scale * times)
 
 
-ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "rebuilds", "cliffs", "memory")
+def _given(words: list[Any], output: Path) -> list[Any]:
+    return words
+
+
+ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "rebuilds", "validate", "cliffs", "memory")

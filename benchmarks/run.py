@@ -61,14 +61,14 @@ def _require_same_values(entrant: Entrant, theirs: Path, ours: Path) -> None:
 
 def print_results(results: Results) -> None:
     for name, entrants in results.items():
-        print(f"\n{name:34}{'median':>9}{'range':>18}{'peak memory':>14}{'written':>12}")
+        print(f"\n{name:44}{'median':>9}{'range':>18}{'peak memory':>14}{'written':>12}")
         for entrant, own in entrants.items():
             seconds, spread = (
                 statistics.median(own["seconds"]),
                 f"{min(own['seconds']):.1f} to {max(own['seconds']):.1f}",
             )
             sizes = f"{max(own['peak_bytes']) / 1e9:11.2f} GB{own['written_bytes'] / 1e9:9.2f} GB"
-            print(f"  {entrant:32}{seconds:7.1f} s{spread:>16} s{sizes}")
+            print(f"  {entrant:42}{seconds:7.1f} s{spread:>16} s{sizes}")
     print("", *ratios(results), sep="\n")
 
 

@@ -18,6 +18,11 @@ _LEADS = (
     ("detection", "loop that decodes", "Shardwright, decode", None),
     ("load", "one by one", "load", 8),
     ("load", "batch first", "load", None),
+    *(
+        ("validate", f"{kind}, {peer}", f"{kind}, validate", least)
+        for kind in ("sequences", "arrays", "detection")
+        for peer, least in (("tf.data", 1), ("tf.data, less its import", None), ("one by one, less its import", None))
+    ),
     ("cliffs", "tiny files, loop", "tiny files, inferred", None),
 )
 
@@ -31,7 +36,7 @@ class Ratio(NamedTuple):
     def __str__(self) -> str:
         is_met = (self.least or 0) <= self.value <= (self.most or self.value)
         bound = f">= {self.least:g}" if self.least else f"<= {self.most:g}" if self.most else ""
-        return f"{self.name:68}{self.value:7.2f}  {bound:8}{'' if not bound else 'met' if is_met else 'MISSED'}"
+        return f"{self.name:76}{self.value:7.2f}  {bound:8}{'' if not bound else 'met' if is_met else 'MISSED'}"
 
 
 def ratios(results: Results) -> Iterator[Ratio]:

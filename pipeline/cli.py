@@ -24,6 +24,9 @@ app = typer.Typer(
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 RootArgument = Annotated[str, typer.Argument(metavar="PATH", help="A dataset's root: the `output` of its builds.")]
+PathsArgument = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="A dataset, or files, folders or globs of TFRecords.")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -73,20 +76,76 @@ def build(
     _say(text)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})
 def validate(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A dataset's root, or one version folder.")],
+    words: PathsArgument,
+    schema: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A config or a `features:` block: what your reader assumes.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check every record of a published dataset, and its files against its manifest."""
-    from shardwright.pipeline import summary
-    from shardwright.records.validation.dataset import validate_dataset
+    """Check every record of a dataset, or of any TFRecord files. Further flags go to Beam."""
+    from shardwright.pipeline.inspection_summary import describe_verdict
+    from shardwright.pipeline.validating import split_words, validate_paths
 
     with _user_errors(as_json):
-        verdict = validate_dataset(path)
-    fields = {"ok": verdict.ok, **dataclasses.asdict(verdict)}
-    _say(json.dumps(fields) if as_json else summary.describe_verdict(verdict))
+        paths, flags = split_words(words)
+        verdict = validate_paths(paths, schema, flags)
+    _warn(verdict.warnings)
+    _say(json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)}) if as_json else describe_verdict(verdict))
     raise typer.Exit(1 if verdict.problems else 0)
+
+
+@app.command()
+def inspect(
+    paths: PathsArgument,
+    show: Annotated[int, typer.Option(min=0, metavar="N", help="Also print the first N records.")] = 0,
+    code: Annotated[bool, typer.Option("--code", help="Print a reader in plain TensorFlow.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print a `features:` block.")] = False,
+    dtypes: Annotated[
+        list[str] | None, typer.Option("--dtype", metavar="NAME=DTYPE", help="The dtype of a feature's raw bytes.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say what is in TFRecord files, and how to read them."""
+    from shardwright.pipeline import inspection_summary as summary
+    from shardwright.pipeline.validating import inspect_paths
+    from shardwright.records.foreign.describing import describe_features
+    from shardwright.records.foreign.parser_code import write_code
+    from shardwright.records.foreign.showing import show_records
+
+    if code + schema + bool(show) > 1 and not as_json:
+        raise typer.BadParameter("Give one of --code, --schema and --show, so that the output can go into a file.")
+    with _user_errors(as_json):
+        examination = inspect_paths(paths, dtypes or ())
+        features, verdict = describe_features(examination), examination.verdict
+        more: dict[str, Any] = {"shown": show_records(examination.files, features, show)} if show else {}
+        more |= {"code": write_code(examination, features)} if code else {}
+        more |= {"schema": summary.write_schema(features)} if schema else {}
+    _warn(verdict.warnings + [str(problem) for problem in verdict.problems[:10] if code or schema])
+    if as_json:
+        _say(json.dumps(summary.inspection_fields(examination, features) | more))
+    else:
+        _say(more.get("code") or more.get("schema") or summary.describe_inspection(examination, features))
+        if more.get("shown"):
+            _say(summary.describe_records(more["shown"]))
+
+
+@app.command()
+def repair(
+    paths: PathsArgument,
+    output: Annotated[str, typer.Option(metavar="DIR", help="Where the files are written, under their own names.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Copy every sound record of damaged TFRecord files, and say which bytes are lost."""
+    from shardwright.pipeline.inspection_summary import describe_repair
+    from shardwright.records.foreign.files import find_files
+    from shardwright.records.foreign.repair import repair as repair_files
+
+    with _user_errors(as_json):
+        done = repair_files(find_files(paths), output)
+    _warn(done.warnings)
+    _say(json.dumps(dataclasses.asdict(done)) if as_json else describe_repair(done))
 
 
 @app.command()

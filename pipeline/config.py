@@ -9,26 +9,43 @@ import yaml
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
 from shardwright.transforms.checking import Location, check_config
-from shardwright.transforms.settings import Settings
+from shardwright.transforms.settings import FeatureSpec, Settings
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
     """`overrides` are KEY=VALUE, with dots between nested keys."""
-    if not storage.is_file(path):
-        raise ConfigError(f"There is no config file at {path}.")
-    try:
-        text = storage.read(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON config, not the data itself.") from None
-    fields, lines = _parse(text, path)
-    if not isinstance(fields, dict):
-        raise ConfigError(f"{path} must hold keys and values, with at least `source` and `output`.")
-    places = {location: f"{path}, line {line}" for location, line in lines.items()}
+    fields, places = _read(path, "config", "with at least `source` and `output`")
     for override in overrides:
         location = _override(fields, override)
         places = {known: place for known, place in places.items() if known[: len(location)] != location}
         places[location] = f"--set {override}"
     return check_config(fields, {(): path} | places)
+
+
+def read_features(path: str) -> dict[str, FeatureSpec]:
+    """Those of a config, or of a file that has them alone, under `features` or not."""
+    fields, places = _read(path, "schema", "with a `features:` block")
+    block = fields.get("features")
+    if "features" not in fields and {"source", "output"} <= fields.keys():
+        raise ConfigError(f"{path} has no `features` to check against. `shardwright inspect --schema` prints some.")
+    if "features" not in fields or not isinstance(block, dict | None) or isinstance((block or {}).get("dtype"), str):
+        block, places = fields, {("features", *location): place for location, place in places.items()}
+    stand_in = {"features": block or {}, "source": {"format": "tfrecord", "path": "-"}, "output": "-"}
+    return check_config(stand_in, {(): path} | places).features or {}
+
+
+def _read(path: str, kind: str, wanted: str) -> tuple[dict[str, Any], dict[Location, str]]:
+    """The fields, and where each is."""
+    if not storage.is_file(path):
+        raise ConfigError(f"There is no {kind} file at {path}.")
+    try:
+        text = storage.read(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON {kind}, not the data itself.") from None
+    fields, lines = _parse(text, path)
+    if not isinstance(fields, dict):
+        raise ConfigError(f"{path} must hold keys and values, {wanted}.")
+    return fields, {location: f"{path}, line {line}" for location, line in lines.items()}
 
 
 def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.records.errors import ConfigError, nearest
 
-_OWN_FLAGS = ["--json", "--full", "--set", "--limit", "--dry-run", "--accept-schema-change"]
+_OWN_FLAGS = ["--json", "--full", "--set", "--limit", "--dry-run", "--accept-schema-change", "--schema"]
 FLINK_DEFAULTS = {
     "number_of_execution_retries": 5,  # Flink retries nothing by itself
     "execution_retry_delay": 1000,
@@ -57,5 +57,5 @@ def _check_flags(flags: list[str]) -> None:
         if has_more_flags and is_runners and not difflib.get_close_matches(name, _OWN_FLAGS, cutoff=0.8):
             continue
         match = nearest(name, [*_OWN_FLAGS, *parser._option_string_actions])
-        hint = f"Did you mean {match}?" if match else "A build takes one config, and then flags."
+        hint = f"Did you mean {match}?" if match else "`--help` lists the command's own."
         raise ConfigError(f"{word} is not a flag of Shardwright or Beam. {hint}")

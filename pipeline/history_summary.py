@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 
-from shardwright.pipeline.summary import table
+from shardwright.pipeline.tables import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.history.diff import Difference
 from shardwright.records.history.listing import History, Version

@@ -51,7 +51,10 @@ def using(given: Any) -> Iterator[tuple[Any, Target]]:
 def run_graph(request: Request, options: Any, target: Target) -> None:
     from shardwright.transforms.graph.build import BuildDataset
 
-    transform = BuildDataset(request)
+    run_transform(BuildDataset(request), options, target)
+
+
+def run_transform(transform: Any, options: Any, target: Target) -> None:
     if target.is_local:
         _run_locally(transform, options)
         return

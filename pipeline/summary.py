@@ -2,11 +2,10 @@
 
 import shlex
 
+from shardwright.pipeline.tables import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
 from shardwright.records.schema import format_shape
-from shardwright.records.validation.dataset import Verdict
-from shardwright.records.validation.problems import describe_problems
 from shardwright.transforms.steps.outcome import BuildResult
 
 _MOST_FEATURES = 30
@@ -78,14 +77,3 @@ def _describe_dry_run(result: BuildResult) -> str:
             f"{dropped:,}, and write shards for any new records. A change of schema in those would rewrite all."
         )
     return "\n".join(["A build would publish a new version.", *(f"  {reason}" for reason in result.reasons), plan])
-
-
-def describe_verdict(verdict: Verdict) -> str:
-    if not verdict.problems:
-        return f"{verdict.path} is sound: {counted(verdict.records, 'record')}."
-    return f"{describe_problems(verdict.problems, 50)}\n{verdict.path} has {counted(len(verdict.problems), 'problem')}."
-
-
-def table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

@@ -56,3 +56,9 @@ DTYPES = {
         DType("bytes", 0, 7, "bytes_list"),
     )
 }
+DTYPES_BY_CODE = {dtype.tensor_code: dtype for dtype in reversed(DTYPES.values())}
+KIND_FIELDS: dict[ListKind, int] = {"bytes_list": 1, "float_list": 2, "int64_list": 3}  # of a tf.train.Feature
+
+
+def dtypes_of_size(itemsize: float) -> list[str]:
+    return [dtype.name for dtype in DTYPES.values() if itemsize and dtype.itemsize == itemsize]

@@ -46,3 +46,9 @@ def some_of(names: Iterable[str], most: int = 20) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def shown(text: str, most: int = 200) -> str:
+    """A name or a value from a file, on one line, and with nothing in it that a terminal would act on."""
+    start = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text[:most])
+    return start + "..." * (len(text) > most)

@@ -7,6 +7,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {
     "bytes": _Field.TYPE_BYTES,
+    "double": _Field.TYPE_DOUBLE,
     "float": _Field.TYPE_FLOAT,
     "int": _Field.TYPE_INT64,
     "text": _Field.TYPE_STRING,
@@ -21,6 +22,10 @@ _MESSAGES = {
     "Entry": {"key": (1, "text"), "value": (2, "Feature")},
     "Features": {"feature": (1, "Entry*")},
     "Example": {"features": (1, "Features")},
+    "FeatureList": {"feature": (1, "Feature*")},
+    "ListEntry": {"key": (1, "text"), "value": (2, "FeatureList")},
+    "FeatureLists": {"feature_list": (1, "ListEntry*")},
+    "SequenceExample": {"context": (1, "Features"), "feature_lists": (2, "FeatureLists")},
     "Label": {"name": (1, "text"), "id": (2, "int"), "display_name": (3, "text")},
     "LabelMap": {"item": (1, "Label*")},
     "Dim": {"size": (1, "int")},
@@ -29,7 +34,17 @@ _MESSAGES = {
         "dtype": (1, "int"),
         "tensor_shape": (2, "Shape"),
         "tensor_content": (4, "bytes"),
+        "float_val": (5, "float*"),
+        "double_val": (6, "double*"),
+        "int_val": (7, "int*"),
         "string_val": (8, "bytes*"),
+        "scomplex_val": (9, "float*"),
+        "int64_val": (10, "int*"),
+        "bool_val": (11, "int*"),
+        "dcomplex_val": (12, "double*"),
+        "half_val": (13, "int*"),
+        "uint32_val": (16, "int*"),
+        "uint64_val": (17, "int*"),
     },
 }
 
@@ -55,4 +70,5 @@ def _declare() -> dict[str, Any]:
 _CLASSES = _declare()
 Example = _CLASSES["shardwright.Example"]
 LabelMap = _CLASSES["shardwright.LabelMap"]
+SequenceExample = _CLASSES["shardwright.SequenceExample"]
 TensorProto = _CLASSES["shardwright.TensorProto"]

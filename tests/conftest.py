@@ -55,3 +55,7 @@ def small_ranges(monkeypatch):
         module = importlib.import_module(f"shardwright.transforms.{name}")
         for constant in sizes.keys() & vars(module).keys():
             monkeypatch.setattr(module, constant, sizes[constant])
+
+
+def pytest_make_parametrize_id(val):
+    return "bytes" if isinstance(val, bytes) else None  # protobuf orders a map anew in each of xdist's processes

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -28,6 +28,9 @@ from shardwright.records.schema import (
     make_feature,
 )
 from shardwright.transforms import spellings
+
+if TYPE_CHECKING:
+    from shardwright.records.foreign.forms import Assumption
 
 TRAIN = "train"
 _TABLE_KEYS = ("features", "exclude")
@@ -65,6 +68,14 @@ class FeatureSpec(Section):
     def source_column(self, name: str) -> str:
         """The column of a batch that holds the values of the feature `name`."""
         return name if self.file or self.bounds else self.column or name
+
+    def assumption(self, name: str) -> "Assumption":
+        """What this says of a TFRecord's key."""
+        from shardwright.records.foreign.forms import Assumption
+
+        shape = () if self.shape is None and self.dtype and self.is_declared else self.shape
+        is_required = not self.optional and self.default is None
+        return Assumption(self.source_column(name), self.dtype, shape, self.encoding, self.shape_key, is_required)
 
     @property
     def bounds(self) -> str | None:

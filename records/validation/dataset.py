@@ -1,9 +1,12 @@
 """Checks a whole version against its manifest."""
 
+import functools
 import os
 import posixpath
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
@@ -13,12 +16,15 @@ from shardwright.records.validation.problems import Problem, ShardReport
 from shardwright.records.validation.shard import Expectations, check_file, check_shard
 from shardwright.records.versions import find_version
 
+Spreader = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # calls a function on each item, in any place
+
 
 @dataclass(frozen=True)
 class Verdict:
     path: str
     records: int
     problems: list[Problem]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -38,13 +44,20 @@ def expectations_of(folder: str, manifest: Manifest) -> Expectations:
     return Expectations(folder, manifest.record_schema, manifest.compression, manifest.task, manifest.labels)
 
 
-def validate_dataset(path: str | os.PathLike[str], threads: int | None = None) -> Verdict:
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a large file
+
+
+def validate_dataset(path: str | os.PathLike[str], spread: Spreader = in_threads) -> Verdict:
     if isinstance(opened := open_version(path), Verdict):
         return opened
     sampler.warm_up()
-    (folder, manifest), expected = opened, expectations_of(*opened)
-    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
-        reports = list(pool.map(lambda shard: check_shard(shard, expected), manifest.shards))
+    folder, manifest = opened
+    reports = spread(functools.partial(check_shard, expected=expectations_of(folder, manifest)), manifest.shards)
     return judge_version(folder, manifest, reports)
 
 

@@ -74,7 +74,7 @@ def screen_images(scan: Lockstep, lists: dict[str, Span], rules: ImageRules) -> 
         return scan.all_integers(scan.packed(span_of(key)))
 
     def floats(key: str) -> Array:
-        return scan.gather(scan.packed(span_of(key)))[0].view("<f4").astype(np.float64)
+        return scan.bytes_of(scan.packed(span_of(key)))[0].view("<f4").astype(np.float64)
 
     (width, _), (height, _) = integers("image/width"), integers("image/height")
     labels, counts = integers(f"{rules.class_prefix}label")
@@ -89,7 +89,7 @@ def screen_images(scan: Lockstep, lists: dict[str, Span], rules: ImageRules) -> 
     fields = {number: bytes([1 << 3 | 2, len(name)]) + name for number, name in names.items() if len(name) < 0x80}
     if not fields.keys() >= set(numbers := labels.tolist()):
         return False
-    if b"".join(map(fields.__getitem__, numbers)) != scan.gather(span_of(f"{rules.class_prefix}text"))[0].tobytes():
+    if b"".join(map(fields.__getitem__, numbers)) != scan.bytes_of(span_of(f"{rules.class_prefix}text"))[0].tobytes():
         return False
     if not rules.has_boxes:
         return True

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shardwright.records.errors import counted
+from shardwright.records.errors import counted, shown
 
 Finding = tuple[str | None, str]  # the feature, and a message
 
@@ -17,6 +17,7 @@ class Problem:
     offset: int | None  # of the record's first byte, after any decompression
     feature: str | None
     message: str
+    count: int = 1  # of the records that this stands for
 
     @staticmethod
     def of_file(file: str, message: str) -> "Problem":
@@ -24,7 +25,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = "" if self.record is None else f", record {self.record} (byte {self.offset})"
-        return f"{self.file}{place}: {self.message}"
+        return f"{shown(self.file, 4096)}{place}: {self.message}"
 
 
 @dataclass

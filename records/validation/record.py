@@ -6,13 +6,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from shardwright.records.dtypes import DTYPES
 from shardwright.records.errors import counted
-from shardwright.records.messages import Example, TensorProto
+from shardwright.records.messages import Example
 from shardwright.records.schema import Feature, Schema, format_shape
+from shardwright.records.validation.mismatches import as_tensor, describe_tensor, explain_bytes, explain_count
 from shardwright.records.validation.problems import Finding
-
-_DTYPES_BY_CODE = {dtype.tensor_code: dtype for dtype in reversed(DTYPES.values())}
 
 
 class _MismatchError(Exception):
@@ -92,56 +90,26 @@ def _check_values(name: str, feature: Feature, shape: list[int], stored: dict[st
         _check_bytes(name, feature, shape, strings[0])
 
 
-def _check_count(name: str, count: int, shape: list[int], hint: str = "") -> None:
+def _check_count(name: str, count: int, shape: list[int]) -> None:
     if count != math.prod(shape):
-        raise _MismatchError(
-            f"{name} has {counted(count, 'value')}, but its shape {shape} needs {math.prod(shape):,}.{hint}"
-        )
+        raise _MismatchError(explain_count(name, count, shape))
 
 
 def _check_bytes(name: str, feature: Feature, shape: list[int], content: bytes) -> None:
-    needed, itemsize = math.prod(shape), feature.type.itemsize
-    if len(content) == needed * itemsize:
-        return
-    hint = ""
-    if tensor := _as_tensor(content):
-        hint = f" The bytes are a TensorProto of {_describe(tensor)}: that is encoding tensor, not {feature.encoding}."
-    elif fitting := [dtype.name for dtype in DTYPES.values() if content and dtype.itemsize * needed == len(content)]:
-        size = len(content) // needed
-        hint = (
-            f" The {len(content):,} bytes fit {'an' if size == 8 else 'a'} {size}-byte dtype ({', '.join(fitting)}); "
-            f"the schema says {feature.dtype}."
-        )
-    if len(content) % itemsize == 0:
-        _check_count(name, len(content) // itemsize, shape, hint)
-    raise _MismatchError(
-        f"{name} has {counted(len(content), 'byte')}, but its shape {shape} needs {needed * itemsize:,} "
-        f"as {feature.dtype}.{hint}"
-    )
+    if len(content) != math.prod(shape) * feature.type.itemsize:
+        raise _MismatchError(explain_bytes(name, content, shape, feature.type.itemsize, feature.dtype))
 
 
 def _check_tensor(name: str, feature: Feature, shape: list[int], content: bytes) -> None:
-    tensor = _as_tensor(content)
+    tensor = as_tensor(content)
     if tensor is None:
         raise _MismatchError(f"{name} has {counted(len(content), 'byte')} that do not parse as a TensorProto.")
     if tensor.dtype != feature.type.tensor_code or [dim.size for dim in tensor.tensor_shape.dim] != shape:
         raise _MismatchError(
-            f"{name} is a TensorProto of {_describe(tensor)}, but the schema and the stored shape say "
+            f"{name} is a TensorProto of {describe_tensor(tensor)}, but the schema and the stored shape say "
             f"{feature.dtype} {shape}."
         )
     if feature.type.is_text:
         _check_count(name, len(tensor.string_val), shape)
     else:
         _check_bytes(name, feature, shape, tensor.tensor_content)
-
-
-def _as_tensor(content: bytes) -> Any:
-    try:
-        tensor = TensorProto.FromString(content)
-    except DecodeError:
-        return None
-    return tensor if tensor.dtype in _DTYPES_BY_CODE and tensor.HasField("tensor_shape") else None
-
-
-def _describe(tensor: Any) -> str:
-    return f"{_DTYPES_BY_CODE[tensor.dtype].name} {[dim.size for dim in tensor.tensor_shape.dim]}"

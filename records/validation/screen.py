@@ -30,7 +30,7 @@ def screen_records(
     scan = Lockstep(content, starts, ends)
     shapes, lists = {}, {}
     for name, feature in schema.features.items():
-        kind = str(feature.type.list_kind) if feature.encoding == "list" else "bytes_list"
+        kind = (feature.encoding == "list" and feature.type.list_kind) or "bytes_list"
         values = scan.entry(feature.keys.values, kind)
         if not feature.optional:
             scan.sound &= values.present

@@ -16,6 +16,7 @@ from shardwright.records.schema import Schema
 from shardwright.records.validation import frames as framing
 from shardwright.records.validation.gathering import Gatherer
 from shardwright.records.validation.images import ImageRules, check_image_record
+from shardwright.records.validation.inflating import Source
 from shardwright.records.validation.problems import CRC_MISMATCH, Problem, ShardReport
 from shardwright.records.validation.record import check_record
 from shardwright.records.validation.sampler import check_with_tensorflow
@@ -67,7 +68,7 @@ def scan_shard(shard: Shard, expected: Expectations, gatherer: Gatherer | None =
 
     offsets, indexed_sizes = _NO_INDEX if index_problems else _read_index(expected.folder, shard)
 
-    compression = framing.sniff_compression(path) or expected.compression
+    compression = framing.sniff_compression(storage.read(path, 0, framing.HEADER_BYTES)) or expected.compression
     with storage.open_file(path) as stream:
         summed = storage.SummedStream(stream)
         sizes = _check_records(summed, compression, offsets, scan, gatherer)
@@ -116,7 +117,7 @@ def check_file(folder: str, stored: StoredFile, checksum: str | None = None) -> 
 
 
 def _check_records(
-    stream: framing.Source, compression: Compression, offsets: Array, scan: Scan, gatherer: Gatherer | None
+    stream: Source, compression: Compression, offsets: Array, scan: Scan, gatherer: Gatherer | None
 ) -> Array:
     """Checks every record, sets aside those of the sample, and returns their sizes."""
     sizes, report = [np.zeros(0, np.int64)], scan.report

@@ -8,6 +8,7 @@ import numpy as np
 from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from examples import write_records
 from flink_cluster import FlinkCluster
 from pictures import write_detection_set
 from shardwright.pipeline import build
@@ -153,3 +154,16 @@ def test_write_dataset_in_the_users_own_pipeline(flink, project):
     assert (counts["records_read"], counts["records_rejected"], counts["records_written"]) == (800, 88, 712)
     (local,), _ = run_locally(lambda pipeline: assemble(pipeline, project.folder / "here"))
     assert shard_bytes(validate_dataset(project.output).path) == shard_bytes(local.path)
+
+
+def test_other_tools_files_are_validated_on_the_cluster(flink, s3, project):
+    for number in range(6):
+        write_records(project.path(f"files/{number}.tfrecord"), [{"x": 1}] * 50 + [{"x": 0.5}] * (number == 4))
+    s3.upload(project.folder)
+    flags = [f"--temp_location={s3.url}/temp", KEEP_WORKERS, *flink.flags()]
+    finished = shardwright("validate", f"{s3.url}/files", "--json", *flags, timeout=600)
+    verdict = json.loads(finished.stdout)
+    assert (finished.returncode, verdict["records"]) == (1, 301), finished.stderr
+    assert [(one["file"], one["record"]) for one in verdict["problems"]] == [("4.tfrecord", 50)]
+    assert_both_slots_worked(flink, "Call")
+    assert not storage.list_names(f"{s3.url}/temp")

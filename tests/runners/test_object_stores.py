@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from examples import answer, write_records
 from pictures import write_detection_set
 from shardwright.pipeline import build, run, runner, write
 from shardwright.records import ConfigError, DataError, ShardwrightError, load, storage
@@ -100,6 +101,16 @@ def test_the_commands(remote, project):
         built = shardwright("build", config, *by_flags)
     assert built.returncode == 0 and f"Published {remote.url}/out/" in built.stdout, built.stderr
     assert json.loads(shardwright("validate", f"{remote.url}/out/", "--json").stdout)["records"] == 300
+
+
+def test_other_tools_files_are_inspected_repaired_and_adopted(remote, tmp_path):
+    content = write_records(tmp_path / "a", ({"x": n} for n in range(9))).read_bytes()
+    storage.write(f"{remote.url}/old/part-0-of-2", content[:20] + content[21:])
+    found = answer("inspect", f"{remote.url}/old/part-*")
+    assert (found["records"], found["features"]["x"]["max"], len(found["problems"])) == (8, 8, 2)
+    assert answer("repair", f"{remote.url}/old", "--output", f"{remote.url}/mended")["records"] == 8
+    source = {"format": "tfrecord", "path": f"{remote.url}/mended"}
+    assert column(build({"source": source, "shuffle": False, "output": f"{remote.url}/out"}).path) == list(range(1, 9))
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])

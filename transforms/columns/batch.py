@@ -82,6 +82,7 @@ class Batch:
     columns: dict[str, list[Column]] = field(default_factory=dict)  # one Column for each dtype that occurs
     faults: list[Fault] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)  # the input's columns that nothing asked for
+    flat: set[str] = field(default_factory=set)  # columns in which a scalar and a list of one are the same
     images: Images | None = None
     identities: Array | None = None  # hashes, where a record's identity is not its place
     parts: Array | None = None  # tell apart the records that were made from one
@@ -169,6 +170,7 @@ def _concatenate(batches: list[Batch]) -> Batch:
         whole.origins += batch.origins
         whole.faults += [fault._replace(position=fault.position + start) for fault in batch.faults]
         whole.skipped |= batch.skipped
+        whole.flat |= batch.flat
         whole.filtered.update(batch.filtered)
         if batch.raw is not None:
             whole.raw = whole.raw or []

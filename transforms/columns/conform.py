@@ -121,6 +121,8 @@ def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
 def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults: list[Fault]) -> list[Column]:
     parts = []
     for part in batch.columns.get(source, []):
+        if source in batch.flat and feature.shape != "any" and len(feature.shape) <= 1:
+            part = replace(part, ranks=np.where(part.counts == 1, len(feature.shape), part.ranks))
         parts += [part] if feature.is_scalar else _parse_lists(name, part, faults)
     # Where no object of a list has the field, the list still gives its length: all nulls, or empty.
     for lists in (part for parent in parents_of(source) for part in batch.columns.get(parent, [])):

@@ -9,9 +9,9 @@ import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
+from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import CARRIED, CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.text import spell
-from shardwright.transforms.sources.listing import natural_order
 
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
 _NO_VALUE = ("na", "n/a", "nan", "nat", "null", "none")

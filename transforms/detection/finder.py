@@ -10,9 +10,10 @@ from collections.abc import Iterable
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
+from shardwright.records.storage.finding import files_below
 from shardwright.transforms.detection.annotations import AnnotatedImage
 from shardwright.transforms.job import Request
-from shardwright.transforms.sources.listing import files_below, shown_name
+from shardwright.transforms.sources.listing import shown_name
 
 IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".heic")
@@ -26,7 +27,7 @@ class ImageFolder:
 
     @functools.cached_property
     def files(self) -> list[str]:
-        return list(files_below(self._request, self.path)) if storage.is_folder(self.path) else []
+        return list(files_below(self.path, self._request.output)) if storage.is_folder(self.path) else []
 
     @functools.cached_property
     def images(self) -> list[str]:

@@ -17,6 +17,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
+from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin, stamp_field
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
 from shardwright.transforms.detection.classes import final_name, settle_labels
@@ -31,7 +32,7 @@ from shardwright.transforms.job import Job
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.reuse.stamps import circumstances
-from shardwright.transforms.sources.listing import Input, natural_order, shown_name
+from shardwright.transforms.sources.listing import Input, shown_name
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
 
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")

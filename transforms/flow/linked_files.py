@@ -16,12 +16,13 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.errors import DataError, suggest
 from shardwright.records.manifest import InputFile
+from shardwright.records.storage.finding import expand, natural_order
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.texts import Texts, texts_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.settings import FeatureSpec
-from shardwright.transforms.sources.listing import expand, natural_order, shown_name
+from shardwright.transforms.sources.listing import shown_name
 from shardwright.transforms.sources.npy import NpyArray
 from shardwright.transforms.sources.reader import too_large
 
@@ -124,7 +125,7 @@ class Links:
             raise _LinkError("file is elsewhere", f"names {name}, which is not below {root}. {remedy}")
         if spec.is_sequence:
             parts = re.sub(r"(^|/)\*\*$", r"\1**/*", path.removeprefix(root).lstrip("/")).split("/")
-            paths = sorted(set(expand(request, root, parts)), key=natural_order)
+            paths = sorted(set(expand(root, parts, request.output)), key=natural_order)
         found = [one for one in (paths if spec.is_sequence else [path]) if "\0" not in one and storage.is_file(one)]
         if not found and not drops_point_zero and any(str(value).endswith(".0") for value in values.values()):
             return self._paths(position, spec, drops_point_zero=True)  # pandas writes ids so once one is missing

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
 from shardwright.records.staging import make_temporary_folder
+from shardwright.records.storage.finding import is_litter
 from shardwright.records.storage.paths import parts_of
 from shardwright.transforms.job import Request
-from shardwright.transforms.sources.listing import find_files, is_litter
+from shardwright.transforms.sources.listing import find_files
 
 MOST_BYTES = 16 << 20  # of all that is carried
 _roots: dict[str, str] = {}  # by token

@@ -11,17 +11,17 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
 from shardwright.records.manifest import MANIFEST, read_manifest
-from shardwright.records.storage.objects import SERVICES
 from shardwright.records.validation.dataset import Verdict, expectations_of, judge_version, open_version
 from shardwright.records.validation.problems import Problem, ShardReport
 from shardwright.records.validation.shard import check_shard
 from shardwright.transforms.graph.stages import METRICS
 from shardwright.transforms.steps.outcome import BuildResult
+from shardwright.transforms.submit.checks import extras_for
 from shardwright.transforms.submit.prepare import send_package
 
 
 class ValidateDataset(beam.PTransform):
-    """As `shardwright validate`, with the shards spread over the workers. Gives a verdict for each dataset.
+    """As `shardwright validate` on datasets, with the shards spread over the workers. Gives a verdict for each.
 
     A verdict has `ok`, `path`, `records` and `problems`. A faulty dataset does not fail the pipeline.
 
@@ -35,8 +35,7 @@ class ValidateDataset(beam.PTransform):
 
     def expand(self, given: Any) -> beam.PCollection:
         pipeline = given.pipeline
-        schemes = [self._path.partition("://")[0]] if self._path else []
-        environment = send_package(pipeline, [SERVICES[scheme][1] for scheme in schemes if scheme in SERVICES])
+        environment = send_package(pipeline, extras_for([self._path] if self._path else []))
         paths = pipeline | beam.Create([self._path]) if self._path else given | beam.WindowInto(GlobalWindows())
         shards = paths | "Open" >> beam.FlatMap(_open, environment).with_output_types(tuple[str, Any])
         reports = (

@@ -51,6 +51,8 @@ def _common_number(dtypes: set[str], seen: Observation) -> str | None:
 
 
 def choose_shape(seen: Observation) -> Shape:
+    if seen.is_flat and 0 in seen.ranks and len(seen.sizes) == 1:
+        return (None,)
     if len(seen.ranks) > 1 or min(seen.ranks, default=seen.least_rank) < seen.least_rank:
         return "any"
     # A size that is always 0 says only that no value has been seen yet.

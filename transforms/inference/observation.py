@@ -29,6 +29,7 @@ class Observation:
     has_inexact_integer: bool = False  # one that float64 would round
     has_huge: bool = False  # an integer past int64
     holds_objects: bool = False
+    is_flat: bool = False  # a scalar may stand for a list of one
     cells: int = 0
     words: int = 0  # the cells that are neither numbers nor truth values
     ranks: set[int] = field(default_factory=set)
@@ -49,6 +50,7 @@ class Observation:
         self.has_inexact_integer |= other.has_inexact_integer
         self.has_huge |= other.has_huge
         self.holds_objects |= other.holds_objects
+        self.is_flat |= other.is_flat
         self.cells += other.cells
         self.words += other.words
         self.ranks |= other.ranks
@@ -64,6 +66,7 @@ def observe_batch(batch: Batch) -> dict[str, Observation]:
         for part in parts:
             if len(part.rows):
                 observations[name].merge(observe_column(part, batch))
+                observations[name].is_flat = name in batch.flat
     return observations
 
 

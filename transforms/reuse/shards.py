@@ -15,12 +15,12 @@ from shardwright.records.decoding import decode_record
 from shardwright.records.digests import ABSENT, digest_values
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array
-from shardwright.records.encoding.framing import FRAME_BYTES, frame_records
+from shardwright.records.encoding.framing import FRAME_BYTES
 from shardwright.records.encoding.shard import companion_names
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import Shard, StoredFile
 from shardwright.records.schema import Schema
-from shardwright.records.validation.frames import Frames, FramingError, read_frames
+from shardwright.records.validation.frames import FOOTER_BYTES, HEADER_BYTES, Frames, FramingError, read_frames
 from shardwright.records.validation.shard import check_file
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
@@ -144,9 +144,9 @@ def _blocks(frames: Frames, origins: pa.Table, job: Job, plan: Plan, kept: Kept)
         return
     if not frames.is_intact.all():
         raise FramingError(frames.first_record, frames.first_byte, "a record does not match its CRC.")
-    # Framed anew, since the reader has written over the headers. Every other string here is what lies between two.
-    bounds = np.column_stack([frames.starts, frames.ends]).ravel()
-    messages = binary_array(np.frombuffer(frames.content, np.uint8), bounds).take(2 * alive)
+    # Every other string here is what lies between two records.
+    bounds = np.column_stack([frames.starts - HEADER_BYTES, frames.ends + FOOTER_BYTES]).ravel()
+    framed = binary_array(np.frombuffer(frames.content, np.uint8), bounds).take(2 * alive)
     sizes, own = (frames.ends - frames.starts + FRAME_BYTES)[alive], origins.take(alive).combine_chunks()
     rows, stamps, lanes = own["row"].to_numpy(), own["stamp"].to_numpy(), np.zeros(len(alive), np.int64)
     shuffled = keys.seeded(
@@ -159,7 +159,7 @@ def _blocks(frames: Frames, origins: pa.Table, job: Job, plan: Plan, kept: Kept)
     ]
     yield pa.record_batch(
         {
-            "frame": frame_records([messages]),
+            "frame": framed,
             "gap": pa.nulls(len(alive), pa.large_binary()),
             "size": sizes,
             "file": own["file"].chunk(0).cast(pa.large_string()),

@@ -43,7 +43,7 @@ def stamp_of(*plain_values: Any) -> int:
 def stamp_input(file: Input, job: Job) -> int:
     """`job` is as the input's source sees it."""
     contents = file.fingerprint, [(name, column.name) for name, column in file.columns]
-    return stamp_of(circumstances(file.fields, job), file.name, file.key, file.split, contents)
+    return stamp_of(circumstances(file.fields, job), file.name, file.key, file.split, contents, file.basis)
 
 
 def circumstances(fields: tuple[tuple[str, str], ...], job: Job) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ FORMATS = {
     "parquet": "sources.parquet:ParquetReader",
     "jsonl": "sources.jsonl:JsonLinesReader",
     "csv": "sources.csv:CsvReader",
+    "tfrecord": "sources.tfrecord:TFRecordReader",
     "python": "sources.python:PythonReader",
     "coco": "detection.formats.coco:CocoReader",
     "voc": "detection.formats.voc:VocReader",

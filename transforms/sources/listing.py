@@ -1,21 +1,16 @@
 """Finds the files that a path in the config means."""
 
-import fnmatch
 import functools
 import posixpath
-import re
-from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
+from shardwright.records.storage.finding import expand, files_below, natural_order, split_glob
 from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
-_WILDCARD = re.compile(r"[*?\[]")
-_DIGITS = re.compile(r"([0-9]{1,100})")
-_LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
 
 
@@ -32,6 +27,7 @@ class Input(NamedTuple):
     fingerprint: str = ""  # of its files
     revision: str = ""  # of its files when they were fingerprinted, where that is cheap to ask for
     stamp: int = 0
+    basis: int = 0  # a hash of what the other inputs have decided about how it is read
 
     def origin(self, unit: Literal["row", "line", "file", "image"]) -> Origin:
         return Origin(self.name, self.key, unit, self.fields, self.stamp, self.number)
@@ -51,17 +47,11 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
     path = storage.resolve(pattern, request.base)
     if storage.is_file(path):
         return [describe_file(request, path, posixpath.dirname(path), split)]
-    root, parts = path, list[str]()
-    while not storage.is_folder(root):  # what exists is taken as it is, brackets and all
-        if root.count("/") == 2 and storage.is_remote(root):
-            raise ConfigError(f"{pattern} matches no file: there is no bucket {root}.")
-        root, last = posixpath.split(root)
-        parts.insert(0, last)
-
+    root, parts = split_glob(path)
     found = set()
-    for match in expand(request, root, [FIELD.sub("*", part) for part in parts]):
+    for match in expand(root, [FIELD.sub("*", part) for part in parts], request.output):
         if storage.is_folder(match):
-            found |= {file for file in files_below(request, match) if file.lower().endswith(suffixes)}
+            found |= {file for file in files_below(match, request.output) if file.lower().endswith(suffixes)}
         else:
             found.add(match)
     found.discard(request.config_path)
@@ -94,49 +84,3 @@ def shown_name(request: Request, path: str) -> str:
     folder, name = posixpath.split(path)
     relative = posixpath.normpath(posixpath.join(_relative(folder, request.base), name))
     return relative if len(relative) < len(path) else path
-
-
-def files_below(request: Request, folder: str) -> Iterator[str]:
-    output = request.output
-    for file in storage.walk(folder, lambda below: below != output and not is_litter(posixpath.basename(below))):
-        if not is_litter(file.rpartition("/")[2]):
-            yield file
-
-
-def is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
-
-
-def natural_order(path: str) -> tuple[list[str | int], str]:
-    """A sort key by which part-2 comes before part-10."""
-    pieces: list[Any] = _DIGITS.split(path)
-    pieces[1::2] = map(int, pieces[1::2])
-    return pieces, path
-
-
-def expand(request: Request, folder: str, parts: list[str]) -> Iterator[str]:
-    """The files and folders that a glob's parts match."""
-    if not parts:
-        yield folder
-        return
-    part, rest = parts[0], parts[1:]
-    literal = posixpath.join(folder, part)
-    if storage.is_file(literal) or storage.is_folder(literal):
-        yield from expand(request, literal, rest)
-    elif part == "**" and storage.is_folder(folder):
-        below = {posixpath.dirname(file) for file in files_below(request, folder)}
-        for current in {parent for one in below for parent in _from(folder, one)}:
-            yield from expand(request, current, rest)
-    elif _WILDCARD.search(part):
-        output = request.output
-        for name in fnmatch.filter(storage.list_names(folder), part):
-            path = posixpath.join(folder, name)
-            if path != output and (part.startswith(".") or not is_litter(name)):
-                yield from expand(request, path, rest)
-
-
-def _from(top: str, folder: str) -> Iterator[str]:
-    """A folder and those above it, up to `top`."""
-    while len(folder) >= len(top) and folder != "/":
-        yield folder
-        folder = posixpath.dirname(folder)

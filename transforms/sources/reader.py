@@ -75,6 +75,7 @@ class Reader(ABC):
         self.source = job.settings.source
         self.selection = Selection.at_source(job.settings)
         self.record_limit = job.settings.limits.record_size
+        self.warnings: list[str] = []  # from `find_inputs`
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, PassingError, ShardwrightError, counted
 from shardwright.records.staging import sweep
+from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.job import Job, Request
 from shardwright.transforms.reuse.resume import has_finished_work
-from shardwright.transforms.sources.listing import natural_order
 
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
 _SHOWN_FAILURES = 5

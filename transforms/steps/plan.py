@@ -53,13 +53,14 @@ def _name_job(request: Request) -> Job:
     return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
 
 
-def group_inputs(job: Job) -> Iterator[Work]:
+def group_inputs(job: Job, warnings: list[str]) -> Iterator[Work]:
     """Work that is not yet cut: one large input of a source, or many small ones."""
     groups, numbers = itertools.count(0, _NUMBERS_A_GROUP), itertools.count()
     for source in range(len(job.settings.sources)):
         own = job.for_source(source)
         reader = reader_for(own)
         inputs = [file._replace(number=next(numbers)) for file in _only_newest(reader.find_inputs(), own)]
+        warnings += reader.warnings
         if job.request.limit is None:
             parts: Iterable[list[Input]] = _in_groups(inputs)
         else:

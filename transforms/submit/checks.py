@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardwright.records import storage
@@ -47,9 +47,25 @@ def check_submission(request: Request, target: Target) -> None:
         _warn_of_libraries(request)
 
 
+def check_reading(paths: list[str], target: Target) -> None:
+    """For a job that only reads these paths, and whose results the command waits for."""
+    problems = list(_dataflow_problems(target)) if target.is_dataflow else []
+    if target.saved_job or target.flags["dry_run"]:
+        problems.append("The command waits for the job's results, so the job cannot be a template or a dry run.")
+    local = next((path for path in paths if not storage.is_remote(path)), None)
+    if local and target.is_dataflow and not (problems or target.has_loopback_endpoint):
+        problems.append(f"The workers cannot reach {local}, on this machine's disk. Give gs:// or s3:// paths.")
+    if problems:
+        raise ConfigError("\n".join(problems))
+
+
+def extras_for(paths: Iterable[str]) -> list[str]:
+    return sorted({SERVICES[path.partition("://")[0]][1] for path in paths if storage.is_remote(path)})
+
+
 def extras_of(request: Request) -> list[str]:
     """Those that the workers need."""
-    return sorted({SERVICES[path.partition("://")[0]][1] for _, path in _paths(request) if storage.is_remote(path)})
+    return extras_for(path for _, path in _paths(request))
 
 
 def _dataflow_problems(target: Target) -> Iterator[str]:
@@ -71,7 +87,7 @@ def _dataflow_problems(target: Target) -> Iterator[str]:
         if flags[name] and not _GCS_FOLDER.match(flags[name]) and not target.has_loopback_endpoint:
             yield f"--{name} is {flags[name]}, but Dataflow needs a folder in a bucket: gs://BUCKET/FOLDER."
     if flags["streaming"]:
-        yield "A build is a batch job. Leave out --streaming."
+        yield "This is a batch job. Leave out --streaming."
 
 
 def _paths(request: Request) -> Iterator[tuple[str, str]]:

@@ -32,6 +32,15 @@ def prepare(request: Request, options: Any, target: Target, *, is_awaited: bool)
     return request
 
 
+def prepare_reading(paths: list[str], options: Any, target: Target) -> None:
+    """For a job with no request, which reads these paths."""
+    from shardwright.transforms.submit.checks import check_reading, extras_for
+
+    check_reading(paths, target)
+    if target.workers != "LOOPBACK":
+        _stage_package(options, target, extras_for(paths))
+
+
 def prepare_for_pipeline(request: Request, pipeline: Any) -> Request:
     """For the user's own pipeline, which is not ours to wait for."""
     return prepare(request, pipeline.options, Target.of(pipeline.options, pipeline.runner), is_awaited=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardwright.records.errors import DataError
+from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.detection import annotations as parsed
 from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
@@ -21,7 +22,7 @@ from shardwright.transforms.detection.formats.grouping import Grouping
 from shardwright.transforms.detection.formats.json_stream import stream_arrays
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
 from shardwright.transforms.sources.decoding import open_text
-from shardwright.transforms.sources.listing import Input, natural_order
+from shardwright.transforms.sources.listing import Input
 
 _ARRAYS = ("images", "annotations", "categories")
 

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from shardwright.records import storage
+from shardwright.records.storage.finding import is_litter
 from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
     Box,
@@ -22,7 +23,7 @@ from shardwright.transforms.detection.annotations import (
 from shardwright.transforms.detection.finder import ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
 from shardwright.transforms.sources.decoding import marked_encoding, read_text
-from shardwright.transforms.sources.listing import Input, describe_file, is_litter, shown_name
+from shardwright.transforms.sources.listing import Input, describe_file, shown_name
 
 UNLISTED = "unlisted"
 _IMAGE_FOLDERS = ("JPEGImages", "images", "Images")

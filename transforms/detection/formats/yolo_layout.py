@@ -12,12 +12,13 @@ import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.detection.annotations import Classes, Note
 from shardwright.transforms.detection.finder import Folders, ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import SideFile
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.decoding import read_text
-from shardwright.transforms.sources.listing import Input, describe_file, find_files, natural_order, shown_name
+from shardwright.transforms.sources.listing import Input, describe_file, find_files, shown_name
 from shardwright.transforms.spellings import is_file_name_part
 
 _YAML = (".yaml", ".yml")

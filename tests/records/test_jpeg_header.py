@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pictures import noise, saved, turned
+from shardwright.records.jpeg_header import plain_jpeg_size
 from shardwright.transforms.detection import pictures
-from shardwright.transforms.detection.jpeg_header import plain_jpeg_size
 from shardwright.transforms.settings import Settings
 
 SETTINGS = Settings.model_validate({"source": {"format": "coco", "path": "a"}, "output": "b", "image_check": "header"})

@@ -1,0 +1,163 @@
+"""What `validate`, `inspect` and `repair` print."""
+
+import dataclasses
+import json
+import math
+import shlex
+from typing import Any
+
+import yaml
+
+from shardwright.pipeline.tables import table
+from shardwright.records.errors import DataError, counted, shown
+from shardwright.records.foreign.describing import Description, describe_range
+from shardwright.records.foreign.examining import Examination
+from shardwright.records.foreign.repair import Repair
+from shardwright.records.foreign.table import KINDS, UNSET
+from shardwright.records.schema import default_encoding, format_shape, free_name, named_axes
+from shardwright.records.validation.dataset import Verdict
+from shardwright.records.validation.problems import describe_problems
+
+_LISTED_LOSSES = 20
+
+
+def describe_verdict(verdict: Verdict) -> str:
+    path = shown(verdict.path, 4096)
+    if not verdict.problems:
+        return f"{path} is sound: {counted(verdict.records, 'record')}."
+    count = counted(sum(problem.count for problem in verdict.problems), "problem")
+    return f"{describe_problems(verdict.problems, 50)}\n{path} has {count}."
+
+
+def inspection_fields(examination: Examination, features: dict[str, Description]) -> dict[str, Any]:
+    verdict, files = examination.verdict, examination.census.files
+    compressions = {file.compression for file in files if file.records} or {files[0].compression}
+    messages = {file.message for file in files} - {None}
+    return {
+        "path": verdict.path,
+        "records": verdict.records,
+        "compression": compressions.pop() if len(compressions) == 1 else "mixed",
+        "message": next((one for one in ("SequenceExample", "Example", "other") if one in messages), None),
+        "features": {key: one.as_json() for key, one in features.items()},
+        "files": list(map(dataclasses.asdict, files)),
+        "problems": list(map(dataclasses.asdict, verdict.problems)),
+        "warnings": verdict.warnings,
+    }
+
+
+def describe_inspection(examination: Examination, features: dict[str, Description]) -> str:
+    fields, examples = inspection_fields(examination, features), examination.census.examples
+    kind = {"other": "of another message than Example or SequenceExample", None: ""}.get(
+        fields["message"], f"of {fields['message']}"
+    )
+    about = [f"{counted(fields['records'], 'record')} {kind}".strip(), counted(len(fields["files"]), "file")]
+    lines = [f"{shown(fields['path'], 4096)}: {' in '.join(about)}, compression {fields['compression']}"]
+    if features:
+        rows = [_row(key, one, examples) for key, one in features.items()]
+        lines += table([["Feature", "Stored as", "Present", "Length", "Read as", "Values"], *rows])
+    lines += [f"{shown(key)}: {note}" for key, one in features.items() for note in one.notes]
+    if any(len(one.dtypes) > 1 for one in features.values()):
+        lines.append("If you know a dtype, give it with --dtype NAME=DTYPE.")
+    if problems := examination.verdict.problems:
+        lines += [f"{counted(sum(one.count for one in problems), 'problem')}:", describe_problems(problems)]
+    return "\n".join(lines)
+
+
+def describe_records(records: list[dict[str, Any]]) -> str:
+    lines = []
+    for record in records:
+        lines.append(f"{shown(record['file'])}, record {record['record']} (byte {record['offset']})")
+        if "features" in record:
+            lines += table([[shown(key), *_shown_value(one)] for key, one in record["features"].items()])
+        else:
+            lines.append(f"  {counted(record['bytes'], 'byte')}, from {record['start']}")
+    return "\n".join(lines)
+
+
+def write_schema(features: dict[str, Description]) -> str:
+    """A block for `validate --schema`, and for a config with `format: tfrecord`."""
+    if not features:
+        raise DataError("The records have no features, so there is no schema.")
+    dimensions = {name for one in features.values() if one.form.shape_key for _, name in named_axes(one.shape)}
+    kept = {key: one for key, one in features.items() if key and not one.shape_of}
+    kept = {key: one for key, one in kept.items() if one.form.is_declared or key not in dimensions}
+    shape_keys: dict[str, str] = {}
+    for key, one in kept.items():
+        if one.whole_shape:  # two features can share one shape in the files, but not in a dataset
+            own = one.form.shape_key
+            shape_keys[key] = own if own and own not in shape_keys.values() else f"{key}_shape"
+    lines = ["features:"]
+    for key, one in kept.items():
+        name, spec = free_name(key, {*shape_keys.values(), *kept.keys() - {key}}), _spec(one)
+        spec |= {"shape_key": shape_keys[key]} if shape_keys.get(key, f"{key}_shape") != f"{key}_shape" else {}
+        spec |= {"from": key} if name != key else {}
+        lines += [f"  # {note}" for note in one.notes]
+        flow = yaml.safe_dump(spec, default_flow_style=True, sort_keys=False, width=math.inf, default_style=None)
+        lines.append(f"  {_yaml_key(name)}: {flow.strip()}")
+    return "\n".join(lines)
+
+
+def describe_repair(repair: Repair) -> str:
+    lines = []
+    for file in repair.files:
+        if file.lost:
+            after = "" if file.compression == "none" else " after decompression"
+            lines.append(f"{shown(file.file)}: kept {counted(file.records, 'record')}, and lost these bytes{after}")
+            lines += [f"  {one.start} to {one.end}: {one.message}" for one in file.lost[:_LISTED_LOSSES]]
+            if (more := len(file.lost) - _LISTED_LOSSES) > 0:
+                lines.append(f"  and {counted(more, 'more range')}, which --json lists")
+    lost = f"Lost {counted(repair.lost_bytes, 'byte')}." if lines else "Nothing was damaged."
+    written = f"Wrote {counted(repair.records, 'record')} in {counted(len(repair.files), 'file')} to {repair.output}."
+    return "\n".join(
+        [*lines, f"{written} {lost} To check their contents: shardwright validate {shlex.quote(repair.output)}"]
+    )
+
+
+def _row(key: str, one: Description, examples: int) -> list[str]:
+    form, seen = one.form, one.seen
+    present = seen.records - (0 if form.is_sequence else seen.kinds[UNSET])
+    kinds = " or ".join(KINDS[kind] for kind in sorted(seen.kinds) if kind != UNSET) or KINDS[UNSET]
+    length = describe_range(seen.set_lengths) if seen.set_lengths else ""
+    length = f"{describe_range(seen.steps)} steps of {length}" if form.is_sequence else length
+    read_as = f"{one.dtype}{'?' * (len(one.dtypes) > 1 and form.encoding == 'raw')} {format_shape(one.whole_shape)}"
+    read_as += f" by {form.shape_key}" if form.shape_key else ""
+    values = [f"{form.content} of {describe_range(seen.sizes)} bytes"] if form.content and seen.sizes.high > 0 else []
+    values += [describe_range(seen.values)] if seen.values else ["empty"] * (seen.sizes.high == 0)
+    values += [f"{seen.not_finite:,} not finite"] * bool(seen.not_finite)
+    read_as = f"the shape of {one.shape_of}" if one.shape_of else read_as if form.kind != UNSET else ""
+    return [
+        shown(key),
+        kinds,
+        "all" if present == examples else f"{present:,}",
+        length,
+        shown(read_as),
+        ", ".join(values),
+    ]
+
+
+def _shown_value(value: dict[str, Any]) -> list[str]:
+    if "steps" in value:
+        steps = [f"[{_shown_value(step)[1]}]" for step in value["first_steps"]]
+        return [counted(value["steps"], "step"), ", ".join(steps + ["..."] * (value["steps"] > len(steps)))]
+    items = [
+        f"<{one['content']}, {counted(one['bytes'], 'byte')}: {one['start']}>"
+        if isinstance(one, dict)
+        else shown(json.dumps(one, ensure_ascii=False))
+        for one in value["values"]
+    ]
+    return [f"{value['dtype']} {value['shape']}", ", ".join(items + ["..."] * (value["count"] > len(items)))]
+
+
+def _spec(one: Description) -> dict[str, Any]:
+    shape, encoding = one.whole_shape, one.form.encoding
+    spec: dict[str, Any] = {"dtype": one.dtype} | ({"shape": shape if shape == "any" else list(shape)} if shape else {})
+    if encoding != "list" or default_encoding(one.dtype, shape) != "list":
+        spec["encoding"] = encoding
+    return spec | ({"optional": True} if one.is_optional else {})
+
+
+def _yaml_key(name: str) -> str:
+    """On one line, whatever is in it. YAML wants a mark before a long key."""
+    is_plain = name.isascii() and name.replace("/", "_").isidentifier()
+    text = name if is_plain else yaml.safe_dump(name, default_style='"', width=math.inf).strip()
+    return f"? {text}\n  " if len(text) > 1000 else text

@@ -1,0 +1,44 @@
+"""Calls a function on each of some items, on the runner that Beam's flags choose."""
+
+import contextlib
+import pickle
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from shardwright.pipeline import runner
+from shardwright.records import storage
+from shardwright.records.errors import ShardwrightError
+from shardwright.records.validation.dataset import Spreader
+from shardwright.transforms.submit.prepare import prepare_reading
+
+
+@contextlib.contextmanager
+def on_runner(paths: list[str], flags: Sequence[str]) -> Iterator[Spreader]:
+    """`paths` are those that the workers will read. Results come back through a file in `--temp_location`."""
+    with runner.using(flags) as (options, target), tempfile.TemporaryDirectory(prefix="shardwright-") as local:
+        folder = storage.resolve(target.flags["temp_location"] or target.flags["staging_location"] or local)
+        prepare_reading([*paths, folder], options, target)
+
+        def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+            from shardwright.transforms.graph.mapping import MapIntoFile
+
+            if not items:
+                return []
+            path = f"{folder}/shardwright-{secrets.token_hex(8)}.pickle"
+            try:
+                runner.run_transform(MapIntoFile(function, items, path, target), options, target)
+                if not storage.is_file(path):
+                    raise ShardwrightError(
+                        f"The job has ended, but left nothing at {path}. Give a --temp_location that this machine and "
+                        "every worker can see."
+                    )
+                results = pickle.loads(storage.read(path))  # this job wrote it
+            finally:
+                storage.delete_file(path)
+            for failure in (one for one in results if isinstance(one, Exception)):
+                raise failure
+            return results
+
+        yield spread

@@ -1,0 +1,153 @@
+"""Infers each key's form from a sample: what its bytes are, and which key holds its shape."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
+from shardwright.records.foreign import contents
+from shardwright.records.foreign.fields import products_of
+from shardwright.records.foreign.fitting import ITEM_SIZES
+from shardwright.records.foreign.forms import TENSOR_SHAPE, Form, stated_shapes
+from shardwright.records.foreign.scalars import ScalarSearch
+from shardwright.records.foreign.table import BYTES, FLOATS, UNSET, Lists, Table
+from shardwright.records.foreign.tensors import read_tensors
+
+PER_BOX = "image/object/"
+_SNIFFED = 64  # strings of each key
+_VALUE_SUFFIXES = ("/value", "_raw", "/raw")
+_VAGUE_SUFFIXES = ("/values", "_values", "_bytes", "/bytes", "_data", "/data", "/encoded", "_flat")  # as if sparse
+_SHAPE_NAMES = ("{}_shape", "{}/shape", "{}.shape", "{}-shape", "{}:shape", "{}Shape", "shape_{}", "shape/{}")
+
+
+def infer_forms(table: Table, keys: Collection[str]) -> dict[str, Form]:
+    forms = {key: _plain_form(key, table.features[key]) for key in sorted(keys)}
+    shape_keys = {name for key in forms for name, _ in _shape_keys(key, table)}
+    search, lone = ScalarSearch(table), dict[str, Form]()
+    for key, form in forms.items():
+        if key in shape_keys or key == "shape" or form.kind == UNSET:
+            continue
+        lists = table.features[key].of_kind(form.kind)
+        for shape_key, is_certain in [*_shape_keys(key, table), ("shape", False)]:
+            shaped, share = _with_shape_key(form, lists, table, shape_key)
+            is_array = not form.is_single or (shaped is not None and shaped.encoding != "list")
+            if shaped and (
+                (share >= 0.5 and (is_array or is_certain)) or (is_certain and is_array and not lists.steps)
+            ):
+                forms[key] = shaped
+                break
+            if shaped and is_array and shape_key == "shape" and not lists.steps:
+                lone[key] = shaped
+        else:
+            forms[key] = form if key.startswith(PER_BOX) else _with_scalars(form, lists, search)
+    # A `shape` of several sizes is meant for something, even if it fits nothing.
+    unexplained = [key for key in lone if forms[key].shape is None]
+    if len(unexplained) == 1 and not any(
+        one.shape_key == "shape" or one.content in contents.IMAGES for one in forms.values()
+    ):
+        shaped = lone[unexplained[0]]
+        if stated_shapes(table, "shape", shaped.shape_dtype)[2].max() > 1:
+            forms[shaped.key] = shaped
+    return forms
+
+
+def _with_scalars(form: Form, lists: Lists, search: ScalarSearch) -> Form:
+    if form.content != contents.BASE64:
+        return search.with_shape(form, lists)
+    padding = sum(lists.wire.byte(lists.ends - back) == ord("=") for back in (1, 2))
+    decoded = replace(lists, ends=lists.starts + np.maximum(0, lists.sizes * 3 // 4 - padding))
+    return replace(form, inner_shape=search.with_shape(replace(form, content=contents.TEXT), decoded).shape)
+
+
+def _plain_form(key: str, lists: Lists) -> Form:
+    kinds = Counter(lists.kinds[lists.kinds != UNSET].tolist())
+    if not kinds:
+        return Form(key, is_sequence=bool(lists.steps))
+    lists = lists.of_kind(kind := kinds.most_common(1)[0][0])
+    is_single = bool((lists.counts == 1).all()) and not key.startswith(PER_BOX)
+    form = Form(key, kind, is_single=is_single, is_sequence=bool(lists.steps))
+    if kind != BYTES:
+        return form
+    lists = lists.take(lists.sizes > 0)
+    lists = lists.take(np.arange(0, len(lists), len(lists) // _SNIFFED + 1))
+    found = Counter(contents.sniff(lists.first_string(at)) for at in range(len(lists)))
+    content = found.most_common(1)[0][0] if found else contents.NOTHING
+    if content in (contents.TEXT, contents.BASE64) and 4 * found[contents.RAW] > len(lists):
+        content = contents.RAW  # a few bytes can be printable by chance
+    if content == contents.TENSOR and is_single:
+        code = Counter(read_tensors(lists).codes.tolist()).most_common(1)[0][0]
+        if code:
+            return replace(form, content=content, encoding="tensor", dtype=_name_of(code))
+    guess = (
+        contents.recognise_dtype(lists.packed(), math.gcd(*lists.sizes.tolist())) if content == contents.RAW else None
+    )
+    return replace(form, content=content, guess=guess)
+
+
+def _name_of(code: int) -> str:
+    return "bytes" if DTYPES_BY_CODE[code].is_text else DTYPES_BY_CODE[code].name
+
+
+def _shape_keys(key: str, table: Table) -> Iterator[tuple[str, bool]]:
+    """Those that its name suggests, each with whether the name leaves no doubt."""
+    stems = [(key, True)] + [
+        (key.removesuffix(suffix), suffix in _VALUE_SUFFIXES)
+        for suffix in (*_VALUE_SUFFIXES, *_VAGUE_SUFFIXES)
+        if key.endswith(suffix) and key.removesuffix(suffix) not in table.features
+    ]
+    for stem, is_certain in stems:
+        names = [(pattern.format(stem), is_certain) for pattern in _SHAPE_NAMES] + [(f"{stem}_dims", False)]
+        yield from (one for one in names if one[0] in table.features)
+
+
+def _with_shape_key(form: Form, lists: Lists, table: Table, key: str) -> tuple[Form | None, float]:
+    """The form, if that key can hold a shape of these values, and the share of records that fit it."""
+    if key not in table.features or (dtype := _shape_dtype(table.features[key])) == "":
+        return None, 0
+    has_shape, shapes, _ = (one[lists.rows] for one in stated_shapes(table, key, dtype))
+    if not has_shape.any():
+        return None, 0
+    form, lists, shapes = replace(form, shape_key=key, shape_dtype=dtype), lists.take(has_shape), shapes[has_shape]
+    needed, is_open = products_of(np.abs(shapes)), (shapes < 0).any(axis=1)
+
+    def share(amounts: Array, unit: int = 1) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.mean(np.where(is_open, amounts % (needed * unit) == 0, amounts == needed * unit)))
+
+    if form.encoding == "tensor":
+        return form, share(read_tensors(lists).counts)
+    as_list = share(lists.counts)
+    if form.kind != BYTES or np.mean(lists.counts == 1) <= 0.5:
+        return form, as_list
+    as_raw = {size: share(lists.sizes, size) for size in ITEM_SIZES}
+    itemsize = max(as_raw, key=as_raw.__getitem__)
+    if is_open.all() and form.guess and as_raw[DTYPES[form.guess].itemsize] == as_raw[itemsize]:
+        itemsize = DTYPES[form.guess].itemsize
+    fitting = min(1, sum(as_raw.values()))
+    if as_list >= 0.5 and (form.content != contents.RAW or as_raw[itemsize] < as_list):
+        return form, as_list
+    if form.content not in (contents.RAW, contents.NOTHING) and fitting < 0.5:
+        return None, 0  # the shape is that of an image, or of something else that has to be unpacked first
+    guess = contents.guess_dtype(lists.take(is_open | (lists.sizes == needed * itemsize)).packed(), itemsize)
+    return replace(form, encoding="raw", itemsize=itemsize, content=contents.RAW, guess=guess), fitting
+
+
+def _shape_dtype(lists: Lists) -> str | None:
+    """As `Form.shape_dtype`, or "" if these are no shapes."""
+    if lists.steps:
+        return ""
+    if 2 * (lists.kinds == BYTES).sum() <= len(lists):
+        floats = lists.of_kind(FLOATS).numbers()
+        return None if (floats == np.trunc(floats)).all() else ""
+    lists = lists.take((lists.kinds == BYTES) & (lists.counts == 1))
+    if len(lists) and contents.sniff(lists.first_string(0)) == contents.TENSOR:
+        return TENSOR_SHAPE
+    for dtype, bound in (("int64", 1 << 31), ("int32", 1 << 24), ("uint16", 1 << 13)):
+        whole = lists.take(lists.sizes % DTYPES[dtype].itemsize == 0)
+        sizes = whole.packed().view(dtype)
+        if 2 * len(whole) > len(lists) and len(sizes) and sizes.min().item() >= -1 and sizes.max() < bound:
+            return dtype
+    return ""

@@ -1,0 +1,117 @@
+"""What a whole scan has shown of each key: the dtype and shape to read it as, and what remains in doubt."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardwright.records.dtypes import DTYPES, dtypes_of_size
+from shardwright.records.errors import shown
+from shardwright.records.foreign import contents
+from shardwright.records.foreign.census import Bounds, KeyCensus
+from shardwright.records.foreign.conventions import PER_BOX
+from shardwright.records.foreign.examining import Examination
+from shardwright.records.foreign.fitting import ITEM_SIZES
+from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.scalars import is_picture
+from shardwright.records.foreign.table import BYTES, KINDS, UNSET
+from shardwright.records.foreign.values import KIND_DTYPES
+from shardwright.records.schema import Shape, format_shape, named_axes
+
+
+@dataclass(frozen=True)
+class Description:
+    form: Form
+    seen: KeyCensus
+    dtype: str
+    shape: Shape  # of a record's value, or of one step of a feature list
+    is_optional: bool
+    dtypes: list[str]  # that its bytes fit
+    shape_of: str | None  # the key whose shape this is
+
+    @property
+    def whole_shape(self) -> Shape:
+        return (None, *self.shape) if self.form.is_sequence and self.shape != "any" else self.shape
+
+    @property
+    def notes(self) -> list[str]:
+        form, notes = self.form, []
+        if len(self.dtypes) > 1:
+            reason = "" if form.has_shape else "No shape is stored. "
+            look = f"They look like {self.dtype}." if form.encoding == "raw" else "They are left as bytes."
+            notes.append(f"{reason}The bytes cannot decide the dtype: they fit {', '.join(self.dtypes)}. {look}")
+        if not form.is_declared and len(named_axes(self.shape)) > 1 and not is_picture(tuple(self.shape)):
+            notes.append("The bytes cannot decide the order of the axes, which is guessed from the scalars' names.")
+        if form.inner_shape:
+            notes.append(f"Decoded from base64, the bytes fit the shape {shown(format_shape(form.inner_shape), 160)}.")
+        if form.kind == UNSET:
+            notes.append("No record has a value under this key, so it has no kind.")
+        return notes
+
+    def as_json(self) -> dict[str, Any]:
+        form, seen = self.form, self.seen
+        fields: dict[str, Any] = {
+            "kind": KINDS[form.kind],
+            "kinds": sorted(KINDS[kind] for kind in seen.kinds),
+            "records": seen.records,
+            "optional": self.is_optional,
+            "dtype": None if form.kind == UNSET else self.dtype,
+            "dtypes": self.dtypes or [self.dtype] * (form.kind != UNSET),
+            "encoding": form.encoding,
+            "shape": self.whole_shape,
+            "shape_key": form.shape_key,
+            "shape_of": self.shape_of,
+            "content": form.content,
+            "not_finite": seen.not_finite,
+            "notes": self.notes,
+        }
+        for suffix, bounds in (
+            ("_len", seen.lengths),
+            ("_steps", seen.steps),
+            ("_bytes", seen.sizes),
+            ("", seen.values),
+        ):
+            fields |= {f"min{suffix}": bounds.low if bounds else None, f"max{suffix}": bounds.high if bounds else None}
+        return fields
+
+
+def describe_features(examination: Examination) -> dict[str, Description]:
+    census = examination.census
+    forms = {key: form for key, form in examination.forms.items() if key in census.keys and census.keys[key].records}
+    owners = {form.shape_key: key for key, form in reversed(forms.items()) if form.shape_key}
+    return {key: _describe(form, census.keys[key], census.examples, owners.get(key)) for key, form in forms.items()}
+
+
+def describe_range(bounds: Bounds) -> str:
+    low, high = (f"{one:,}" if isinstance(one, int) else f"{one:.6g}" for one in (bounds.low, bounds.high))
+    return low if low == high else f"{low} to {high}"
+
+
+def _describe(form: Form, seen: KeyCensus, examples: int, shape_of: str | None) -> Description:
+    is_optional = seen.records - (0 if form.is_sequence else seen.kinds[UNSET]) < examples
+    dtype, dtypes = form.dtype or KIND_DTYPES.get(form.kind, "bytes"), []
+    is_single = seen.set_lengths.only == 1 and not (form.key.startswith(PER_BOX) or (shape_of and form.kind != BYTES))
+    shape: Shape = () if is_single or form.kind == UNSET else (seen.set_lengths.only or None,)
+    if form.has_shape or form.encoding == "raw":
+        shape = _seen_shape(form, seen)
+    elif form.key.startswith(PER_BOX) and not form.is_sequence:
+        shape = (None,)
+    if form.encoding == "raw" and not form.dtype:
+        dtype, dtypes = str(form.guess), dtypes_of_size(form.itemsize)
+    elif form.encoding == "list" and form.content == contents.RAW and not (form.is_declared or shape_of):
+        dtypes = [name for size in ITEM_SIZES if seen.divisor % size == 0 for name in dtypes_of_size(size)]
+        if is_single and form.guess in dtypes and not form.has_shape:
+            dtype, itemsize = str(form.guess), DTYPES[str(form.guess)].itemsize
+            form, shape = (
+                replace(form, encoding="raw", itemsize=itemsize),
+                ((seen.sizes.only or 0) // itemsize or None,),
+            )
+    if dtype == "bytes" and seen.is_utf8 and not form.is_declared and form.content != contents.NOTHING:
+        dtype = "string"
+    return Description(form, seen, dtype, shape, is_optional, dtypes, shape_of)
+
+
+def _seen_shape(form: Form, seen: KeyCensus) -> Shape:
+    if form.shape is not None:
+        return form.shape
+    if seen.ranks.only is None:
+        return "any"
+    return tuple(size if (size := axis.only) and size > 0 else None for axis in seen.axes)

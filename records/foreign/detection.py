@@ -1,0 +1,165 @@
+"""The checks of records that have the Object Detection API's keys."""
+
+import io
+import struct
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import counted, shown
+from shardwright.records.foreign import contents
+from shardwright.records.foreign.conventions import PER_BOX
+from shardwright.records.foreign.fitting import Misfit
+from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.table import BYTES, FLOATS, INTEGERS, KINDS, OTHER, UNSET, Lists, Table
+from shardwright.records.jpeg_header import plain_jpeg_size
+
+IMAGE, LABEL, TEXT = "image/encoded", f"{PER_BOX}class/label", f"{PER_BOX}class/text"
+_CORNERS = [f"{PER_BOX}bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
+_ALSO_PER_BOX = ("area", "is_crowd", "difficult", "truncated", "occluded", "view", "group_of", "weight", "bbox/label")
+_TOLERANCE = 1e-5
+
+
+def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
+    has_boxes = any(key in table.features and not table.features[key].steps for key in _CORNERS)
+    if has_boxes:
+        yield from _check_lengths(table)
+        yield from _check_boxes(table)
+    if image_form and (image_form.encoding != "list" or image_form.is_sequence):
+        return
+    if has_boxes or (image_form and image_form.content in contents.IMAGES and IMAGE in table.features):
+        yield from _check_images(table, has_boxes)
+
+
+def class_pairs(table: Table) -> Iterator[tuple[str, int]]:
+    """Each class name with each id that it has."""
+    if LABEL in table.features and TEXT in table.features:
+        labels, texts = table.features[LABEL].of_kind(INTEGERS), table.features[TEXT].of_kind(BYTES)
+        agrees = table.counts(LABEL) == table.counts(TEXT)
+        agrees &= _marks(table, labels.rows) & _marks(table, texts.rows) & (labels.steps is texts.steps is None)
+        ids, coded = (
+            labels.take(agrees[labels.rows]).numbers(),
+            texts.take(agrees[texts.rows]).strings().dictionary_encode(),
+        )
+        distinct, numbers = np.unique(ids, return_inverse=True)
+        names = coded.dictionary.to_pylist()
+        for pair in np.unique(coded.indices.to_numpy().astype(np.int64) * len(distinct) + numbers).tolist():
+            yield names[pair // len(distinct)].decode(errors="replace"), int(distinct[pair % len(distinct)])
+
+
+def _found(key: str, cause: str, rows: Array, explain: Callable[[int], str], *, warns: bool = False) -> list[Misfit]:
+    return [Misfit(key, cause, rows, explain, warns)] if len(rows) else []
+
+
+def _check_lengths(table: Table) -> Iterator[Misfit]:
+    boxes = np.sort([table.counts(key) for key in _CORNERS], axis=0)[2]  # what most corners say
+    masks = table.features.get(f"{PER_BOX}mask")
+    more = [*_ALSO_PER_BOX, *["mask"] * bool(masks and (masks.kinds == BYTES).any())]
+    for key in (*_CORNERS, LABEL, TEXT, *(PER_BOX + name for name in more)):
+        counts = table.counts(key)
+        is_needed = key in _CORNERS or (key == LABEL and counts.any())
+        rows = np.flatnonzero((counts != boxes) & ((counts > 0) | is_needed))
+
+        def explain(at: int, key: str = key, rows: Array = rows, counts: Array = counts) -> str:
+            found, wanted = counted(counts[rows[at]], "value"), counted(boxes[rows[at]], "box", "boxes")
+            return f"{key} has {found}, but the record has {wanted}."
+
+        yield from _found(key, "not one a box", rows, explain)
+
+
+def _check_boxes(table: Table) -> Iterator[Misfit]:
+    if not all(key in table.features and not table.features[key].steps for key in _CORNERS):
+        return
+    counts, usable = table.counts(_CORNERS[0]), np.ones(len(table), bool)
+    for key in _CORNERS:
+        lists = table.features[key]
+        usable &= (table.counts(key) == counts) & _marks(table, lists.of_kind(FLOATS).rows)
+        if not (lists.kinds == FLOATS).any() and len(others := lists.take(lists.kinds != UNSET)):
+            message = f"{key} is stored as {KINDS[others.kinds[0]]}, but the API reads fractions from a float_list."
+            yield Misfit(key, "not floats", others.rows, lambda _, message=message: message)  # type: ignore[misc]
+    boxes = np.column_stack([table.features[key].take(usable[table.features[key].rows]).numbers() for key in _CORNERS])
+    rows = np.repeat(np.flatnonzero(usable), counts[usable])
+    with np.errstate(invalid="ignore"):
+        low, high, is_left = boxes[:, :2], boxes[:, 2:], np.ones(len(boxes), bool)
+        faults = {
+            "is not finite.": ~np.isfinite(boxes),
+            "looks like pixels, but must be in fractions of the image's sides.": boxes > 2,
+            "reaches outside the image, whose sides are 0 to 1.": (boxes < -_TOLERANCE) | (boxes > 1 + _TOLERANCE),
+            "has a minimum past its maximum.": low > high,
+            "has no area.": low == high,
+        }
+    for words, marks in faults.items():
+        faulty = np.flatnonzero(is_left & marks.any(axis=1))
+        is_left[faulty] = False
+
+        def explain(at: int, faulty: Array = faulty, words: str = words) -> str:
+            number, corners = faulty[at] - rows.searchsorted(rows[faulty[at]]), boxes[faulty[at]]
+            sides = ", ".join(f"{key[-4:]} {corner:g}" for key, corner in zip(_CORNERS, corners, strict=True))
+            return f"box {number} ({sides}) {words}"
+
+        key = _CORNERS[marks[faulty[0]].argmax()] if len(faulty) else ""
+        yield from (one._replace(feature=key) for one in _found(key, words, rows[faulty], explain))
+    if (labels := table.features.get(LABEL)) is not None:
+        labels = labels.of_kind(INTEGERS)
+        message = f"{LABEL} has an id below 1. The Object Detection API takes 0 for the background."
+        below = np.repeat(labels.rows, labels.counts)[labels.numbers() < 1]
+        yield from _found(LABEL, "id below 1", below, lambda _: message, warns=True)
+
+
+def _check_images(table: Table, has_boxes: bool) -> Iterator[Misfit]:
+    images: Lists | None = table.features.get(IMAGE)
+    images = None if images is None else images.take((images.kinds == BYTES) & (images.sizes > 0))
+    lacks = ~_marks(table, np.zeros(0, int) if images is None else images.rows) & (table.messages != OTHER)
+    message = f"the record has no image: {IMAGE} is missing or empty."
+    yield from _found(IMAGE, "no image", np.flatnonzero(lacks), lambda _: message, warns=not has_boxes)
+    if images is None:
+        return
+    sizes = np.column_stack([table.scalars("image/width"), table.scalars("image/height")])[images.rows].tolist()
+    by_cause: dict[str, list[tuple[int, str]]] = {}
+    for entry, (row, stated) in enumerate(zip(images.rows.tolist(), sizes, strict=True)):
+        if fault := _check_image(images.first_string(entry), stated):
+            by_cause.setdefault(fault[0], []).append((row, fault[1]))
+    for cause, faults in by_cause.items():
+        rows, messages = zip(*faults, strict=True)
+        warns = cause == "another size" and not has_boxes
+        yield Misfit(IMAGE, cause, np.array(rows), messages.__getitem__, warns)
+
+
+def _check_image(content: bytes, stated: list[int]) -> tuple[str, str] | None:
+    size = plain_jpeg_size(content)
+    if size is None:
+        if (kind := contents.sniff(content)) not in contents.IMAGES:
+            return "no known image", f"{IMAGE} is no image that TensorFlow decodes. Its bytes look like this: {kind}."
+        try:
+            size = _measure(content, kind)
+        except (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error) as error:
+            return "damaged image", f"{IMAGE} is a damaged {kind}: {shown(str(error).partition(' <')[0])}."
+    if size and min(stated) >= 0 and list(size) != stated:
+        found, told = (" x ".join(map(str, one)) for one in (size, stated))
+        return "another size", f"{IMAGE} is {found}, but image/width and image/height say {told}."
+    return None
+
+
+def _measure(content: bytes, kind: str) -> tuple[int, int] | None:
+    if kind == "PNG image":
+        size, header_end, marker = struct.unpack_from(">II", content, 16), 24, b"IEND"
+    else:
+        from PIL import Image
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                image = Image.open(stream := io.BytesIO(content), formats=[kind.split()[0].upper()])
+        except Image.DecompressionBombError:
+            return None
+        size, header_end, marker = image.size, stream.tell(), b"\xff\xd9" * (kind == "JPEG image")
+    if marker and content.rfind(marker, header_end) < 0:
+        raise OSError("it is cut short")
+    return size[0], size[1]
+
+
+def _marks(table: Table, rows: Array) -> Array:
+    marks = np.zeros(len(table), bool)
+    marks[rows] = True
+    return marks

@@ -1,0 +1,170 @@
+"""Reads one file through, and takes its census."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.records.dtypes import DTYPES, Array
+from shardwright.records.errors import shown
+from shardwright.records.foreign import contents, detection
+from shardwright.records.foreign.census import MOST_KEYS, Census, FileSummary, Group, KeyCensus
+from shardwright.records.foreign.conventions import infer_forms
+from shardwright.records.foreign.fitting import Dimensions, Fitting, Misfit
+from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.salvage import Loss, find_compression, salvage
+from shardwright.records.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, UNSET, Lists, Table, read_table
+from shardwright.records.foreign.values import decode
+from shardwright.records.validation.frames import Frames
+from shardwright.records.validation.problems import Problem
+
+_NO_EXAMPLE = "the record does not parse as a tf.train.Example, as the others in the file do."
+_DECODED_GROWTH = 16  # a TensorProto can stand for any number of values
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What every file is scanned for."""
+
+    forms: dict[str, Form]
+    describes: bool = False  # lengths, shapes and values, which no check needs
+
+    @property
+    def needs_examples(self) -> bool:
+        return any(form.is_required for form in self.forms.values())
+
+
+def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
+    """`file` is its path and its name."""
+    (path, name), compression = file, find_compression(file[0])
+    scan, records = _Scan(brief, name), 0
+    for part in salvage(path, compression):
+        if isinstance(part, Loss):
+            records += part.is_whole_record
+            problem = Problem(name, part.record, part.start, None, part.message)
+            scan.census.damage.setdefault((name, part.cause), Group()).merge(Group(1, [problem]))
+        else:
+            records += len(part.starts)
+            scan.add(part)
+    census, message = scan.census, message_of(scan.messages)
+    if message == "other":
+        census = Census(damage=census.damage)
+        if brief.needs_examples:
+            problem = Problem.of_file(name, "the records are not Examples, so they have none of the schema's features.")
+            census.faults[name, "no Examples"] = Group(1, [problem])
+    census.files.append(FileSummary(name, records, compression, message))
+    return census
+
+
+def message_of(counts: Array) -> str | None:
+    """The type of a file's messages, from how many look like each."""
+    if counts[OTHER] > counts[EXAMPLE] + counts[SEQUENCE]:
+        return "other"
+    return "SequenceExample" if counts[SEQUENCE] else "Example" if counts.any() else None
+
+
+class _Scan:
+    def __init__(self, brief: Brief, file: str) -> None:
+        self._brief, self._file = brief, file
+        self.census, self.messages = Census(), np.zeros(4, np.int64)
+
+    def add(self, frames: Frames) -> None:
+        table, census, forms = read_table(frames.content, frames.starts, frames.ends), self.census, self._brief.forms
+        self._frames, self._is_example = frames, table.messages != OTHER
+        self.messages += np.bincount(table.messages, minlength=4)
+        census.examples += int(self._is_example.sum())
+        self._note(Misfit("", "no Example", np.flatnonzero(~self._is_example), lambda _: _NO_EXAMPLE))
+        if not self._is_example.any():
+            return
+        new = [key for key in table.features if key not in census.keys and census.key(key) and key not in forms]
+        census.new_forms |= infer_forms(table, new) if new else {}
+        dimensions = Dimensions(table)
+        for key, form in forms.items():  # in order, since the first feature with a named dimension sets it
+            if (lists := table.features.get(key)) is not None:
+                self._add_key(form, lists, table, dimensions)
+            if lists is None or not lists.steps:
+                self._note_amounts(form, lists)
+        for key in table.features.keys() & census.new_forms.keys():
+            self._add_key(Form(key), table.features[key], table, dimensions)
+        for misfit in detection.check_detection(table, forms.get(detection.IMAGE)):
+            self._note(misfit)
+        if len(census.classes) < 20 * MOST_KEYS:
+            census.classes.update(detection.class_pairs(table))
+
+    def _add_key(self, form: Form, lists: Lists, table: Table, dimensions: Dimensions) -> None:
+        if (own := self.census.key(form.key)) is None:
+            return
+        own.records += len(lists.steps.rows if lists.steps else lists)
+        own.kinds.update({kind: count for kind, count in enumerate(np.bincount(lists.kinds).tolist()) if count})
+        fitting = Fitting(form, lists, table, dimensions)
+        own.units += fitting.units
+        for misfit in fitting.misfits:
+            self._note(misfit)
+        if self._brief.describes:
+            _describe(own, lists, fitting)
+
+    def _note_amounts(self, form: Form, lists: Lists | None) -> None:
+        """Which records lack the key, and where nothing states a shape, which have an unusual amount under it."""
+        own = self.census.key(form.key)
+        if own is None or (own.amounts is None and not form.is_required) or (form.is_sequence and not form.is_required):
+            return
+        amounts = np.full(len(self._is_example), -1)
+        if lists is not None:
+            lists = lists.take(lists.kinds != UNSET)
+            is_raw = form.content == contents.RAW and form.is_single
+            amounts[lists.rows] = 0 if form.has_shape else lists.sizes if is_raw else lists.counts
+        if form.is_required:
+            message = f"{shown(form.key)} is missing. If it may be absent, give it a `default` or `optional: true`."
+            self._note(Misfit(form.key, "missing", np.flatnonzero((amounts < 0) & self._is_example), lambda _: message))
+            return
+        seen = amounts[self._is_example]
+        for amount in [int(seen[0])] if seen.min() == seen.max() else np.unique(seen)[:10].tolist():
+            rows = np.flatnonzero((amounts == amount) & self._is_example)
+            own.group_for(amount).add(len(rows), self._describer(form.key, rows, lambda _: ""))
+
+    def _note(self, misfit: Misfit) -> None:
+        rows, firsts = np.unique(misfit.rows, return_index=True)
+        if len(rows):
+            groups = self.census.doubts if misfit.is_warning else self.census.faults
+            describe = self._describer(misfit.feature, rows, lambda at: misfit.explain(firsts[at]))
+            groups.setdefault((misfit.feature, misfit.cause), Group()).add(len(rows), describe)
+
+    def _describer(self, feature: str, rows: Array, explain: Callable[[int], str]) -> Callable[[int], Problem]:
+        frames = self._frames
+        return lambda at: Problem(
+            self._file, frames.first_record + int(rows[at]), frames.offset(rows[at]), feature or None, explain(at)
+        )
+
+
+def _describe(own: KeyCensus, lists: Lists, fitting: Fitting) -> None:
+    form, texts = fitting.form, lists.of_kind(BYTES)
+    own.stored_key = lists.steps.key if lists.steps else form.key
+    own.lengths.add(lists.counts)
+    own.set_lengths.add(fitting.lists.counts)
+    if lists.steps:
+        own.steps.add(lists.steps.counts)
+    starts, ends = texts.string_ranges()
+    own.sizes.add(ends - starts)
+    own.divisor = math.gcd(own.divisor, int(np.gcd.reduce(ends - starts)))
+    own.add_shapes(fitting.shapes[fitting.fits], fitting.ranks[fitting.fits])
+    if form.encoding == "list" and form.content not in (None, contents.TEXT, contents.BASE64, contents.NOTHING):
+        own.is_utf8 = False
+        if form.guess and own.divisor % DTYPES[form.guess].itemsize == 0:
+            own.add_values(texts.packed().view(form.guess))
+        return
+    is_modest = fitting.tensors.counts <= _DECODED_GROWTH * fitting.lists.sizes if fitting.tensors else True
+    for _, _, values in decode(fitting, fitting.fits & is_modest):
+        if isinstance(values, np.ndarray):
+            own.add_values(values)
+        else:
+            own.is_utf8 = own.is_utf8 and is_utf8(values)
+
+
+def is_utf8(strings: pa.Array) -> bool:
+    try:
+        strings.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return True
