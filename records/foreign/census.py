@@ -11,11 +11,12 @@ import numpy as np
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import counted
 from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.table import OTHER
 from shardwright.records.validation.problems import Problem
 
 LISTED = 5  # more records than this with one fault are given as one problem
 MOST_KEYS = 5000
-_MOST_AMOUNTS = 8
+_MOST_AMOUNTS, _MOST_CLASSES = 8, 100_000
 
 
 @dataclass
@@ -129,7 +130,7 @@ class FileSummary:
 @dataclass
 class Census:
     files: list[FileSummary] = field(default_factory=list)
-    examples: int = 0  # the sound records that are Examples or SequenceExamples
+    messages: Counter[int] = field(default_factory=Counter)  # of the sound records, by their type in a Table
     keys: dict[str, KeyCensus] = field(default_factory=dict)
     has_more_keys: bool = False
     new_forms: dict[str, Form] = field(default_factory=dict)  # of the keys that the sample lacked
@@ -137,6 +138,10 @@ class Census:
     faults: dict[tuple[str, ...], Group] = field(default_factory=dict)
     doubts: dict[tuple[str, ...], Group] = field(default_factory=dict)
     classes: set[tuple[str, int]] = field(default_factory=set)
+
+    @property
+    def examples(self) -> int:
+        return self.messages.total() - self.messages[OTHER]
 
     def key(self, key: str) -> KeyCensus | None:
         if key not in self.keys and len(self.keys) >= MOST_KEYS:
@@ -146,13 +151,14 @@ class Census:
 
     def merge(self, other: "Census") -> "Census":
         self.files += other.files
-        self.examples += other.examples
+        self.messages += other.messages
         self.has_more_keys |= other.has_more_keys
-        self.new_forms = other.new_forms | self.new_forms
-        self.classes |= other.classes
+        self.classes |= other.classes if len(self.classes) < _MOST_CLASSES else set()
         for key, theirs in other.keys.items():
             if ours := self.key(key):
                 ours.merge(theirs)
+                if key in other.new_forms:
+                    self.new_forms.setdefault(key, other.new_forms[key])
         for name in ("damage", "faults", "doubts"):
             for cause, group in getattr(other, name).items():
                 getattr(self, name).setdefault(cause, Group()).merge(group)

@@ -1,6 +1,7 @@
 """Infers the forms from a sample of some files, holds every record to them, and says what is wrong."""
 
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from shardwright.records.errors import counted, shown, some_of
 from shardwright.records.foreign import contents, detection
 from shardwright.records.foreign.census import MOST_KEYS, Census, KeyCensus
 from shardwright.records.foreign.conventions import infer_forms
+from shardwright.records.foreign.fields import count_codes
 from shardwright.records.foreign.files import Files, check_numbering, manifest_of
 from shardwright.records.foreign.forms import Form, forms_of_schema
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
@@ -24,6 +26,7 @@ from shardwright.records.validation.problems import Problem
 SAMPLE_RECORDS = 4096
 _SAMPLE_FILES, _SAMPLE_BYTES = 16, 32 << 20
 _RARE = 0.05
+_MOST_THREADS = 2  # for one file; more only queue for the interpreter lock
 
 Forms = dict[str, Form]
 
@@ -80,7 +83,8 @@ def examine(
     named, inferred = [(path, files.name_of(path)) for path in files.paths], find_forms(files.paths)
 
     def scan(forms: Forms) -> Census:
-        return functools.reduce(Census.merge, spread(functools.partial(scan_file, Brief(forms, describes)), named))
+        brief = Brief(forms, describes, threads=min(_MOST_THREADS, max(1, 2 * (os.cpu_count() or 1) // len(named))))
+        return functools.reduce(Census.merge, spread(functools.partial(scan_file, brief), named))
 
     census = scan(forms := overrule(inferred))
     settled = {key: _by_majority(form, census.keys.get(key)) for key, form in (census.new_forms | inferred).items()}
@@ -120,7 +124,7 @@ def first_messages(path: str, records: int, size: int) -> Iterator[tuple[int, in
 
 def _first_examples(path: str, share: int) -> list[bytes]:
     messages = [message for _, _, message in first_messages(path, SAMPLE_RECORDS // share, _SAMPLE_BYTES // share)]
-    types = np.bincount(read_table(*join_messages(messages)).messages, minlength=4)
+    types = count_codes(read_table(*join_messages(messages)).messages)
     return [] if message_of(types) == "other" else messages
 
 

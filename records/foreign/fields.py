@@ -1,5 +1,7 @@
 """Steps through the fields of many messages at once, in whatever order they come."""
 
+from collections import Counter
+
 import numpy as np
 
 from shardwright.records.dtypes import Array
@@ -80,3 +82,8 @@ def products_of(shapes: Array) -> Array:
         for sizes in shapes.T:
             products *= sizes
     return products
+
+
+def count_codes(codes: Array) -> Counter[int]:
+    """Of small integers."""
+    return Counter({code: count for code, count in enumerate(np.bincount(codes).tolist()) if count})

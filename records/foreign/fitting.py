@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 from shardwright.records.errors import counted, shown
 from shardwright.records.foreign import contents
-from shardwright.records.foreign.fields import products_of
+from shardwright.records.foreign.fields import count_codes, products_of
 from shardwright.records.foreign.forms import Form, stated_shapes
 from shardwright.records.foreign.table import BYTES, INTEGERS, KINDS, UNSET, Lists, Table
 from shardwright.records.foreign.tensors import Tensors, read_tensors
@@ -95,7 +95,7 @@ class Fitting:
             codes == 0,
             lambda at: f"{name} has {counted(self.lists.sizes[at], 'byte')} that do not parse as a TensorProto.",
         )
-        self._count_units(codes[self.fits])
+        self.units = count_codes(codes[self.fits])
         if form.dtype:
             self._refuse(
                 "another dtype",
@@ -144,7 +144,7 @@ class Fitting:
             ratios = np.where(known > 0, amounts / known, np.where(amounts == 0, 0, np.nan))
             rests = ratios / (self.form.itemsize if is_raw else 1)
         if is_raw:
-            self._count_units(ratios[self.fits & (opens == 0) & np.isin(ratios, ITEM_SIZES)].astype(np.int64))
+            self.units = count_codes(ratios[self.fits & (opens == 0) & np.isin(ratios, ITEM_SIZES)].astype(np.int64))
         fits = np.where(opens == 0, (rests == 1) | ((known == 0) & (amounts == 0)), rests == np.trunc(rests))
         if is_raw:
             self._refuse("another item size", ~fits & (opens == 0) & np.isin(ratios, ITEM_SIZES), self._explain_amount)
@@ -204,6 +204,3 @@ class Fitting:
             worst != 0,
             lambda at: f"{self._name} has the value {worst[at]}, which does not fit {dtype}.",
         )
-
-    def _count_units(self, units: Array) -> None:
-        self.units.update({unit: count for unit, count in enumerate(np.bincount(units).tolist()) if count})

@@ -80,7 +80,11 @@ class _Writer:
             value = self._optional(one, notes) if one.is_optional else self._value(one)
         if one.form.content in contents.IMAGES:
             notes.append(f"A {one.form.content}: tf.io.decode_image(..., expand_animations=False) gives its pixels.")
-        comments = [f"# {line}" for note in notes for line in textwrap.wrap(ascii(note)[1:-1] if not note.isascii() else note, 110)]
+        comments = [
+            f"# {line}"
+            for note in notes
+            for line in textwrap.wrap(ascii(note)[1:-1] if not note.isascii() else note, 110)
+        ]
         return [*comments, f"record[{one.form.key!a}] = {value}"]
 
     def _stored(self, key: str, *, as_scalar: bool = False) -> str:

@@ -18,7 +18,8 @@ from shardwright.records.validation.inflating import Decompressed
 from shardwright.records.validation.problems import CRC_MISMATCH
 from shardwright.records.validation.wire import words_of
 
-SPAN_BYTES = 4 << 20  # that are framed at once
+# What is framed at once. The checks of a run have a fixed cost, so it holds many records.
+SPAN_BYTES, _MOST_SPAN_BYTES, _SPAN_RECORDS = 4 << 20, 24 << 20, 1 << 14
 TRUSTED_BYTES = 16 << 20  # a longer record gets its memory only once its CRC has been checked in passing
 _LEAST_SPAN = 4 << 10  # after damage, which is often followed by more
 _NEARBY_BYTES, _NEARBY_HEADERS = 1 << 20, 256
@@ -71,7 +72,8 @@ def salvage(path: str, compression: Compression, largest: int = framing.LARGEST_
             if len(frames.ends):
                 yield frames
                 window.skip(int(frames.ends[-1]) + FOOTER_BYTES)
-                record, span = record + len(frames.ends), min(2 * span, SPAN_BYTES)
+                record += len(frames.ends)
+                span = min(2 * span, max(_SPAN_RECORDS * window.offset // record, SPAN_BYTES), _MOST_SPAN_BYTES)
                 continue
             length = framing.sound_length(content)
             if length is not None and span < length + FRAME_BYTES and length <= largest and window.holds(length):
@@ -102,17 +104,16 @@ class _Window:
 
     def __init__(self, source: Decompressed, path: str) -> None:
         self._source, self._path = source, path
-        self._buffer = self._held = np.empty(0, np.uint8).data
+        self._held = np.empty(0, np.uint8).data
         self._has_ended, self.offset = False, 0
 
     def fill(self, size: int) -> memoryview:
         """At least so many, unless the file ends first."""
         if len(self._held) < size and not self._has_ended:
             wanted, kept = max(size, SPAN_BYTES), len(self._held)
-            if len(self._buffer) < wanted:
-                self._buffer = np.empty(wanted, np.uint8).data
-            self._buffer[:kept] = self._held
-            self._held = self._buffer[: kept + self._source.readinto(self._buffer[kept:wanted])]
+            buffer = np.empty(wanted, np.uint8).data  # a new one, since runs of the last may still be in use
+            buffer[:kept] = self._held
+            self._held = buffer[: kept + self._source.readinto(buffer[kept:])]
             self._has_ended = len(self._held) < wanted
         return self._held
 

@@ -1,7 +1,9 @@
 """Reads one file through, and takes its census."""
 
 import math
+from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,7 @@ from shardwright.records.errors import shown
 from shardwright.records.foreign import contents, detection
 from shardwright.records.foreign.census import MOST_KEYS, Census, FileSummary, Group, KeyCensus
 from shardwright.records.foreign.conventions import infer_forms
+from shardwright.records.foreign.fields import count_codes
 from shardwright.records.foreign.fitting import Dimensions, Fitting, Misfit
 from shardwright.records.foreign.forms import Form
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
@@ -30,6 +33,7 @@ class Brief:
 
     forms: dict[str, Form]
     describes: bool = False  # lengths, shapes and values, which no check needs
+    threads: int = 1  # for one file
 
     @property
     def needs_examples(self) -> bool:
@@ -39,16 +43,21 @@ class Brief:
 def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
     """`file` is its path and its name."""
     (path, name), compression = file, find_compression(file[0])
-    scan, records = _Scan(brief, name), 0
-    for part in salvage(path, compression):
-        if isinstance(part, Loss):
-            records += part.is_whole_record
-            problem = Problem(name, part.record, part.start, None, part.message)
-            scan.census.damage.setdefault((name, part.cause), Group()).merge(Group(1, [problem]))
-        else:
+    census, records, pending = Census(), 0, deque[Future[Census]]()
+    with ThreadPoolExecutor(brief.threads) as pool:
+        for part in salvage(path, compression):
+            if isinstance(part, Loss):
+                records += part.is_whole_record
+                problem = Problem(name, part.record, part.start, None, part.message)
+                census.damage.setdefault((name, part.cause), Group()).merge(Group(1, [problem]))
+                continue
             records += len(part.starts)
-            scan.add(part)
-    census, message = scan.census, message_of(scan.messages)
+            pending.append(pool.submit(_Run(brief, name, part).take_census))
+            if len(pending) >= brief.threads:
+                census.merge(pending.popleft().result())
+        for rest in pending:
+            census.merge(rest.result())
+    message = message_of(census.messages)
     if message == "other":
         census = Census(damage=census.damage)
         if brief.needs_examples:
@@ -58,46 +67,45 @@ def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
     return census
 
 
-def message_of(counts: Array) -> str | None:
+def message_of(counts: Counter[int]) -> str | None:
     """The type of a file's messages, from how many look like each."""
     if counts[OTHER] > counts[EXAMPLE] + counts[SEQUENCE]:
         return "other"
-    return "SequenceExample" if counts[SEQUENCE] else "Example" if counts.any() else None
+    return "SequenceExample" if counts[SEQUENCE] else "Example" if counts.total() else None
 
 
-class _Scan:
-    def __init__(self, brief: Brief, file: str) -> None:
-        self._brief, self._file = brief, file
-        self.census, self.messages = Census(), np.zeros(4, np.int64)
+class _Run:
+    def __init__(self, brief: Brief, file: str, frames: Frames) -> None:
+        self._brief, self._file, self._frames, self.census = brief, file, frames, Census()
 
-    def add(self, frames: Frames) -> None:
-        table, census, forms = read_table(frames.content, frames.starts, frames.ends), self.census, self._brief.forms
-        self._frames, self._is_example = frames, table.messages != OTHER
-        self.messages += np.bincount(table.messages, minlength=4)
-        census.examples += int(self._is_example.sum())
+    def take_census(self) -> Census:
+        frames, census, forms = self._frames, self.census, self._brief.forms
+        table = read_table(frames.content, frames.starts, frames.ends)
+        self._is_example, census.messages = table.messages != OTHER, count_codes(table.messages)
         self._note(Misfit("", "no Example", np.flatnonzero(~self._is_example), lambda _: _NO_EXAMPLE))
         if not self._is_example.any():
-            return
-        new = [key for key in table.features if key not in census.keys and census.key(key) and key not in forms]
-        census.new_forms |= infer_forms(table, new) if new else {}
+            return census
+        new = [key for key in table.features if key not in forms and len(forms) < MOST_KEYS][:MOST_KEYS]
+        census.has_more_keys = len(new) < len(table.features.keys() - forms.keys())
+        census.new_forms = infer_forms(table, new) if new else {}
         dimensions = Dimensions(table)
         for key, form in forms.items():  # in order, since the first feature with a named dimension sets it
             if (lists := table.features.get(key)) is not None:
                 self._add_key(form, lists, table, dimensions)
             if lists is None or not lists.steps:
                 self._note_amounts(form, lists)
-        for key in table.features.keys() & census.new_forms.keys():
+        for key in new:
             self._add_key(Form(key), table.features[key], table, dimensions)
         for misfit in detection.check_detection(table, forms.get(detection.IMAGE)):
             self._note(misfit)
-        if len(census.classes) < 20 * MOST_KEYS:
-            census.classes.update(detection.class_pairs(table))
+        census.classes.update(detection.class_pairs(table))
+        return census
 
     def _add_key(self, form: Form, lists: Lists, table: Table, dimensions: Dimensions) -> None:
         if (own := self.census.key(form.key)) is None:
             return
         own.records += len(lists.steps.rows if lists.steps else lists)
-        own.kinds.update({kind: count for kind, count in enumerate(np.bincount(lists.kinds).tolist()) if count})
+        own.kinds += count_codes(lists.kinds)
         fitting = Fitting(form, lists, table, dimensions)
         own.units += fitting.units
         for misfit in fitting.misfits:

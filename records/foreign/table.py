@@ -21,6 +21,7 @@ UNSET, BYTES, FLOATS, INTEGERS = 0, *KIND_FIELDS.values()
 KINDS = ("unset", *KIND_FIELDS)
 OTHER, EMPTY, EXAMPLE, SEQUENCE = range(4)  # an empty message could be of any type
 LIST_PREFIX = "feature_lists/"  # for a feature list whose key the context has too
+_FEW = 8
 
 
 class Steps(NamedTuple):
@@ -69,9 +70,11 @@ class Lists:
 
     def numbers(self) -> Array:
         """End to end, if all are of one kind."""
-        content = self.packed()
         if len(self) and self.kinds[0] == FLOATS:
-            return content.view("<f4")
+            return self.packed().view("<f4")
+        if self.counts.max(initial=0) <= _FEW and (self.sizes == self.counts).all():  # as in shapes: a byte each
+            return self.wire.byte(runs_of(self.starts, self.counts)).astype(np.int64)
+        content = self.packed()
         lasts = np.flatnonzero(content < 0x80)
         return join_varints(content, lasts, np.diff(lasts, prepend=-1), 10)
 

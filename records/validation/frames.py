@@ -24,7 +24,7 @@ _read_length = struct.Struct("<Q").unpack_from
 
 @dataclass(frozen=True)
 class Frames:
-    """Consecutive records of a file. `content` is overwritten by those that follow."""
+    """Consecutive records of a file."""
 
     content: memoryview
     first_record: int
@@ -60,7 +60,10 @@ def sniff_compression(start: bytes) -> Compression | None:
 
 
 def read_frames(stream: Source, compression: Compression, likely_offsets: Array) -> Iterator[Frames]:
-    """`likely_offsets`, such as an index's, only make this faster. They may be wrong, or empty."""
+    """`likely_offsets`, such as an index's, only make this faster. They may be wrong, or empty.
+
+    Each run's content is overwritten by the next.
+    """
     source, buffer = Decompressed(stream, compression), np.empty(0, np.uint8).data
     rest, record, offset, wanted = b"", 0, 0, 0
     while True:
