@@ -1,5 +1,6 @@
 """Encodes a batch of columns as `tf.train.Example` messages."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -53,16 +54,19 @@ def _entry(
     key: str, kind: ListKind, payload: list[pa.Array], rows: Array, size: int, *, is_whole_list: bool = False
 ) -> list[pa.Array]:
     """One entry of the feature map. All of its nested headers follow from the payload's length."""
-    name = wire.field_header(1, len(key.encode())) + key.encode()
-
-    def header(length: int) -> bytes:
-        is_empty_packed_list = length == 0 and kind != "bytes_list"
-        prefix = b"" if is_whole_list or is_empty_packed_list else wire.field_header(1, length)
-        prefix = wire.field_header(_KIND_FIELDS[kind], len(prefix) + length) + prefix
-        prefix = name + wire.field_header(2, len(prefix) + length) + prefix
-        return wire.field_header(1, len(prefix) + length) + prefix
-
+    header = functools.partial(_entry_header, key, kind, is_whole_list)
     return [wire.spread(piece, rows, size) for piece in (wire.look_up(wire.lengths_of(payload), header), *payload)]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _entry_header(key: str, kind: ListKind, is_whole_list: bool, length: int) -> bytes:
+    is_empty_packed_list = length == 0 and kind != "bytes_list"
+    prefix = b"" if is_whole_list or is_empty_packed_list else wire.field_header(1, length)
+    prefix = wire.field_header(_KIND_FIELDS[kind], len(prefix) + length) + prefix
+    prefix = (
+        wire.field_header(1, len(key.encode())) + key.encode() + wire.field_header(2, len(prefix) + length) + prefix
+    )
+    return wire.field_header(1, len(prefix) + length) + prefix
 
 
 def _raw(values: Array, offsets: Array) -> pa.Array:

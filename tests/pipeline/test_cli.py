@@ -28,7 +28,7 @@ def test_build_and_validate_print_json_and_nothing_else(project):
     checked = shardwright("validate", project.output, "--json")
     verdict = json.loads(checked.stdout)
     assert (checked.returncode, verdict["ok"], verdict["records"]) == (1, False, 1)
-    assert verdict["problems"][0].keys() == {"file", "record", "offset", "feature", "message"}
+    assert verdict["problems"][0].keys() == {"file", "record", "offset", "feature", "message", "count"}
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_build_and_validate_print_json_and_nothing_else(project):
         (["build", "config.json", "--jsno"], 2, "Did you mean --json?"),
         (["build", "config.json", "--runner=Nonsense"], 2, "cannot start this runner"),
         (["build", "config.json", "--set", "output=data.jsonl"], 2, "which is a file"),
-        (["validate", "absent"], 2, "is not a folder"),
+        (["validate", "absent"], 2, "absent matches no file"),
     ],
 )
 def test_a_mistake_gets_a_status_and_no_traceback(project, arguments, status, expected):

@@ -98,12 +98,14 @@ class ImageReader(Reader):
         held: list[Parsed] = []
         size = 0
         for item in items:
-            if size >= RANGE_BYTES // 4:
+            own = 0
+            if isinstance(item, AnnotatedImage):
+                own = max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
+            if size and size + own > RANGE_BYTES // 4:  # so that four fit one work
                 yield self._store_range(files[0], held, size)
                 held, size = [], 0
             held.append(item)
-            if isinstance(item, AnnotatedImage):
-                size += max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
+            size += own
         if held:
             yield self._store_range(files[0], held, size)
 

@@ -112,7 +112,8 @@ def test_each_fault_is_named_and_the_scan_goes_on(tmp_path):
 
 @pytest.mark.parametrize("length", [2**31 - 20, 2**31 + 5, 2**62, 90 << 20])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_false_length_takes_no_memory_even_with_a_true_crc(tmp_path, length, pack):
+def test_a_false_length_takes_no_memory_even_with_a_true_crc(tmp_path, monkeypatch, length, pack):
+    monkeypatch.setattr(salvage, "_MOST_SPAN_BYTES", salvage.SPAN_BYTES)  # which sound records take anyway
     content, _ = framed(tmp_path, [b"first", bytes(1 << 20)])
     path = write(tmp_path, pack(content + header(length) + content * (100 if length < 1 << 30 else 1)))
     tracemalloc.start()
