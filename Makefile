@@ -4,13 +4,17 @@ BIN := $(VENV)/bin
 READY := $(VENV)/ready
 SERVICES := build/services
 
-.PHONY: demo test test-runners lint bench clean
+.PHONY: demo test test-long test-runners lint bench clean
 
 demo: $(READY)
 	$(BIN)/python configs/demo.py
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
+
+# Kills, series of rebuilds and random damage.
+test-long: $(READY)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m long
 
 # Needs Java 17, Maven and micromamba. The tests start each server on loopback, and stop it.
 test-runners: $(VENV)/ready-for-runners $(SERVICES)/flink/ready $(SERVICES)/minio/ready

@@ -28,6 +28,7 @@ def of_airflow():
     return " && ".join(f"shardwright{command}" for command in commands)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("read", [of_cron, of_kubernetes, of_airflow])
 def test_it_builds_and_then_prunes(project, read):
     project.jsonl([{"x": 1}])

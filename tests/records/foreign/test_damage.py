@@ -51,6 +51,7 @@ def damage(chance, content):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("seed", "span"), [(0, None), (1, 256)])
 def test_a_thousand_flips_cuts_and_insertions(tmp_path, monkeypatch, seed, span):
     for name in ("SPAN_BYTES", "TRUSTED_BYTES", "_LEAST_SPAN") if span else ():  # the paths of a large file

@@ -128,6 +128,7 @@ def contents(dataset):
     }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", [Lines, Linked, Images])
 def test_a_series_of_changes(project, small_ranges, monkeypatch, kind, seed):
