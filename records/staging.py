@@ -144,7 +144,14 @@ def builds_in(output: str) -> list[Staging]:
 
 
 def running_versions(output: str) -> set[str]:
-    return {version for build in builds_in(output) for version in build.versions if build.is_alive(version)}
+    """Those that running builds are writing, and those that they build on, which their marks name."""
+    names = set()
+    for build in builds_in(output):
+        for version in filter(build.is_alive, build.versions):
+            names.add(version)
+            with contextlib.suppress(FileNotFoundError):
+                names.add(storage.read(f"{build.folder}/{version}/{MARK}").decode(errors="replace"))
+    return names
 
 
 def sweep(output: str, *, is_dry_run: bool = False) -> list[str]:

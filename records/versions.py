@@ -12,7 +12,7 @@ from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST
 
-LATEST, HOLD = "LATEST", "HOLD"
+LATEST, HOLD, WITHDRAWN = "LATEST", "HOLD", "WITHDRAWN"
 _TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
 _VERSION = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-[0-9a-f]+")
 

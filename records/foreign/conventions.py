@@ -10,8 +10,8 @@ import numpy as np
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 from shardwright.records.foreign import contents
 from shardwright.records.foreign.fields import products_of
-from shardwright.records.foreign.fitting import ITEM_SIZES
-from shardwright.records.foreign.forms import TENSOR_SHAPE, Form, stated_shapes
+from shardwright.records.foreign.fitting import ITEM_SIZES, Dimensions, Fitting
+from shardwright.records.foreign.forms import TENSOR_SHAPE, Form, stated_shapes, usual_channels
 from shardwright.records.foreign.scalars import ScalarSearch
 from shardwright.records.foreign.table import BYTES, FLOATS, UNSET, Lists, Table
 from shardwright.records.foreign.tensors import read_tensors
@@ -25,33 +25,45 @@ _SHAPE_NAMES = ("{}_shape", "{}/shape", "{}.shape", "{}-shape", "{}:shape", "{}S
 
 def infer_forms(table: Table, keys: Collection[str]) -> dict[str, Form]:
     forms = {key: _plain_form(key, table.features[key]) for key in sorted(keys)}
-    shape_keys = {name for key in forms for name, _ in _shape_keys(key, table)}
+    shape_keys = {"shape", *(name for key in forms for name, _ in _shape_keys(key, table))}
     search, lone = ScalarSearch(table), dict[str, Form]()
     for key, form in forms.items():
-        if key in shape_keys or key == "shape" or form.kind == UNSET:
+        if key in shape_keys or form.kind == UNSET:
             continue
         lists = table.features[key].of_kind(form.kind)
         for shape_key, is_certain in [*_shape_keys(key, table), ("shape", False)]:
             shaped, share = _with_shape_key(form, lists, table, shape_key)
-            is_array = not form.is_single or (shaped is not None and shaped.encoding != "list")
-            if shaped and (
-                (share >= 0.5 and (is_array or is_certain)) or (is_certain and is_array and not lists.steps)
-            ):
+            is_array = shaped is not None and (not form.is_single or shaped.encoding != "list")
+            is_meant = is_array and not lists.steps and form.encoding != "tensor"
+            if shaped and ((is_array or is_certain) if share >= 0.5 else (is_certain and is_meant)):
                 forms[key] = shaped
                 break
-            if shaped and is_array and shape_key == "shape" and not lists.steps:
+            if shaped and is_meant and shape_key == "shape" and _is_near(shaped, lists, table):
                 lone[key] = shaped
         else:
             forms[key] = form if key.startswith(PER_BOX) else _with_scalars(form, lists, search)
     # A `shape` of several sizes is meant for something, even if it fits nothing.
-    unexplained = [key for key in lone if forms[key].shape is None]
-    if len(unexplained) == 1 and not any(
-        one.shape_key == "shape" or one.content in contents.IMAGES for one in forms.values()
-    ):
-        shaped = lone[unexplained[0]]
-        if stated_shapes(table, "shape", shaped.shape_dtype)[2].max() > 1:
-            forms[shaped.key] = shaped
-    return forms
+    unexplained = [form for key, form in lone.items() if forms[key].shape is None]
+    is_used = any(one.shape_key == "shape" or one.content in contents.IMAGES for one in forms.values())
+    if len(unexplained) == 1 and not is_used:
+        forms[unexplained[0].key] = unexplained[0]
+    return {key: _with_empties(form, table) for key, form in forms.items()}
+
+
+def _is_near(form: Form, lists: Lists, table: Table) -> bool:
+    """Whether the shape has several sizes, and a wrong dtype or a forgotten axis could explain the amounts."""
+    _, shapes, ranks = (one[lists.rows] for one in stated_shapes(table, str(form.shape_key), form.shape_dtype))
+    ratios = (lists.sizes if form.encoding == "raw" else lists.counts) / np.maximum(1, products_of(shapes))
+    return bool(ranks.max() > 1 and 1 / 4 <= np.median(ratios) <= 32)
+
+
+def _with_empties(form: Form, table: Table) -> Form:
+    """Some writers store an empty value for one that is missing. One or two are more likely a fault."""
+    if not form.has_shape:
+        return form
+    fitting = Fitting(form, table.features[form.key], table, Dimensions(table))
+    empties = int((fitting.is_empty & ~fitting.fits).sum())
+    return replace(form, may_be_empty=empties > 2 and 20 * empties >= len(fitting.lists))
 
 
 def _with_scalars(form: Form, lists: Lists, search: ScalarSearch) -> Form:
@@ -59,7 +71,7 @@ def _with_scalars(form: Form, lists: Lists, search: ScalarSearch) -> Form:
         return search.with_shape(form, lists)
     padding = sum(lists.wire.byte(lists.ends - back) == ord("=") for back in (1, 2))
     decoded = replace(lists, ends=lists.starts + np.maximum(0, lists.sizes * 3 // 4 - padding))
-    return replace(form, inner_shape=search.with_shape(replace(form, content=contents.TEXT), decoded).shape)
+    return replace(form, inner_shape=search.with_shape(replace(form, content=contents.RAW), decoded).shape)
 
 
 def _plain_form(key: str, lists: Lists) -> Form:
@@ -72,19 +84,26 @@ def _plain_form(key: str, lists: Lists) -> Form:
     if kind != BYTES:
         return form
     lists = lists.take(lists.sizes > 0)
+    is_mostly_single = bool(len(lists) and np.mean(lists.counts == 1) >= 0.75) and not key.startswith(PER_BOX)
     lists = lists.take(np.arange(0, len(lists), len(lists) // _SNIFFED + 1))
     found = Counter(contents.sniff(lists.first_string(at)) for at in range(len(lists)))
     content = found.most_common(1)[0][0] if found else contents.NOTHING
     if content in (contents.TEXT, contents.BASE64) and 4 * found[contents.RAW] > len(lists):
         content = contents.RAW  # a few bytes can be printable by chance
-    if content == contents.TENSOR and is_single:
+    form = replace(form, content=content)
+    if content == contents.TENSOR and is_mostly_single:
         code = Counter(read_tensors(lists).codes.tolist()).most_common(1)[0][0]
-        if code:
-            return replace(form, content=content, encoding="tensor", dtype=_name_of(code))
-    guess = (
-        contents.recognise_dtype(lists.packed(), math.gcd(*lists.sizes.tolist())) if content == contents.RAW else None
-    )
-    return replace(form, content=content, guess=guess)
+        return replace(form, encoding="tensor", dtype=_name_of(code), is_single=True) if code else form
+    if content != contents.RAW:
+        return form
+    size, count = Counter(lists.sizes.tolist()).most_common(1)[0]
+    usual_size = size * (2 * count > len(lists))
+    # The odd record must not spoil the guess.
+    is_usual = lists.sizes == size if usual_size else lists.sizes % 4 == 0
+    usual = lists.take(is_usual | (np.mean(is_usual) < (0.5 if usual_size else 0.85)))
+    usual = usual.take(~read_tensors(usual).is_plain)
+    guess = contents.recognise_dtype(usual.packed(), math.gcd(*usual.sizes.tolist()))
+    return replace(form, is_single=is_mostly_single, usual_size=usual_size, guess=guess)
 
 
 def _name_of(code: int) -> str:
@@ -120,7 +139,16 @@ def _with_shape_key(form: Form, lists: Lists, table: Table, key: str) -> tuple[F
     if form.encoding == "tensor":
         return form, share(read_tensors(lists).counts)
     as_list = share(lists.counts)
-    if form.kind != BYTES or np.mean(lists.counts == 1) <= 0.5:
+    is_list = form.kind != BYTES or np.mean(lists.counts <= 1) <= 0.5
+    amounts = lists.counts if is_list else lists.sizes
+    if shapes.shape[1] == 2 and not is_open.any():  # a height and a width, of an image in colour
+        for size in (1,) if is_list else ITEM_SIZES[:4]:
+            if (fitting := share(amounts * (needed > 0) - (needed == 0), 3 * size)) > 0.5:
+                form = replace(form, channels=usual_channels(3))
+                return form if is_list else _as_raw(form, lists.take(amounts == needed * 3 * size), size), fitting
+    if len(set(amounts.tolist())) == 1 and len(set(needed.tolist())) > 2 and len(lists) - as_list * len(lists) > 2:
+        return None, 0  # the key tells of something else, such as a class or the size before padding
+    if is_list:
         return form, as_list
     as_raw = {size: share(lists.sizes, size) for size in ITEM_SIZES}
     itemsize = max(as_raw, key=as_raw.__getitem__)
@@ -131,8 +159,12 @@ def _with_shape_key(form: Form, lists: Lists, table: Table, key: str) -> tuple[F
         return form, as_list
     if form.content not in (contents.RAW, contents.NOTHING) and fitting < 0.5:
         return None, 0  # the shape is that of an image, or of something else that has to be unpacked first
-    guess = contents.guess_dtype(lists.take(is_open | (lists.sizes == needed * itemsize)).packed(), itemsize)
-    return replace(form, encoding="raw", itemsize=itemsize, content=contents.RAW, guess=guess), fitting
+    return _as_raw(form, lists.take(is_open | (lists.sizes == needed * itemsize)), itemsize), fitting
+
+
+def _as_raw(form: Form, fitting: Lists, itemsize: int) -> Form:
+    guess = contents.guess_dtype(fitting.packed(), itemsize)
+    return replace(form, encoding="raw", itemsize=itemsize, content=contents.RAW, guess=guess)
 
 
 def _shape_dtype(lists: Lists) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from shardwright.records.dtypes import DTYPES, dtypes_of_size
 from shardwright.records.errors import shown
 from shardwright.records.foreign import contents
-from shardwright.records.foreign.census import Bounds, KeyCensus
+from shardwright.records.foreign.census import Bounds, Census, KeyCensus
 from shardwright.records.foreign.conventions import PER_BOX
 from shardwright.records.foreign.examining import Examination
 from shardwright.records.foreign.fitting import ITEM_SIZES
@@ -38,10 +38,12 @@ class Description:
             reason = "" if form.has_shape else "No shape is stored. "
             look = f"They look like {self.dtype}." if form.encoding == "raw" else "They are left as bytes."
             notes.append(f"{reason}The bytes cannot decide the dtype: they fit {', '.join(self.dtypes)}. {look}")
-        if not form.is_declared and len(named_axes(self.shape)) > 1 and not is_picture(tuple(self.shape)):
+        if not form.is_declared and len(named_axes(self.shape)) > 1 and not is_picture(tuple(form.shape or ())):
             notes.append("The bytes cannot decide the order of the axes, which is guessed from the scalars' names.")
         if form.inner_shape:
             notes.append(f"Decoded from base64, the bytes fit the shape {shown(format_shape(form.inner_shape), 160)}.")
+        if form.is_sequence and self.seen.lengths.only is None and self.seen.lengths:
+            notes.append("Its steps differ in length. A build rejects a record in which they do.")
         if form.kind == UNSET:
             notes.append("No record has a value under this key, so it has no kind.")
         return notes
@@ -77,6 +79,7 @@ def describe_features(examination: Examination) -> dict[str, Description]:
     census = examination.census
     forms = {key: form for key, form in examination.forms.items() if key in census.keys and census.keys[key].records}
     owners = {form.shape_key: key for key, form in reversed(forms.items()) if form.shape_key}
+    forms = {key: _without_unsafe_shape(form, census) for key, form in forms.items()}
     return {key: _describe(form, census.keys[key], census.examples, owners.get(key)) for key, form in forms.items()}
 
 
@@ -85,8 +88,24 @@ def describe_range(bounds: Bounds) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def _without_unsafe_shape(form: Form, census: Census) -> Form:
+    """A guess from scalars is no way to read records that lack them, or that disagree with a doubtful one."""
+    if form.shape_key or form.shape is None or form.step_axis is not None:
+        return form
+    seen = census.keys[form.key]
+    is_lacking = any(
+        _valued(census.keys[name]) < _valued(seen) and not form.is_sequence for _, name in named_axes(form.shape)
+    )
+    is_doubted = form.is_doubtful and any(cause[0] == form.key for cause in census.doubts)
+    return replace(form, shape=(None,), channels=()) if is_lacking or is_doubted else form
+
+
+def _valued(seen: KeyCensus) -> int:
+    return seen.records - seen.kinds[UNSET]
+
+
 def _describe(form: Form, seen: KeyCensus, examples: int, shape_of: str | None) -> Description:
-    is_optional = seen.records - (0 if form.is_sequence else seen.kinds[UNSET]) < examples
+    is_optional = (seen.records if form.is_sequence else _valued(seen)) < examples or form.may_be_empty
     dtype, dtypes = form.dtype or KIND_DTYPES.get(form.kind, "bytes"), []
     is_single = seen.set_lengths.only == 1 and not (form.key.startswith(PER_BOX) or (shape_of and form.kind != BYTES))
     shape: Shape = () if is_single or form.kind == UNSET else (seen.set_lengths.only or None,)
@@ -95,7 +114,11 @@ def _describe(form: Form, seen: KeyCensus, examples: int, shape_of: str | None) 
     elif form.key.startswith(PER_BOX) and not form.is_sequence:
         shape = (None,)
     if form.encoding == "raw" and not form.dtype:
-        dtype, dtypes = str(form.guess), dtypes_of_size(form.itemsize)
+        sizes = [form.itemsize * form.channels[0] / channels for channels in (1, 2, 3, 4) if form.channels]
+        dtype, dtypes = (
+            str(form.guess),
+            [name for size in dict.fromkeys([form.itemsize, *sizes]) for name in dtypes_of_size(size)],
+        )
     elif form.encoding == "list" and form.content == contents.RAW and not (form.is_declared or shape_of):
         dtypes = [name for size in ITEM_SIZES if seen.divisor % size == 0 for name in dtypes_of_size(size)]
         if is_single and form.guess in dtypes and not form.has_shape:
@@ -110,6 +133,9 @@ def _describe(form: Form, seen: KeyCensus, examples: int, shape_of: str | None) 
 
 
 def _seen_shape(form: Form, seen: KeyCensus) -> Shape:
+    if form.channels and isinstance(form.shape, tuple):
+        is_plain = seen.ranks.only == len(form.shape) or not seen.ranks
+        return form.shape if is_plain else (*form.shape, seen.axes[-1].only if seen.ranks.only else None)
     if form.shape is not None:
         return form.shape
     if seen.ranks.only is None:

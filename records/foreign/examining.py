@@ -14,8 +14,9 @@ from shardwright.records.foreign import contents, detection
 from shardwright.records.foreign.census import MOST_KEYS, Census, KeyCensus
 from shardwright.records.foreign.conventions import infer_forms
 from shardwright.records.foreign.fields import count_codes
-from shardwright.records.foreign.files import Files, check_numbering, manifest_of
+from shardwright.records.foreign.files import Files, manifest_of
 from shardwright.records.foreign.forms import Form, forms_of_schema
+from shardwright.records.foreign.numbering import check_numbering
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.scalars import role_of
 from shardwright.records.foreign.scan import Brief, message_of, scan_file
@@ -87,7 +88,8 @@ def examine(
         return functools.reduce(Census.merge, spread(functools.partial(scan_file, brief), named))
 
     census = scan(forms := overrule(inferred))
-    settled = {key: _by_majority(form, census.keys.get(key)) for key, form in (census.new_forms | inferred).items()}
+    seen = {key: own for key, own in census.keys.items() if key not in forms or not forms[key].is_declared}
+    settled = {key: _by_majority(form, seen.get(key)) for key, form in (census.new_forms | inferred).items()}
     final = overrule(dict(sorted(settled.items())) if census.new_forms else settled)
     # The sample can mislead. Only then are the files read twice.
     if any(form != forms[key] if key in forms else _needs_checks(form, census) for key, form in final.items()):
@@ -129,7 +131,7 @@ def _first_examples(path: str, share: int) -> list[bytes]:
 
 
 def _by_majority(form: Form, own: KeyCensus | None) -> Form:
-    if own is None or form.is_declared:
+    if own is None:
         return form
     kinds = {kind: count for kind, count in own.kinds.items() if kind != UNSET}
     if kinds and kinds[kind := max(kinds, key=kinds.__getitem__)] > kinds.get(form.kind, 0):
@@ -161,14 +163,21 @@ def _rare_amounts(form: Form, own: KeyCensus) -> Iterator[Problem]:
     for amount, group in groups.items():
         if amount != usual:
             found = "is missing" if amount < 0 else f"has {counted(amount, unit)}"
-            others = f"{groups[usual].count:,} of {total:,} records have {'it' if amount < 0 else f'{usual:,}'}"
+            usually, holders = "it" if amount < 0 else f"{usual:,}", "steps" if form.is_sequence else "records"
+            others = f"{groups[usual].count:,} of {total:,} {holders} have {usually}"
             first = replace(group.first[0], message=f"{name} {found}, but {others}.")
             yield replace(group, first=[first, *group.first[1:]]).as_one()
 
 
 def _unexplained_arrays(forms: Forms) -> Iterator[str]:
-    sides = [key for key, form in forms.items() if form.kind == INTEGERS and role_of(key) in ("height", "width")]
+    roles = {role_of(key): key for key, form in forms.items() if form.kind == INTEGERS and form.is_single}
     is_explained = any(form.has_shape or form.content in contents.IMAGES for form in forms.values())
-    for key, form in forms.items() if len(sides) > 1 and not is_explained else ():
-        if form.content == contents.RAW:
-            yield f"The bytes of {shown(key)} do not fit {shown(' x '.join(sides[:2]))} in most records, in any dtype."
+    used = {size for form in forms.values() for size in form.shape or ()}
+    for key, form in forms.items() if {"height", "width"} <= roles.keys() else ():
+        if form.content == contents.RAW and form.is_single and not is_explained:
+            area = shown(f"{roles['height']} x {roles['width']}")
+            yield f"The bytes of {shown(key)} do not fit {area} in most records, in any dtype."
+        elif (
+            form.channels and form.shape and (depth := roles.get("channels") or roles.get("depth")) not in {None, *used}
+        ):
+            yield f"{shown(key)} fits {counted(form.channels[0], 'channel')}, but {shown(str(depth))} differs."

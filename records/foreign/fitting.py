@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,20 @@ from shardwright.records.errors import counted, shown
 from shardwright.records.foreign import contents
 from shardwright.records.foreign.fields import count_codes, products_of
 from shardwright.records.foreign.forms import Form, stated_shapes
-from shardwright.records.foreign.table import BYTES, INTEGERS, KINDS, UNSET, Lists, Table
+from shardwright.records.foreign.table import BYTES, INTEGERS, KINDS, UNSET, Lists, Steps, Table
 from shardwright.records.foreign.tensors import Tensors, read_tensors
 from shardwright.records.schema import format_shape, named_axes
-from shardwright.records.validation.mismatches import explain_bytes, explain_count, spell_shape
+from shardwright.records.validation.mismatches import (
+    as_tensor,
+    describe_size,
+    describe_tensor,
+    explain_bytes,
+    explain_count,
+    spell_shape,
+)
 
 ITEM_SIZES = (1, 2, 4, 8, 16)
+_LEAST_TO_JUDGE, _MOST_JUDGED = 16, 200  # bytes of a record, and records of a table
 
 
 class Misfit(NamedTuple):
@@ -50,13 +58,20 @@ class Fitting:
         self.tensors: Tensors | None = None
         self.shapes, self.ranks = lists.counts[:, None], np.ones(len(lists), np.int64)
         self._basis = "the schema needs" if form.is_declared else "the other records have"
+        self.is_empty = (lists.counts == 0) | ((lists.kinds == BYTES) & (lists.counts == 1) & (lists.sizes == 0))
         self._check_kinds()
         if form.encoding == "tensor":
             self._read_tensors(table)
         elif form.has_shape or form.encoding == "raw":
             self._find_shapes(table)
+            if form.channels:
+                self._add_channels(form.channels)
             self._check_amounts()
-        if isinstance(form.shape, tuple):
+        if (form.encoding == "raw" or (form.content == contents.RAW and form.is_single)) and not form.shape_key:
+            self._check_bytes_alone()
+        if lists.steps and form.step_axis is not None:
+            self._check_steps(lists.steps, form.step_axis[0] if form.step_axis else ())
+        if isinstance(form.shape, tuple) and (form.shape_key or not form.channels):
             self._check_against(form.shape)
         if form.encoding == "list" and form.dtype and form.kind == INTEGERS and "int64" not in form.dtype:
             self._check_range(form.dtype)
@@ -66,9 +81,15 @@ class Fitting:
 
     def _refuse(self, cause: str, is_faulty: Array, explain: Callable[[int], str]) -> None:
         """Only a record's first fault counts."""
-        if len(entries := np.flatnonzero(is_faulty & self.fits)):
-            self.fits[entries] = False
-            self.misfits.append(Misfit(self.form.key, cause, self.lists.rows[entries], lambda at: explain(entries[at])))
+        is_faulty = is_faulty & self.fits
+        self.fits &= ~is_faulty
+        self._note(cause, is_faulty & ~(self.is_empty & self.form.may_be_empty), explain, self.form.is_doubtful)
+
+    def _note(self, cause: str, marks: Array, explain: Callable[[int], str], is_warning: bool) -> None:
+        if len(entries := np.flatnonzero(marks)):
+            is_warning &= cause != "another kind"
+            rows = self.lists.rows[entries]
+            self.misfits.append(Misfit(self.form.key, cause, rows, lambda at: explain(entries[at]), is_warning))
 
     def _check_kinds(self) -> None:
         form, lists = self.form, self.lists
@@ -135,6 +156,77 @@ class Fitting:
             if size is not None:
                 self.shapes[:, axis] = size if isinstance(size, int) else self._dimensions[size][self.lists.rows]
 
+    def _add_channels(self, channels: tuple[int, ...]) -> None:
+        """Where one is usual, a record that has one gets no axis for it."""
+        amounts = self.lists.sizes / self.form.itemsize if self.form.encoding == "raw" else self.lists.counts
+        areas, sizes = products_of(self.shapes), np.full(len(self.lists), channels[0])
+        for other in channels[1:]:
+            sizes[(amounts == areas * other) & (areas > 0)] = other
+        self.shapes = np.pad(self.shapes, [(0, 0), (0, 1)], constant_values=1)
+        self.shapes[np.arange(len(sizes)), self.ranks] = sizes
+        self.ranks = self.ranks + ((sizes != 1) | (channels[0] != 1))
+        self._note(
+            "other channels",
+            self.fits & (sizes != channels[0]),
+            lambda at: f"{self._name} has {counted(sizes[at], 'channel')}, but most records have {channels[0]}.",
+            is_warning=True,
+        )
+
+    def _check_bytes_alone(self) -> None:
+        """What shows without a stored shape: a tensor among raw arrays, and values of another item size."""
+        form, lists, name = self.form, self.lists, self._name
+        is_tensor = (lists.kinds == BYTES) & (lists.wire.byte(lists.starts) == 8) & (form.dtype != "bytes")
+        is_tensor[is_tensor] = read_tensors(lists.take(is_tensor)).is_plain
+        self._refuse("a TensorProto", is_tensor, self._explain_tensor)
+        if form.encoding == "raw" or form.is_declared:
+            return
+        itemsize = DTYPES[form.guess or "uint8"].itemsize
+        if "float" in str(form.guess):
+            self._refuse(
+                "not whole values",
+                lists.sizes % itemsize != 0,
+                lambda at: f"{name} has {lists.sizes[at]:,} bytes, but the other records look like {form.guess}.",
+            )
+        with np.errstate(all="ignore"):
+            sizes = lists.sizes * itemsize / np.float64(form.usual_size)
+        is_odd = np.isin(sizes, ITEM_SIZES) & (sizes != itemsize) & (lists.sizes >= _LEAST_TO_JUDGE)
+        is_odd &= np.cumsum(is_odd) <= _MOST_JUDGED
+        for entry in np.flatnonzero(is_odd).tolist():  # a longer array of the same dtype is no fault
+            content = np.frombuffer(lists.first_string(entry), np.uint8)
+            looks = contents.recognise_dtype(content, len(content))
+            is_odd[entry] = content.any() and DTYPES[looks or "uint8"].itemsize == sizes[entry]
+        self._refuse(
+            "another item size",
+            is_odd,
+            lambda at: (
+                f"{name} has {lists.sizes[at]:,} bytes that look like {describe_size(int(sizes[at]))}, but most "
+                f"records have {form.usual_size:,} that look like {form.guess or 'uint8'}."
+            ),
+        )
+
+    def _explain_tensor(self, entry: int) -> str:
+        found = describe_tensor(as_tensor(self.lists.first_string(entry)))
+        return f"{self._name} is a TensorProto of {found}: that is encoding tensor, but {self._basis} raw bytes."
+
+    def _check_steps(self, steps: Steps, size: Any) -> None:
+        """`size` is a dimension, or () if a scalar is declared."""
+        known = self._dimensions[size][steps.rows] if isinstance(size, str) else np.full(len(steps.rows), -1)
+        known = np.full_like(known, size) if isinstance(size, int) else known
+        faulty = np.flatnonzero(((known >= 0) & (known != steps.counts)) | (size == ()))
+        if isinstance(size, str):
+            self._dimensions[size][steps.rows[known < 0]] = steps.counts[known < 0]
+
+        def explain(at: int) -> str:
+            wanted = (
+                "a scalar"
+                if size == ()
+                else f"{shown(size) + ' = ' if isinstance(size, str) else ''}{known[faulty[at]]}"
+            )
+            found = counted(steps.counts[faulty[at]], "step")
+            return f"{self._name} is a feature list of {found}; {self._basis} {wanted}."
+
+        self.misfits += [Misfit(self.form.key, "wrong steps", steps.rows[faulty], explain)] * bool(len(faulty))
+
     def _check_amounts(self) -> None:
         """Where one size is open, the amount of values settles it."""
         is_raw, is_open = self.form.encoding == "raw", self.shapes < 0
@@ -166,7 +258,9 @@ class Fitting:
                 message += " If the bytes are an array, declare its dtype."
         if not form.shape_key and named_axes(form.shape or ()):
             guessed = "" if form.is_declared else ", going by the other records"
-            message += f" That shape is {shown(format_shape(form.shape or ()))}{guessed}."
+            message += (
+                f" That shape is {shown(format_shape([*(form.shape or ()), *{*form.channels[:1]} - {1}]))}{guessed}."
+            )
         return message
 
     def _check_against(self, shape: tuple[int | str | None, ...]) -> None:

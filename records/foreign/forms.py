@@ -27,10 +27,15 @@ class Form:
     shape: Shape | None = None  # a name in it may be a scalar's key; None if nothing is known
     shape_key: str | None = None
     shape_dtype: str | None = None  # of a shape that is stored as bytes, or TENSOR_SHAPE
+    channels: tuple[int, ...] = ()  # the sizes of a further axis that no record states, the usual one first
+    step_axis: Shape | None = None  # of a declared feature list: the first of its dimensions, if it has any
     content: str | None = None  # what its byte strings are
     guess: str | None = None  # the dtype that raw bytes look like
     inner_shape: Shape | None = None  # that base64 text fits, once it is decoded to bytes
     is_single: bool = False  # each sampled record has one value
+    usual_size: int = 0  # of raw bytes with no shape, if most records have one size
+    may_be_empty: bool = False  # a value that is empty and does not fit then counts as missing
+    is_doubtful: bool = False  # the shape rests on one scalar, which may only agree by chance
     is_sequence: bool = False
     is_declared: bool = False
     is_required: bool = False
@@ -40,7 +45,34 @@ class Form:
         return self.shape is not None or self.shape_key is not None or self.encoding == "tensor"
 
     def as_raw(self, dtype: str) -> "Form":
-        return replace(self, kind=BYTES, encoding="raw", dtype=dtype, itemsize=DTYPES[dtype].itemsize, is_declared=True)
+        """With another item size, the channels that no record states are others too."""
+        itemsize, channels = DTYPES[dtype].itemsize, self.channels
+        if channels and itemsize != self.itemsize:
+            usual = channels[0] * self.itemsize / itemsize
+            channels = usual_channels(int(usual)) if usual in (1, 2, 3, 4) else channels
+        raw = replace(self, kind=BYTES, encoding="raw", dtype=dtype, itemsize=itemsize, channels=channels)
+        return replace(raw, is_declared=True, is_doubtful=False)
+
+    def declared(self, given: "Assumption") -> "Form":
+        """With the shape that is given. A stored shape still counts, and the channels that it leaves out."""
+        own, step_axis = self.shape if given.shape is None else given.shape, None
+        if self.is_sequence and isinstance(given.shape, tuple):
+            own, step_axis = given.shape[1:], given.shape[:1]
+        shape_key = None if own == () else given.shape_key or self.shape_key
+        return replace(
+            self,
+            shape=own,
+            step_axis=step_axis,
+            shape_key=shape_key,
+            channels=self.channels if given.shape is None or (shape_key and shape_key == self.shape_key) else (),
+            may_be_empty=not given.is_required,
+            is_doubtful=False,
+        )
+
+
+def usual_channels(usual: int) -> tuple[int, ...]:
+    """Grey and colour images are often mixed. Twice or four times the bytes is more often another dtype."""
+    return tuple(dict.fromkeys([usual, *{1: [3], 3: [1, 4], 4: [1, 3]}.get(usual, [])]))
 
 
 class Assumption(NamedTuple):
@@ -59,17 +91,13 @@ def forms_of_schema(schema: Schema) -> dict[str, Form]:
     for feature in schema.features.values():
         key, is_raw_text = feature.keys.values, feature.type.is_text and feature.encoding == "raw"
         given = Assumption(key, feature.dtype, feature.shape, "list" if is_raw_text else feature.encoding)
-        forms[key] = replace(declare(given, Form(key)), shape_key=feature.keys.shape)
+        forms[key] = replace(declare(given, Form(key)), shape_key=feature.keys.shape, may_be_empty=False)
     return forms
 
 
 def declare(given: Assumption, found: Form) -> Form:
     """What `given` leaves open is as it was found."""
-    shape = given.shape[1:] if found.is_sequence and isinstance(given.shape, tuple) else given.shape
-    shape_key = None if shape == () else given.shape_key or found.shape_key
-    form = replace(
-        found, shape=found.shape if shape is None else shape, shape_key=shape_key, is_required=given.is_required
-    )
+    form = replace(found.declared(given), is_required=given.is_required)
     if given.dtype is None:
         return form
     facts, encoding = DTYPES[given.dtype], given.encoding or likely_encoding(given, found)
@@ -77,13 +105,14 @@ def declare(given: Assumption, found: Form) -> Form:
         return form.as_raw(given.dtype)
     kind = BYTES if encoding != "list" else KIND_FIELDS[facts.list_kind] if facts.list_kind else FLOATS
     if facts.is_text and encoding != "tensor" and found.encoding == "raw" and given.shape_key is None:
-        form = replace(form, shape_key=None)  # it describes what is inside the bytes
+        form = replace(form, shape_key=None, channels=())  # it describes what is inside the bytes
     return replace(form, kind=kind, encoding=encoding.replace("raw", "list"), dtype=given.dtype, is_declared=True)  # type: ignore[arg-type]
 
 
 def likely_encoding(given: Assumption, found: Form) -> Encoding:
     if given.dtype and DTYPES[given.dtype].is_text:
-        return "tensor" if found.encoding == "tensor" and found.dtype == "bytes" and given.shape else "list"
+        is_meant = given.shape or given.dtype == "string" or given.encoding == "tensor"  # or else the proto itself is
+        return "tensor" if found.encoding == "tensor" and found.dtype == "bytes" and is_meant else "list"
     if found.kind != BYTES or found.encoding != "list":
         return found.encoding
     is_spelled = found.content == contents.TEXT and not (given.shape and found.is_single)

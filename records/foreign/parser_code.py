@@ -13,7 +13,7 @@ from shardwright.records.foreign import contents
 from shardwright.records.foreign.describing import Description
 from shardwright.records.foreign.examining import Examination
 from shardwright.records.foreign.forms import TENSOR_SHAPE
-from shardwright.records.foreign.table import UNSET
+from shardwright.records.foreign.table import BYTES, UNSET
 from shardwright.records.foreign.values import KIND_DTYPES
 from shardwright.records.schema import named_axes
 
@@ -61,7 +61,7 @@ def write_code(examination: Examination, features: dict[str, Description]) -> st
         ),
         parsing=textwrap.indent("\n".join(parsing), "    "),
         body=textwrap.indent("\n".join(body), "    "),
-        files=_spell_files(paths),
+        files=_spell_files(paths) + "  # those of another compression are left out" * (len(paths) < len(files)),
         compression="" if compression == "none" else compression.upper(),
     )
 
@@ -105,7 +105,8 @@ class _Writer:
         if form.encoding == "tensor":
             return _ensured(value, one)
         if form.shape_key:
-            return _ensured(f"tf.reshape({value}, {self._stored_shape(one, form.shape_key)})", one)
+            shape = self._stored_shape(one, form.shape_key)
+            return _ensured(f"tf.reshape({value}, {f'tf.concat([{shape}, [-1]], 0)' if form.channels else shape})", one)
         if one.shape == "any" or (form.encoding == "list" and not form.has_shape):
             return value
         return value if one.shape == (None,) else f"tf.reshape({value}, [{', '.join(self._sizes(one))}])"
@@ -118,6 +119,10 @@ class _Writer:
         value = self._value(one) if one.shape else f"tf.reshape({self._value(one)}, [1])"
         keys = [form.key, *filter(None, [form.shape_key])]
         sizes = " + ".join(f"tf.size({self._stored(key)})" for key in keys if self._features[key].is_optional)
+        if form.may_be_empty and form.kind == BYTES:
+            sizes = f"tf.reduce_sum(tf.strings.length({self._stored(form.key)}))"
+        elif form.may_be_empty:
+            sizes = f"tf.size({self._stored(form.key)})"
         empty = f"tf.zeros({[0] * (1 if one.shape == 'any' else len(one.shape) or 1)}, {_tf(one.dtype)})"
         return f"tf.cond(\n    {sizes} > 0,\n    lambda: {value},\n    lambda: {empty},\n)"
 
@@ -148,7 +153,8 @@ class _Writer:
             notes.append("The steps differ in shape, so each is left as it is stored.")
             return stored
         if form.encoding == "tensor":
-            stored = f"tf.map_fn(lambda step: {_decoded(one, 'step')}, {stored}, fn_output_signature={_tf(one.dtype)})"
+            step, spec = _ensured(_decoded(one, "step"), one), f"tf.TensorSpec({list(one.shape)}, {_tf(one.dtype)})"
+            stored = f"tf.map_fn(lambda step: {step}, {stored}, fn_output_signature={spec})"
         else:
             stored = _decoded(one, stored)
         return f"tf.reshape({stored}, [{', '.join(['-1', *self._sizes(one)])}])"

@@ -22,6 +22,7 @@ class LostRange:
     end: int
     cause: str
     message: str
+    unread: int  # compressed bytes after it
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def repair(files: Files, output: str) -> Repair:
     if not (records := sum(file.records for file in repaired)) and any(one.cause == "not a TFRecord" for one in lost):
         first = next(file for file in repaired if file.lost)
         raise DataError(f"Nothing could be saved. {first.file}: {first.lost[0].message}")
-    return Repair(output, records, sum(one.end - one.start for one in lost), repaired, files.warnings)
+    return Repair(output, records, sum(one.end - one.start + one.unread for one in lost), repaired, files.warnings)
 
 
 def _require_apart(output: str, targets: list[tuple[str, str, str]]) -> None:
@@ -77,7 +78,7 @@ def _repair_file(target: tuple[str, str, str]) -> RepairedFile:
     with storage.create(output) as stream:
         for part in salvage(path, compression):
             if isinstance(part, Loss):
-                lost.append(LostRange(part.start, part.end, part.cause, part.message))
+                lost.append(LostRange(part.start, part.end, part.cause, part.message, part.unread))
             else:
                 sound, records = part.content[: part.ends[-1] + FOOTER_BYTES], records + len(part.ends)
                 stream.write(compressor.compress(sound) if compressor else sound)

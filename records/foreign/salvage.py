@@ -49,6 +49,7 @@ class Loss(NamedTuple):
     cause: Cause
     message: str
     is_whole_record: bool = False
+    unread: int = 0  # bytes of a compressed file after its stream broke
 
 
 def find_compression(path: str) -> Compression:
@@ -199,7 +200,9 @@ def _extent_by_crc(window: _Window) -> int | None:
 def _broken_stream(loss: Loss, source: Decompressed, path: str) -> Loss:
     unread = storage.size(path) - source.position
     rest = f" The file's last {unread:,} bytes cannot be read." if unread > 0 else ""
-    return loss._replace(cause="stream", message=f"{source.damage} {framing.last_good(loss.record)}{rest}")
+    return loss._replace(
+        cause="stream", unread=max(0, unread), message=f"{source.damage} {framing.last_good(loss.record)}{rest}"
+    )
 
 
 def _explain_other_file(start: bytes) -> str:

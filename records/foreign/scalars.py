@@ -12,7 +12,7 @@ import numpy as np
 
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.foreign import contents
-from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.forms import Form, usual_channels
 from shardwright.records.foreign.table import BYTES, Lists, Table
 
 # In the order that axes usually have. A name's role is the first whose pattern its words match.
@@ -27,6 +27,8 @@ _ROLES = {
     "channels": r"\b(n?channels?|chans|bands|c)$",
 }
 _UNRELATED = re.compile(r"\b(labels?|ids?|index|idx|class|classes|target|category|seed|rate|version|file|batch)\b|^y$")
+_PIXELS = re.compile(r"\b(image|img|mask|pixels|frame|raw|data)")
+_NO_PIXELS = re.compile(r"\b(b?box|label(?! (map|image|mask))|class|ids?\b|token|point|keypoint)")
 _OTHER, _ONCE_EACH = "other", ("height", "width", "depth", "channels")
 _MOST_SCALARS, _MOST_RECORDS = 7, 256
 
@@ -67,12 +69,17 @@ class ScalarSearch:
         _, axes, ratio, fits = best
         has_channels, order = any(one.role == "channels" for one in axes), [*_ROLES, _OTHER]
         axes.sort(key=lambda one: (1.5 if one.role == "depth" and has_channels else order.index(one.role), one.key))
-        itemsize = _itemsize(ratio, form) if is_raw else 1
-        shape: tuple[Any, ...] = (*(one.key for one in axes), *[ratio // itemsize] * (ratio > itemsize))
+        roles = Counter(one.role for one in axes)
+        itemsize = _itemsize(ratio, form, roles) if is_raw else 1
+        shape: tuple[Any, ...] = tuple(one.key for one in axes)
+        if _lacks_channels(roles) and ratio // itemsize <= 4:
+            form = replace(form, shape=shape, channels=usual_channels(ratio // itemsize))
+        else:
+            form = replace(form, shape=shape + (ratio // itemsize,) * (ratio > itemsize))
         if not is_raw:
-            return replace(form, shape=shape)
+            return replace(form, is_doubtful=len(roles) == 1 and not _has_area(roles))
         guess = contents.guess_dtype(lists.take(fits).packed(), itemsize)
-        return replace(form, shape=shape, encoding="raw", itemsize=itemsize, content=contents.RAW, guess=guess)
+        return replace(form, encoding="raw", itemsize=itemsize, content=contents.RAW, guess=guess)
 
     @functools.cached_property
     def _scalars(self) -> list[_Scalar]:
@@ -96,14 +103,18 @@ class ScalarSearch:
                 continue
             sizes = np.array([one.values for one in axes], np.float64)
             products, is_told = sizes.prod(axis=0), (sizes >= 0).all(axis=0)
-            is_told &= (products > 0) | (amounts > 0)
+            is_told &= amounts > 0
             ratios = amounts[is_told & (products > 0)] / products[is_told & (products > 0)]
             if not (whole := Counter(ratios[(ratios >= 1) & (ratios % 1 == 0)].astype(np.int64).tolist())):
                 continue
             ratio = whole.most_common(1)[0][0]
             fits = is_told & (amounts == products * ratio)
-            rest = ratio // _itemsize(ratio, form) if is_raw else ratio
-            if _is_convincing(form, roles, rest, products[fits], int(is_told.sum())):
+            rest = ratio // _itemsize(ratio, form, roles) if is_raw else ratio
+            # Sizes that often differ beside values that never do are those of an original.
+            is_resized = len(set(amounts[is_told].tolist())) == 1 and is_told.sum() - fits.sum() > max(
+                2, is_told.sum() // 10
+            )
+            if not is_resized and _is_convincing(form, roles, rest, products[fits], int(is_told.sum())):
                 named = {one.key for one in axes if one.role not in ("count", _OTHER)}
                 kinship = sum(1 if one.words & own_words else 0.5 / len(one.words) for one in axes if one.key in named)
                 # Fewer scalars often fit every record, by hiding the faulty one in a constant.
@@ -119,9 +130,14 @@ def _has_area(roles: Counter[str]) -> bool:
 def _is_convincing(form: Form, roles: Counter[str], rest: int, fitting: Array, records: int) -> bool:
     """`rest` is a last axis that no scalar gives. `fitting` has the product in each record that fits."""
     is_named = not (roles["count"] or roles[_OTHER])
-    if _has_area(roles) and rest in (1, 3) and 2 * len(fitting) >= records and not roles[_OTHER]:
-        return True
-    if form.content == contents.TEXT and form.is_single:
+    is_text, words = form.content == contents.TEXT and form.is_single, _spaced(form.key)
+    if _has_area(roles):
+        is_misnamed = not _PIXELS.search(words) if is_text else form.kind != BYTES and _NO_PIXELS.search(words)
+        if is_misnamed and len(set(fitting.tolist())) < 3:
+            return False
+        if rest <= (4 if _lacks_channels(roles) else 1) and 2 * len(fitting) >= records and not roles[_OTHER]:
+            return True
+    if is_text:
         return False
     if is_named and rest == 1 and len(roles) > 1 and 2 * len(fitting) > records:
         return True
@@ -133,7 +149,14 @@ def _is_convincing(form: Form, roles: Counter[str], rest: int, fitting: Array, r
     return form.is_single and is_length and rest == 1 and not misfits and fitting[0] > 1
 
 
-def _itemsize(ratio: int, form: Form) -> int:
+def _lacks_channels(roles: Counter[str]) -> bool:
+    return _has_area(roles) and not (roles["depth"] or roles["channels"] or roles["letter"] or roles["side"] > 2)
+
+
+def _itemsize(ratio: int, form: Form, roles: Counter[str]) -> int:
+    if _lacks_channels(roles) and ratio in (4, 8, 16):  # pixels of two or four channels, if the values say so
+        likely = DTYPES[form.guess].itemsize if form.guess else {4: 1, 8: 2}.get(ratio, 4)
+        return likely if ratio / likely in (1, 2, 4) else min(ratio, 8)
     if ratio in (1, 2, 4, 8):
         return ratio
     guessed = DTYPES[form.guess].itemsize if form.guess else {6: 2, 12: 4, 24: 8}.get(ratio, 1)

@@ -18,7 +18,7 @@ from shardwright.records.foreign.fields import count_codes
 from shardwright.records.foreign.fitting import Dimensions, Fitting, Misfit
 from shardwright.records.foreign.forms import Form
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
-from shardwright.records.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, UNSET, Lists, Table, read_table
+from shardwright.records.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
 from shardwright.records.foreign.values import decode
 from shardwright.records.validation.frames import Frames
 from shardwright.records.validation.problems import Problem
@@ -90,10 +90,8 @@ class _Run:
         census.new_forms = infer_forms(table, new) if new else {}
         dimensions = Dimensions(table)
         for key, form in forms.items():  # in order, since the first feature with a named dimension sets it
-            if (lists := table.features.get(key)) is not None:
-                self._add_key(form, lists, table, dimensions)
-            if lists is None or not lists.steps:
-                self._note_amounts(form, lists)
+            lists = table.features.get(key)
+            self._note_amounts(form, None if lists is None else self._add_key(form, lists, table, dimensions))
         for key in new:
             self._add_key(Form(key), table.features[key], table, dimensions)
         for misfit in detection.check_detection(table, forms.get(detection.IMAGE)):
@@ -101,9 +99,9 @@ class _Run:
         census.classes.update(detection.class_pairs(table))
         return census
 
-    def _add_key(self, form: Form, lists: Lists, table: Table, dimensions: Dimensions) -> None:
+    def _add_key(self, form: Form, lists: Lists, table: Table, dimensions: Dimensions) -> Fitting | None:
         if (own := self.census.key(form.key)) is None:
-            return
+            return None
         own.records += len(lists.steps.rows if lists.steps else lists)
         own.kinds += count_codes(lists.kinds)
         fitting = Fitting(form, lists, table, dimensions)
@@ -112,25 +110,32 @@ class _Run:
             self._note(misfit)
         if self._brief.describes:
             _describe(own, lists, fitting)
+        return fitting
 
-    def _note_amounts(self, form: Form, lists: Lists | None) -> None:
-        """Which records lack the key, and where nothing states a shape, which have an unusual amount under it."""
+    def _note_amounts(self, form: Form, fitting: Fitting | None) -> None:
+        """Which records lack the key, and where no other key states a shape, which have an unusual amount under it."""
         own = self.census.key(form.key)
-        if own is None or (own.amounts is None and not form.is_required) or (form.is_sequence and not form.is_required):
+        if own is None or (own.amounts is None and not form.is_required):
             return
-        amounts = np.full(len(self._is_example), -1)
-        if lists is not None:
-            lists = lists.take(lists.kinds != UNSET)
-            is_raw = form.content == contents.RAW and form.is_single
-            amounts[lists.rows] = 0 if form.has_shape else lists.sizes if is_raw else lists.counts
+        lacks, rows, amounts = self._is_example.copy(), np.zeros(0, np.int64), np.zeros(0, np.int64)
+        if fitting:
+            lists = fitting.lists
+            lacks[lists.steps.rows if lists.steps else lists.rows] = False
+            amounts = lists.sizes if form.content == contents.RAW and form.is_single else lists.counts
+            if form.has_shape:
+                amounts = fitting.tensors.counts if fitting.tensors and not form.shape_key else 0 * amounts
+            rows, amounts = lists.rows[fitting.fits], np.minimum(amounts[fitting.fits], 2**62).astype(np.int64)
         if form.is_required:
             message = f"{shown(form.key)} is missing. If it may be absent, give it a `default` or `optional: true`."
-            self._note(Misfit(form.key, "missing", np.flatnonzero((amounts < 0) & self._is_example), lambda _: message))
+            self._note(Misfit(form.key, "missing", np.flatnonzero(lacks), lambda _: message))
             return
-        seen = amounts[self._is_example]
-        for amount in [int(seen[0])] if seen.min() == seen.max() else np.unique(seen)[:10].tolist():
-            rows = np.flatnonzero((amounts == amount) & self._is_example)
-            own.group_for(amount).add(len(rows), self._describer(form.key, rows, lambda _: ""))
+        distinct = amounts[:1] if not len(amounts) or amounts.min() == amounts.max() else np.unique(amounts)[:10]
+        for amount, its_rows in {
+            -1: np.flatnonzero(lacks),
+            **{n: rows[amounts == n] for n in distinct.tolist()},
+        }.items():
+            if len(its_rows):
+                own.group_for(amount).add(len(its_rows), self._describer(form.key, its_rows, lambda _: ""))
 
     def _note(self, misfit: Misfit) -> None:
         rows, firsts = np.unique(misfit.rows, return_index=True)

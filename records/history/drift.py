@@ -10,7 +10,7 @@ from shardwright.records.statistics import Distribution, FeatureStatistics, merg
 @dataclass(frozen=True)
 class Drift:
     feature: str
-    of: str  # `classes`, `values` or `sizes`
+    of: str  # `presence`, `classes`, `values` or `sizes`
     distance: float
     detail: str
 
@@ -19,7 +19,12 @@ def find_drifts(old: Manifest, new: Manifest) -> Iterator[Drift]:
     """Of the features that both have, over all splits."""
     before, after = (merge_statistics(one.statistics.values()) for one in (old, new))
     for name in (name for name in after if name in before):
-        if before[name].classes and after[name].classes:
+        was, now = before[name].present / max(1, old.counts.written), after[name].present / max(1, new.counts.written)
+        if was != now:
+            yield Drift(
+                name, "presence", round(abs(now - was), 4), f"{was:.1%} of the records had it, and {now:.1%} do"
+            )
+        if None not in (before[name].classes, after[name].classes) and (before[name].classes or after[name].classes):
             yield _of_classes(name, before[name], after[name], old.class_names(name) | new.class_names(name))
         for kind in ("values", "sizes"):
             first, second = getattr(before[name], kind), getattr(after[name], kind)
@@ -33,7 +38,7 @@ def _of_classes(name: str, before: FeatureStatistics, after: FeatureStatistics, 
     moves = {number: abs(new.get(number, 0) - old.get(number, 0)) for number in old | new}
     most = max(moves, key=moves.__getitem__)
     detail = f"{names.get(most, most)} went from {old.get(most, 0):.1%} to {new.get(most, 0):.1%}"
-    return Drift(name, "classes", round(sum(moves.values()) / 2, 4), detail)
+    return Drift(name, "classes", round(sum(moves.values()) / 2, 4) if old and new else 1, detail)
 
 
 def _describe(old: Distribution, new: Distribution) -> str:

@@ -8,7 +8,7 @@ from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.history.listing import find_root, require_version, version_names
 from shardwright.records.manifest import read_manifest
-from shardwright.records.versions import HOLD, LATEST, latest_version
+from shardwright.records.versions import HOLD, LATEST, WITHDRAWN, latest_version
 
 _NOTE = "LATEST was rolled back from {} to {}. No build is published until `shardwright rollback --release`.\n"
 
@@ -22,14 +22,18 @@ class Rollback:
 
 
 def roll_back(path: str | os.PathLike[str], to: str | None = None) -> Rollback:
-    """By default, to the version before the published one."""
+    """By default, to the newest version before the published one that has not been rolled back itself."""
     root = find_root(path)
     current = latest_version(root)
-    earlier = [name for name in version_names(root) if current is None or name < current]
+    names, listing = version_names(root), posixpath.join(root, WITHDRAWN)
+    withdrawn = storage.read(listing).decode(errors="replace").split() if storage.is_file(listing) else []
+    earlier = [name for name in names if (current is None or name < current) and name not in withdrawn]
     if to is None and not earlier:
         raise ConfigError(f"{root} has no version before {current}. `shardwright versions` lists them.")
     version = earlier[-1] if to is None else require_version(root, to)
     _require_whole(posixpath.join(root, version))
+    withdrawn = [name for name in names if name != version and (name in withdrawn or name == current)]
+    storage.write(listing, "".join(f"{name}\n" for name in withdrawn).encode())
     # In this order: a build that has not seen the hold then either fails its compare-and-swap, or is overwritten.
     storage.write(posixpath.join(root, HOLD), _NOTE.format(current, version).encode())
     pointer, content = posixpath.join(root, LATEST), f"{version}\n".encode()

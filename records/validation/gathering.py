@@ -16,6 +16,7 @@ from shardwright.records.validation.screen import Screening
 
 _SAMPLE_BYTES, _LEAST_SAMPLE = 8 << 20, 4
 _VALUES_A_RECORD = 256
+_GOLDEN = 0.6180339887
 
 
 @dataclass
@@ -36,7 +37,7 @@ class _Feature:
 
 
 class Gatherer:
-    """Counts, shapes and classes are of every record. The sample is evenly spaced."""
+    """Counts, shapes and classes are of every record. The sample has one record from somewhere in each stride."""
 
     def __init__(self, schema: Schema, class_features: Collection[str], records: int, size: int, sample: int) -> None:
         self._schema, self._class_features = schema, class_features
@@ -64,7 +65,10 @@ class Gatherer:
                 self._features[name].note(1, list(values.shape))
                 if name in self._class_features:
                     self._features[name].count(values)
-        for position in range(-frames.first_record % self._stride, len(screened), self._stride):
+        first, stride = frames.first_record, self._stride
+        strides = np.arange(first // stride, (first + len(screened)) // stride + 1)
+        chosen = strides * stride + (strides * _GOLDEN % 1 * stride).astype(np.int64) - first  # data can be periodic
+        for position in chosen[(chosen >= 0) & (chosen < len(screened))].tolist():
             for name, values in decode_record(frames.message(position), self._schema).items():
                 self._sizes[name].append(values.size)
                 self._features[name].sample.append(_some_numbers(values.reshape(-1)))
@@ -87,7 +91,7 @@ class Gatherer:
 
 def _some_numbers(values: Array) -> Array:
     if len(values) > _VALUES_A_RECORD:  # by the golden ratio, since a stride could fall on one channel or column alone
-        values = values[(np.arange(_VALUES_A_RECORD) * 0.6180339887 % 1 * len(values)).astype(np.int64)]
+        values = values[(np.arange(_VALUES_A_RECORD) * _GOLDEN % 1 * len(values)).astype(np.int64)]
     if values.dtype == object:
         return np.fromiter(map(len, values), np.int64)
     return (

@@ -26,7 +26,7 @@ def explain_bytes(name: str, content: bytes, shape: list[int], itemsize: int, dt
         hint = f" The {len(content):,} bytes fit {describe_size(int(size))}; {basis}."
     if len(content) % itemsize == 0 and (dtype or itemsize > 1):
         return explain_count(name, len(content) // itemsize, shape) + hint
-    unit = f"as {dtype}" if dtype else f"at {itemsize} a value"
+    unit = f"as {dtype}" if dtype else f"at {counted(itemsize, 'byte')} a value"
     needed = _needed(shape, itemsize)
     return (
         f"{name} has {counted(len(content), 'byte')}, but its shape {spell_shape(shape)} needs {needed} {unit}.{hint}"

@@ -12,8 +12,9 @@ import time
 import pytest
 
 from shardwright.records import DataError, staging
+from shardwright.records.history.prune import prune
 from shardwright.records.validation.dataset import validate_dataset
-from shardwright.transforms.steps import write
+from shardwright.transforms.steps import publish, write
 from support import COMMAND
 
 pytestmark = pytest.mark.usefixtures("incremental")
@@ -190,3 +191,25 @@ def test_a_disk_that_really_fills(project):
     for words in ("status 1", "is sound: 1 record.", "Took over 3,000 records", "is sound: 3,001 records."):
         assert words in ran.stdout
     assert ".staging" not in ran.stdout
+
+
+def test_prune_keeps_the_version_that_a_running_build_builds_on(project, request):
+    project.jsonl([{"x": 5}])
+    base = project.build().result.version
+    request.getfixturevalue("waiting")
+    assert project.build(full=True).result.version != base
+    assert base in prune(project.output, 1, None, is_dry_run=False).kept
+
+
+def test_class_ids_that_another_build_gave_meanwhile_are_not_contradicted(project, monkeypatch):
+    versions, sound = [], publish.pass_late_gates
+    for names in (["cat"], ["cat", "dog"]):
+        project.jsonl({"y": name} for name in names)
+        versions.append(project.build(features={"y": {"classes": "auto"}}).result.version)
+    project.write("out/LATEST", versions[0])
+    monkeypatch.setattr(
+        publish, "pass_late_gates", lambda *given: (sound(*given), project.write("out/LATEST", versions[1]))
+    )
+    project.jsonl([{"y": "bird"}])
+    with pytest.raises(DataError, match="gives some classes other ids"):
+        project.build(features={"y": {"classes": "auto"}})

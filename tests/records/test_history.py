@@ -109,3 +109,10 @@ def test_prune_keeps_what_is_published_running_young_or_not_ours(project, names)
     assert (pruning.deleted, pruning.leftovers) == ([names[1], names[3]], [running.folder])
     assert all(path.exists() for path in ours) and validate_dataset(project.output).ok
     assert not (project.output / names[3]).exists()
+
+
+def test_a_second_rollback_passes_over_the_version_that_the_first_withdrew(project, names):
+    good = rollback.roll_back(project.output).version
+    rollback.release(project.output)
+    project.jsonl([{"x": 1}])
+    assert project.build().result.version > names[-1] > good == rollback.roll_back(project.output).version

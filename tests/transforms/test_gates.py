@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+from pictures import noise
 from shardwright.records import ConfigError, DataError
 from shardwright.records.statistics import Distribution
 
@@ -113,3 +114,39 @@ def test_merged_distributions_weigh_their_parts():
     few[:500] = 50
     merged = Distribution.merged([Distribution.of(many, 9000), None, Distribution.of(few, 1000)])
     assert merged.not_finite == 0.05 and merged.distance(Distribution.of(np.append(many, few), 10_000)) < 0.02
+
+
+def test_periodic_data_has_not_drifted(project):
+    for count in (24 * 2048, 24 * 2148):
+        project.jsonl({"hour": number % 24} for number in range(count))
+        assert project.build(gates={"max_drift": {"hour": "10%"}}).result.is_new
+
+
+@pytest.mark.parametrize(
+    ("gates", "expected"),
+    [({"max_drift": {"x": 0.5}}, "100.0% of the records had it, and 0.0% do"), ({"max_class_drift": 0.9}, "by 100.0%")],
+)
+def test_values_that_go_missing(project, gates, expected):
+    features = {"x": {"dtype": "int64", "optional": True}, "y": {"classes": ["a"], "shape": [None]}}
+    project.jsonl([{"x": 1, "y": ["a"]}])
+    project.build(features=features)
+    project.jsonl([{"y": []}])
+    with pytest.raises(DataError, match=expected):
+        project.build(features=features, gates=gates)
+
+
+def test_a_gate_that_cannot_be_checked_is_not_passed(project):
+    project.jsonl([{"label": 0}, {"label": 1}])
+    with pytest.raises(ConfigError, match="need a feature with `classes`"):
+        project.build(gates={"keep_classes": True})
+    built = project.build(features={"label": {"classes": {0: 0, 1: 1}}}, gates={"keep_classes": True})
+    (built.folder / "manifest.json").write_text("{")
+    with pytest.raises(DataError, match="gates cannot be checked"):
+        project.build(gates={"max_count_drop": 0.1})
+
+
+def test_the_age_of_a_folder_of_images(project):
+    image = project.write("in/cat/a.jpg", noise())
+    os.utime(image, (0, time.time() - 3 * 86400))
+    with pytest.raises(DataError, match="modified 3 days"):
+        project.build("image_folder", "in", gates={"max_input_age": "36h"})

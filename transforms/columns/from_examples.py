@@ -14,28 +14,27 @@ from shardwright.records.foreign.forms import Form
 from shardwright.records.foreign.scan import is_utf8
 from shardwright.records.foreign.table import OTHER, Lists, Steps, Table
 from shardwright.records.foreign.values import decode
+from shardwright.transforms.columns.adoption import Adoption
 from shardwright.transforms.columns.batch import NOTHING, Batch, Fault
-from shardwright.transforms.columns.from_objects import UNEVEN
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.sources.reader import too_large
 
+_UNEVEN = "is a feature list whose steps differ in length, so it has no shape. Leave it out with `exclude`."
 _OPEN_SHAPE = "has a shape with several open sizes, and the record states none of them. Give all but one in `shape`."
 
 
-def add_examples(batch: Batch, table: Table, forms: dict[str, Form], selection: Selection, limit: int) -> None:
-    """A key that holds another's shape is no column of its own, unless the config names it."""
+def add_examples(batch: Batch, table: Table, adoption: Adoption, selection: Selection, limit: int) -> None:
     message = "is neither a tf.train.Example nor a SequenceExample. `shardwright inspect` shows what it is."
     batch.faults += [
         Fault(row, None, "not an Example", message) for row in np.flatnonzero(table.messages == OTHER).tolist()
     ]
-    shape_keys, dimensions = {form.shape_key for form in forms.values()} - selection.named, Dimensions(table)
-    for key in [*(key for key in forms if key in table.features), *sorted(table.features.keys() - forms.keys())]:
-        if key in shape_keys:
+    dimensions = Dimensions(table)
+    for key, form in adoption.forms.items():
+        if key in adoption.used_up or (lists := table.features.get(key)) is None:
             continue
         if not selection.wants(key) or not key:
             batch.skipped.add(key)
             continue
-        form, lists = forms.get(key) or Form(key, is_single=True, content=contents.TEXT), table.features[key]
         batch.columns[key] = _columns(batch, form, lists, table, dimensions, limit)
         if not (form.has_shape or lists.steps):
             batch.flat.add(key)
@@ -45,7 +44,7 @@ def _columns(batch: Batch, form: Form, lists: Lists, table: Table, dimensions: D
     if form.shape == () and not lists.steps:  # some writers mark a missing value so
         lists = lists.take(lists.counts > 0)
     fitting, key, faults = Fitting(form, lists, table, dimensions), form.key, list[Fault]()
-    for misfit in fitting.misfits:
+    for misfit in (one for one in fitting.misfits if not one.is_warning):
         for at, row in enumerate(misfit.rows.tolist()):
             message = misfit.explain(at).removeprefix(f"{shown(key)} ")
             faults.append(Fault(row, key, misfit.cause, message))
@@ -58,7 +57,7 @@ def _columns(batch: Batch, form: Form, lists: Lists, table: Table, dimensions: D
             )
     batch.faults += faults
 
-    columns, is_sound = [], ~np.isin(rows, [fault.position for fault in faults])
+    columns, is_sound = [], fitting.fits & ~np.isin(rows, [fault.position for fault in faults])
     for dtype, chosen, values in decode(fitting, is_sound) if is_sound.any() else ():
         shapes, ranks = fitting.shapes[chosen], fitting.ranks[chosen]
         if form.is_single and not form.has_shape:
@@ -98,5 +97,5 @@ def _stacked(batch: Batch, key: str, columns: list[Column], steps: Steps, faulty
             replace(column.where(np.repeat(is_even, counts)), rows=rows[is_even], shapes=shapes, ranks=ranks)
         )
     done = np.concatenate([np.array(sorted(faulty), np.int64), *(column.rows for column in stacked)])
-    batch.faults += [Fault(row, key, *UNEVEN) for row in np.setdiff1d(steps.rows, done).tolist()]
+    batch.faults += [Fault(row, key, "uneven steps", _UNEVEN) for row in np.setdiff1d(steps.rows, done).tolist()]
     return stacked

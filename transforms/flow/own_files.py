@@ -69,6 +69,12 @@ def module_file(request: Request, reference: str) -> str | None:
     return _file_of(here(request, module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")))
 
 
+def find_own_code(request: Request) -> Code:
+    """Wherever Python would import it from."""
+    carried = [here(request, folder) for folder in request.code_folders]
+    return find_code(request, carried if request.carried or not request.site.is_local else _folders_of_own_code())
+
+
 def find_code(request: Request, other_folders: list[str]) -> Code:
     """The modules of the user's functions, and those of the user's own that they import, as far as their text shows."""
     code, sources = Code(), request.settings.each_source
@@ -131,9 +137,13 @@ def _file_of(stem: str) -> str | None:
 
 def _folders_of_own_code() -> list[str]:
     """Where Python looks for modules, but for where pip puts them."""
-    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     folders = (os.path.abspath(folder) for folder in sys.path if os.path.isdir(folder or "."))
-    return [one for one in folders if not one.startswith(installed) and not one.endswith("-packages")]
+    return [one for one in folders if not is_installed(one)]
+
+
+def is_installed(path: str) -> bool:
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return path.startswith(installed) or "-packages/" in f"{path}/"
 
 
 def _unpack(request: Request) -> str:

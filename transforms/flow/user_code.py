@@ -11,13 +11,14 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, PassingError, suggest
 from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.transforms.columns.batch import Fault
-from shardwright.transforms.flow.own_files import here, module_file
+from shardwright.transforms.flow.own_files import here, is_installed, module_file
 from shardwright.transforms.flow.snapshot import snapshot
 from shardwright.transforms.job import Request
 
@@ -72,7 +73,7 @@ def _find_function(reference: str, base: str, file: str | None, folders: tuple[s
     module_name, _, name = reference.rpartition(":")
     with contextlib.suppress(OSError):  # an installed module may run where the config's folder is not
         os.chdir(base)
-    sys.dont_write_bytecode = True
+    _ignore_own_bytecode()
     is_file_name = file is not None and module_name.endswith(".py")
     sys.path[:0] = [posixpath.dirname(str(file)) if is_file_name else base, *folders]
     try:
@@ -86,6 +87,19 @@ def _find_function(reference: str, base: str, file: str | None, folders: tuple[s
         functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise ConfigError(f"{reference}: {module_name} has no function {name}. {suggest(name, functions)}")
     return function
+
+
+@functools.cache
+def _ignore_own_bytecode() -> None:
+    """Python would run a cached copy after an edit that keeps a file's size and time, under the new fingerprint."""
+    sys.dont_write_bytecode, from_cache = True, SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> Any:
+        if is_installed(loader.path) or name.startswith("shardwright."):
+            return from_cache(loader, name)
+        return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 
 
 def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any]]:

@@ -15,7 +15,7 @@ from shardwright.transforms.reuse import resume
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.changing import changed_error
 from shardwright.transforms.sources.reader import Work
-from shardwright.transforms.steps import encode, write
+from shardwright.transforms.steps import encode, plan, write
 from shardwright.transforms.steps.gates import pass_early_gates
 from shardwright.transforms.steps.tally import Tally
 
@@ -62,8 +62,9 @@ def accept(progress: Progress) -> list[Task]:
     if job.request.limit is None:
         with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason not to build
             staging.sweep(job.request.output)  # all that was of use there has been taken over
+    progress.inputs.extend(plan.fingerprint_own_files(job))  # again, so that a change since the start shows
     progress.tally.ledger.merge(progress.choice.ledger)
     progress.schema = write.accept_tally(progress.tally, job, settled)
     if not settled.is_serialized:
-        pass_early_gates(job, progress.schema, progress.newest_input)
+        pass_early_gates(job, settled, progress.schema, progress.newest_input)
     return []

@@ -88,7 +88,7 @@ def find_reasons(job: Job, previous: Manifest | None, inputs: list[InputFile]) -
     if keys := [key for key in changed if key.partition(".")[0] not in _BESIDE_THE_VERSION]:
         reasons.append(f"The config has changed: {some_of(keys, 10)}")
     if not reasons and list(job.recipes) != previous.recipes:
-        reasons.append("The published version was encoded by another release of Shardwright.")
+        reasons.append("The config's keys are in another order, or another release of Shardwright has built it.")
     return reasons
 
 

@@ -5,6 +5,7 @@ Each stored record has its stamp beside it. It stays in the next version if, and
 
 import json
 import marshal
+from collections.abc import Mapping
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -29,6 +30,7 @@ def find_recipes(settings: Settings, own_files: list[InputFile]) -> tuple[str, .
         own = settings.for_source(number)
         shared = own.model_dump(mode="json", exclude_defaults=True, exclude={*_BESIDE_THE_RECORDS, "sources"})
         source = own.source.model_dump(mode="json", exclude_defaults=True, exclude={"path", "last"})
+        shared["where"], source["where"] = None, sorted(source.get("where", {}).items())  # which has all, in any order
         recipes.append(xxh3_64_hexdigest(json.dumps([ENCODER_VERSION, number, shared, source, code]).encode()))
     return tuple(recipes)
 
@@ -43,18 +45,24 @@ def stamp_of(*plain_values: Any) -> int:
 def stamp_input(file: Input, job: Job) -> int:
     """`job` is as the input's source sees it."""
     contents = file.fingerprint, [(name, column.name) for name, column in file.columns]
-    return stamp_of(circumstances(file.fields, job), file.name, file.key, file.split, contents, file.basis)
+    return stamp_of(circumstances(file.fields, job, file.number), file.name, file.key, file.split, contents, file.basis)
 
 
-def circumstances(fields: tuple[tuple[str, str], ...], job: Job) -> tuple[Any, ...]:
-    """The recipe, and what the other inputs have decided for one whose path gives these fields."""
+def circumstances(fields: tuple[tuple[str, str], ...], job: Job, number: int = -1) -> tuple[Any, ...]:
+    """The recipe, and what the other inputs have decided for the one of that number, whose path gives these fields."""
     scouting, given, rule = job.scouting, dict(fields), job.settings.splits
+
+    def verdicts(column: str, decided: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        """On the values that the input has, where those are known."""
+        own = scouting.values.get((number, column), {canonical(given[column])} if column in given else None)
+        return sorted(decided.items()) if own is None else [(value, decided.get(value)) for value in sorted(own)]
+
     newest = [
-        (name, canonical(given[name]) in values if name in given else sorted(values))
+        (name, verdicts(name, dict.fromkeys(values, True)))
         for (source, name), values in sorted(scouting.newest.items())
         if source == job.source_number
     ]
-    column = job.settings.column_of(rule.column) if isinstance(rule, SplitByColumn) else None
-    held_out = scouting.held_out.get(canonical(given[column])) if column in given else sorted(scouting.held_out.items())
+    has_column = isinstance(rule, SplitByColumn) and rule.last
+    held_out = verdicts(job.settings.column_of(rule.column), scouting.held_out) if has_column else []
     cells = sorted(scouting.cell_dtypes.get(job.source_number, {}).items())
     return job.recipes[job.source_number], fields, newest, held_out, cells

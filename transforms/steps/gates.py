@@ -8,19 +8,27 @@ from shardwright.records.durations import parse_duration
 from shardwright.records.errors import ConfigError, DataError, counted, some_of, suggest
 from shardwright.records.history.diff import schema_changes
 from shardwright.records.history.drift import find_drifts
-from shardwright.records.manifest import Manifest
+from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import merge_statistics
+from shardwright.records.versions import latest_version
 from shardwright.transforms.job import Job
+from shardwright.transforms.plan import Plan
 from shardwright.transforms.spellings import share_of
 
 
-def pass_early_gates(job: Job, schema: Schema, newest_input: float) -> None:
+def pass_early_gates(job: Job, plan: Plan, schema: Schema, newest_input: float) -> None:
     """Those that need no shard, and hold for a build that changes nothing too."""
     if job.request.limit is None:
         for name in job.settings.gates.max_drift.keys() - schema.features.keys():
             raise ConfigError(
                 f"`gates.max_drift` names {name!r}, which is no feature. {suggest(name, schema.features)}"
+            )
+        gates = job.settings.gates
+        if (gates.keep_classes or gates.max_class_drift is not None) and not plan.class_features:
+            raise ConfigError(
+                "`gates.keep_classes` and `gates.max_class_drift` need a feature with `classes`, and there is none. "
+                "For labels that are numbers, declare such as `classes: {0: 0, 1: 1}`, or use `gates.max_drift`."
             )
         _refuse(job, [*_of_schema(job, schema), *_of_age(job, newest_input)])
 
@@ -28,6 +36,29 @@ def pass_early_gates(job: Job, schema: Schema, newest_input: float) -> None:
 def pass_late_gates(job: Job, new: Manifest) -> None:
     if job.request.limit is None and job.settings.gates.compares_contents and (old := job.whole_previous):
         _refuse(job, [*_of_counts(job, old, new), *_of_classes(job, old, new), *_of_drifts(job, old, new)])
+
+
+def require_ids_of_latest(job: Job, new: Manifest) -> None:
+    """A build that started earlier may have been published meanwhile, and have given out ids of its own."""
+    latest = latest_version(job.request.output)
+    if (
+        job.request.limit is not None
+        or not latest
+        or latest >= job.version
+        or f"{job.request.output}/{latest}" == job.previous_folder
+    ):
+        return
+    try:
+        other = read_manifest(f"{job.request.output}/{latest}")
+    except (DataError, FileNotFoundError, NotADirectoryError):
+        return
+    for theirs, ours in [
+        (other.labels, new.labels),
+        *((ids, new.classes.get(name)) for name, ids in other.classes.items()),
+    ]:
+        pairs = {*(theirs or {}).items(), *(ours or {}).items()}
+        if not len(pairs) == len(dict(pairs)) == len({number for _, number in pairs}):
+            raise DataError(f"{latest} was published during this build, and gives some classes other ids. Build again.")
 
 
 def _refuse(job: Job, findings: Iterable[str]) -> None:

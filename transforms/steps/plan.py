@@ -11,7 +11,7 @@ from shardwright.records.staging import make_temporary_folder
 from shardwright.records.versions import find_version, latest_version, new_version, require_no_hold
 from shardwright.transforms.columns.texts import canonical, newest
 from shardwright.transforms.flow.choosing import may_be_chosen
-from shardwright.transforms.flow.own_files import find_code, here
+from shardwright.transforms.flow.own_files import find_own_code, here
 from shardwright.transforms.job import Job, Request, read_published
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.sources import reader_for
@@ -31,7 +31,7 @@ def start_job(request: Request) -> Job:
     job = _name_job(request)
     if job.has_scratch_apart:
         make_temporary_folder(request.token)
-    storage.write(job.mark, b"")
+    storage.write(job.mark, job.previous.version.encode() if job.previous else b"")
     return job
 
 
@@ -49,7 +49,13 @@ def _name_job(request: Request) -> Job:
     except NewerFormatError:
         raise
     except DataError as error:
-        return Job(request, version, None, None, (f"Nothing is carried over from the published version: {error}",))
+        if request.settings.gates.compares_contents and request.limit is None:
+            raise DataError(
+                f"The gates cannot be checked against the published version: {error}\n"
+                "To publish without them, build once with --set gates=null."
+            ) from None
+        warning = f"Nothing is carried over from the published version, not even its schema and class ids: {error}"
+        return Job(request, version, None, None, (warning,))
     return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
 
 
@@ -107,16 +113,15 @@ def fingerprint_inputs(work: Work, job: Job) -> tuple[Work, list[InputFile]]:
 
 def newest_input(work: Work, job: Job) -> float:
     """When it was modified, if a gate needs to know."""
-    reader = reader_for(job)
-    files = (file for piece in work.ranges for file in reader.files_of(piece.input))
-    return max((storage.revision(file.path)[1] for file in files), default=0) if job.settings.gates.max_input_age else 0
+    paths = (file.path for piece in work.ranges for file in piece.input.files if job.settings.gates.max_input_age)
+    return max((storage.revision(path)[1] for path in paths if storage.is_file(path)), default=0)
 
 
 def fingerprint_own_files(job: Job) -> list[InputFile]:
     """Of the user's modules, the label map, and what `depends_on` names."""
     request, label_map = job.request, job.settings.label_map
     home = replace(request, base=here(request))
-    paths = [*find_code(request, []).files, *([here(request, label_map)] if isinstance(label_map, str) else [])]
+    paths = [*find_own_code(request).files, *([here(request, label_map)] if isinstance(label_map, str) else [])]
     files = [describe_file(home, path, home.base) for path in paths if storage.is_file(path)]
     for pattern in dict.fromkeys(pattern for source in job.settings.each_source for pattern in source.depends_on):
         files += find_files(home, here(request, pattern) if pattern.startswith(("/", "~")) else pattern, ("",))

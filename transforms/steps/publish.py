@@ -27,7 +27,7 @@ from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.settings import TRAIN, SplitByColumn
-from shardwright.transforms.steps.gates import pass_late_gates
+from shardwright.transforms.steps.gates import pass_late_gates, require_ids_of_latest
 from shardwright.transforms.steps.outcome import BuildResult
 from shardwright.transforms.steps.rejects import CHANGES, LEAKS, REJECTS, gather_listing
 from shardwright.transforms.steps.tally import Tally
@@ -103,6 +103,7 @@ def _complete(job: Job, manifest: Manifest, tally: Tally, shards: list[Checked],
         manifest.files.append(tally.ledger.write(job.folder))
     _require_sound(job, manifest, shards)
     pass_late_gates(job, manifest)
+    require_ids_of_latest(job, manifest)
     if job.request.limit is None:
         require_no_hold(job.request.output)
     write_manifest(job.folder, manifest)

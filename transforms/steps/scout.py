@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.transforms.columns.batch import CELL
-from shardwright.transforms.columns.texts import newest, texts_of
+from shardwright.transforms.columns.texts import canonical, newest, texts_of
 from shardwright.transforms.flow.choosing import choose_records
 from shardwright.transforms.flow.stream import read_batches
 from shardwright.transforms.inference.choose import choose_dtype
@@ -16,6 +18,7 @@ from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.reader import Work
 
 _ALL_SOURCES = -1
+_FEW = 64
 
 
 @dataclass
@@ -23,6 +26,11 @@ class Sighting:
     images: ImageSurvey = field(default_factory=ImageSurvey)
     cells: dict[int, Survey] = field(default_factory=dict)  # by source
     newest: dict[tuple[int, str, int], list[str]] = field(default_factory=dict)  # by source, column and count
+    values: dict[tuple[int, str], set[str] | None] = field(default_factory=dict)  # as in Scouting
+
+    def note_values(self, key: tuple[int, str], texts: set[str] | None) -> None:
+        known = self.values.get(key, set())
+        self.values[key] = None if known is None or texts is None or len(known | texts) > _FEW else known | texts
 
     def note(self, key: tuple[int, str, int], texts: list[str]) -> None:
         self.newest[key] = newest([*self.newest.get(key, ()), *texts], key[2])
@@ -33,6 +41,8 @@ class Sighting:
             self.cells.setdefault(source, Survey()).merge(cells)
         for key, texts in other.newest.items():
             self.note(key, texts)
+        for place, values in other.values.items():
+            self.note_values(place, values)
         return self
 
 
@@ -76,7 +86,11 @@ def scout_work(work: Work, job: Job) -> Sighting:
         )
     for batch in read_batches(work, job) if unknown or (source.preprocess and reader.has_cells) else ():
         for key in unknown:
-            sighting.note(key, texts_of(batch, key[1]).distinct)
+            sighting.note(key, (texts := texts_of(batch, key[1])).distinct)
+            for at, origin in enumerate(batch.origins):
+                codes = np.unique(texts.codes[(batch.origin_of == at) & (texts.codes >= 0)]).tolist()
+                own = {canonical(texts.distinct[code]) for code in codes[: _FEW + 1]}
+                sighting.note_values((origin.number, key[1]), own if len(codes) <= _FEW else None)
         if not source.preprocess:
             continue
         chosen = choose_records(batch, job)
@@ -114,5 +128,6 @@ def settle_scouting(sighting: Sighting, job: Job) -> Job:
         cell_dtypes={source: cell_dtypes.get(source, shared) for source in range(len(job.settings.sources))},
         newest={(source, name): frozenset(texts) for (source, name, _), texts in sighting.newest.items()},
         held_out=held_out,
+        values=sighting.values,
     )
     return replace(job, scouting=scouting)

@@ -55,6 +55,13 @@ def test_where_the_bytes_cannot_decide_it_says_so_and_takes_the_dtype(tmp_path):
     ] * 3
 
 
+def test_another_item_size_gives_other_channels(tmp_path):
+    pixels = np.linspace(1, 2, 6, dtype="f4").view("u1").reshape(2, 3, 4)
+    path = write_records(tmp_path / "data", [{"x": pixels.tobytes(), "height": 2, "width": 3}])
+    assert {"float32", "uint8"} <= set(answer("inspect", path)["features"]["x"]["dtypes"])
+    assert_reads(generated_reader(path, "--dtype", "x=uint8"), [{"x": pixels, "height": 2, "width": 3}])
+
+
 def arrays_of(dtype, shapes):
     return [(RANDOM.normal(size=shape) * 40 + (100 * ("u" in dtype))).astype(dtype) for shape in shapes]
 
@@ -88,6 +95,10 @@ IMAGES = [(4 + n, 6, 3) for n in range(5)]
         ),
         ("x", "int16", IMAGES, lambda s: {"n_frames": s[0], "h": s[1], "w": s[2]}, ["n_frames", "h", "w"]),
         ("x", "float32", [(n, 5) for n in range(1, 7)], lambda s: {"length": s[0]}, ["length", 5]),
+        ("x", "uint8", [(5, 6, 4)] * 3, lambda s: {"height": 5, "width": 6}, ["height", "width", 4]),
+        ("x", "float32", [(5, 6, 2)] * 3, lambda s: {"height": 5, "width": 6}, ["height", "width", 2]),
+        ("x", "uint8", [(5, 6, 3)] * 3 + [(5, 6, 1)], lambda s: {"height": 5, "width": 6}, ["height", "width", None]),
+        ("x", "uint8", IMAGES, lambda s: {"x_shape": s[:2]}, [None, 6, 3]),
         ("x", "float32", [(8,)] * 4, lambda s: {}, [8]),
         ("x", "float64", [(n,) for n in range(3, 9)], lambda s: {}, [None]),
     ],
@@ -143,6 +154,7 @@ def test_sequence_examples(tmp_path):
             "frame": [one.tobytes() for one in clip],
             "id": [[1] * (n + 1) for n in range(len(clip))],
             "y": [0.5] * len(clip),
+            "t": list(map(tensor, clip)),
         }
         for clip in frames
     ]
@@ -153,6 +165,7 @@ def test_sequence_examples(tmp_path):
     assert found["message"] == "SequenceExample" and found["features"]["y"]["max_steps"] == 3
     for record, clip, given in zip(generated_reader(path)["load"](), frames, lists, strict=True):
         assert_same(record["frame"], clip)
+        assert_same(record["t"], clip)
         assert (record["id"], record["feature_lists/id"].to_list(), record["y"].shape) == (7, given["id"], [len(clip)])
     assert "3 steps" in command("inspect", path, "--show", 1).stdout
 

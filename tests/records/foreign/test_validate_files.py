@@ -4,9 +4,10 @@ import io
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
-from examples import answer, command, sequence_example, tensor, write_records
+from examples import answer, command, generated_reader, sequence_example, tensor, write_records
 from shardwright.records.foreign import examining
 
 BOXES = np.arange(8).reshape(2, 4)
@@ -14,6 +15,8 @@ RAW = {"bbox": BOXES.astype("u2").tobytes(), "bbox_shape": [2, 4]}
 LIST = {"bbox": BOXES * 1.0, "bbox_shape": [2, 4], "label": 1}
 PIXELS = {"image": bytes(range(24)), "height": 2, "width": 4, "depth": 3}
 TENSOR = {"x": tensor(BOXES), "x_shape": [2, 4]}
+FLOATS = {"x": np.linspace(1, 2, 9, dtype="f4").tobytes()}
+GREY = {"image": bytes(range(8)), "height": 2, "width": 4}
 OBJECT = "image/object/"
 
 
@@ -58,9 +61,13 @@ def with_odd(folder, usual, odd, position=3):
             PIXELS,
             {"width": 5},
             "image",
-            "24 bytes, but its shape [2, 5, 3] needs 30 at 1 a value. That shape is [height, width, depth]",
+            "24 bytes, but its shape [2, 5, 3] needs 30 at 1 byte a value. That shape is [height, width, depth]",
         ),
         (PIXELS, {"image": np.ones(24, "f4").tobytes()}, "image", "fit a 4-byte dtype"),
+        (PIXELS, {"image": b""}, "image", "0 bytes"),
+        (FLOATS, {"x": np.linspace(1, 2, 9).tobytes()}, "x", "72 bytes that look like an 8-byte dtype"),
+        (FLOATS, {"x": tensor(BOXES)}, "x", "is a TensorProto of int64 [2, 4]"),
+        (FLOATS, {"x": FLOATS["x"][:-1]}, "x", "35 bytes, but the other records look like float32"),
         (TENSOR, {"x": tensor(BOXES * 1.0)}, "x", "TensorProto of float64; the other records have int64"),
         (TENSOR, {"x": tensor(BOXES.T)}, "x", "of the shape [4, 2], but x_shape is [2, 4]"),
         (TENSOR, {"x": tensor(BOXES).replace(b"\x08\x04", b"\x08\x05")}, "x", "8 values, but its shape [2, 5]"),
@@ -97,6 +104,9 @@ def test_the_odd_record_is_named(tmp_path, usual, odd, feature, words, position)
         (DETECTION, {f"{OBJECT}class/label": [0, 2]}, "id below 1"),
         (DETECTION, {f"{OBJECT}class/label": [2, 1]}, "several ids"),
         ({"x": [1, 2, 3]}, {"x": [1, 2]}, "record 3 (byte 96): x has 2 values, but 31 of 32 records have 3"),
+        ({"x": tensor([1, 2])}, {"x": tensor([1])}, "x has 1 value, but 31"),
+        (GREY, {"image": bytes(24)}, "image has 3 channels, but most records have 1"),
+        (GREY | {"depth": 3}, {}, "image fits 1 channel, but depth differs"),
         ({"x": 1, "y": 1}, {"x": ...}, "x is missing"),
         (PIXELS | {"height": 7, "width": 5}, {}, "do not fit height x width"),
     ],
@@ -120,11 +130,20 @@ def test_what_may_be_meant_is_a_warning(tmp_path, usual, odd, words):
         lambda n: sequence_example({"length": n}, {"x": [[1, 2]] * n} if n % 2 else {}),
         lambda n: DETECTION if n % 2 else {key: one for key, one in DETECTION.items() if OBJECT not in key},
         lambda n: {},
+        lambda n: {"tokens": [1] * min(29, n + 1), "length": n + 1},  # cut
+        lambda n: {"x": [0.5] * 5, "x_shape": n % 7, "e": [0.5] * 16, "shape": [480, 640, 3]},
+        lambda n: {"image": bytes(6 * (n + 1)), "image_shape": [2, n + 1]},
+        lambda n: {"x": tensor(BOXES), "x_shape": [40, 50]},
+        lambda n: GREY | {"name": f"{n * 9}.jpeg", "boxes": [0.5] * (8 if n % 4 else 4)},
+        lambda n: GREY | {"height": 2 if n % 3 else 50 + n},  # resized
+        lambda n: GREY | {"mask": bytes(8 * (n % 3 > 0)), "t": tensor([n]) if n % 4 else b""},
     ],
 )
 def test_sound_files_are_not_called_faulty(tmp_path, make):
-    verdict = answer("validate", write_records(tmp_path / "a", map(make, range(30))))
+    verdict = answer("validate", path := write_records(tmp_path / "a", map(make, range(30))))
     assert (verdict["problems"], verdict["records"]) == ([], 30)
+    if make(0):
+        assert len(list(generated_reader(path)["load"]())) == 30
 
 
 def test_faults_of_one_cause_are_one_problem(tmp_path):
@@ -147,6 +166,13 @@ def test_the_majority_counts_and_not_the_sample(tmp_path, monkeypatch, first, re
     assert [one["record"] for one in problems] == [0, 1]
 
 
+def test_one_record_with_no_string_hides_no_other_fault(tmp_path):
+    odd = [PIXELS | {"image": tf.train.Feature(bytes_list={})}, PIXELS | {"image": bytes(13)}]
+    assert [
+        one["record"] for one in answer("validate", write_records(tmp_path / "a", odd + [PIXELS] * 9))["problems"]
+    ] == [0, 1]
+
+
 def test_a_key_that_the_sample_lacks_is_checked_too(tmp_path, monkeypatch):
     monkeypatch.setattr(examining, "SAMPLE_RECORDS", 2)
     path = write_records(tmp_path / "a", [{"y": 1}] * 2 + [RAW] * 3 + [RAW | {"bbox": b"abc"}])
@@ -162,6 +188,8 @@ def test_a_key_that_the_sample_lacks_is_checked_too(tmp_path, monkeypatch):
         (["t-0-of-999999999"], "", "999,999,998 of its"),
         (["t-00000-of-00003"], "t-00000-of-00003", None),
         (["t-0-of-2", "t-1-of-2"], "t-0*", None),
+        (["t_000_of_002"], "", "001-of-002"),
+        (["t-0-of-2-100.tfrec", "t-1-of-2-98.tfrec", "a/v-0-of-2", "b/v-1-of-2", "beam-temp-v/x-0-of-9"], "", None),
         (["t-1-of-2", "t-2-of-2", "v-0-of-1"], "", None),
     ],
 )
@@ -235,6 +263,11 @@ def test_a_version_whose_manifest_is_gone(project):
         (sequence_example({}, {"x": [[1, 2]] * 3}), "x: {dtype: int64, shape: [null, 2]}", None),
         (sequence_example({}, {"x": []}), "x: {dtype: int64, shape: [null, 2]}", None),
         (sequence_example({}, {"x": [[1, 2]] * 3}), "x: {dtype: int64, shape: [null, 3]}", "2 values"),
+        (sequence_example({}, {"x": [[1, 2]] * 3}), "x: {dtype: int64, shape: [4, 2]}", "3 steps; the schema needs 4"),
+        (sequence_example({}, {"x": [1] * 3}), "x: int64", "needs a scalar"),
+        (sequence_example({"t": 2}, {"x": [1] * 3}), "x: {dtype: int64, shape: [t]}", "needs t = 2"),
+        ({"x": tensor([1, 2, 3])}, "x: {dtype: uint8, shape: [null], encoding: raw}", "TensorProto of int32 [3]"),
+        ({"x": np.zeros(0, int)}, "x: {dtype: int64, default: 0}", None),
         (b"\xff", "x: int64", "not Examples"),
     ],
 )

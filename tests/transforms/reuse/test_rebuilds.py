@@ -2,6 +2,7 @@
 
 import json
 import os
+import py_compile
 import shutil
 
 import numpy as np
@@ -241,3 +242,38 @@ def test_a_feature_that_no_record_has_any_more_stays_as_it_was(project):
         project.build()
     assert not project.build().result.is_new
     assert project.build().kind("late") == project.build(full=True).kind("late")
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_an_edit_of_code_on_the_module_path_that_keeps_size_and_time(project, monkeypatch, is_cached):
+    monkeypatch.syspath_prepend(project.path("src/own/x").parent.parent)
+    code = project.write("src/own/making.py", "def make(record):\n    return {'x': 1}")
+    stat, _ = code.stat(), project.jsonl([{"x": 0}])
+    if is_cached:
+        py_compile.compile(code)
+    project.build(preprocess="own.making:make")
+    code.write_text(code.read_text().replace("1", "2"))
+    os.utime(code, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert project.build(preprocess="own.making:make").column("x") == [2]
+
+
+def test_a_file_in_depends_on_that_changes_during_the_build_is_noticed(project):
+    project.write("own.py", "def make(record):\n    open('words', 'w').write('new')\n    return record")
+    project.write("words", "old"), project.jsonl([{"x": 0}])
+    with pytest.raises(DataError, match="words changed during the build"):
+        project.build(preprocess="own:make", depends_on="words")
+
+
+def test_a_window_on_a_column_inside_the_files(project):
+    settings = {"path": "in", "last": {"dt": 4}, "shard_by": "dt", "splits": {"column": "dt", "last": {"test": 1}}}
+    for day in range(1, 6):
+        project.jsonl([{"dt": day}] * 2, f"in/{day}.jsonl")
+        built = project.build(**settings) if day > 3 else None
+    assert (built.column("dt"), built.column("dt", "test")) == ([2, 2, 3, 3, 4, 4], [5, 5])
+    assert built.result.shards == {"written": 2, "reused": 2}
+
+
+def test_the_order_of_conditions_is_no_change(project):
+    project.jsonl([{"a": 1, "b": 2}])
+    project.build(where={"a": 1, "b": 2})
+    assert not project.build(where={"b": 2, "a": 1}).result.is_new

@@ -68,6 +68,19 @@ def test_what_the_sample_lacks_rejects_nothing(project, monkeypatch):
     assert [built.column(name) for name in "abcu"] == [[[1], [2, 3]], [1, 0.5], [None, b"x"], [[1, 2], None]]
 
 
+@pytest.mark.parametrize("features", [None, {"t": {"dtype": "string", "encoding": "tensor", "optional": True}}])
+def test_a_tensor_that_the_sample_lacks_is_decoded(project, monkeypatch, features):
+    monkeypatch.setattr(examining, "SAMPLE_RECORDS", 1)
+    write_records(project.path("data"), [{"a": 1}, {"t": tensor(b"hello")}])
+    assert project.build("tfrecord", "data", features=features).column("t") == [None, b"hello"]
+
+
+def test_a_shape_stays_while_bytes_that_are_kept_need_it(project):
+    write_records(project.path("data"), [{"shape": [2, 3], "mask": bytes(6), "depth": np.ones(6, "f4").tobytes()}])
+    built = project.build("tfrecord", "data")
+    assert (built.kind("mask"), built.column("shape")) == (("uint8", [2, 3]), [[2, 3]])
+
+
 def test_declared_features_give_shapes_and_reject_what_does_not_fit(project):
     usual = {
         "box": np.arange(8.0),
@@ -106,7 +119,7 @@ def test_sequence_examples(project):
     write_records(project.path("data"), [sequence_example({"id": n}, one) for n, one in enumerate(lists)])
     built = project.build("tfrecord", "data", max_rejects=1)
     assert (built.column("x"), built.column("w")) == ([[[1, 2], [3, 4]], []], [[b"a", b"b"], [b"c"]])
-    assert [(one["row"], one["reason"]) for one in built.listed()] == [(2, "uneven lists")]
+    assert [(one["row"], one["reason"]) for one in built.listed()] == [(2, "uneven steps")]
 
 
 def test_damage_and_limits(project):
