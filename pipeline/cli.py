@@ -54,25 +54,26 @@ def build(
     words = [config, *context.args]
     config = next((word for word in words if not word.startswith("-")), config)
     words.remove(config)
-    with _user_errors(as_json, "Nothing was published."), contextlib.ExitStack() as stack:
-        workers = stack.enter_context(contextlib.closing(Workers()))
-        with importing():
-            if is_local := not any(word.startswith("--runner") for word in words):
-                workers.warm_up()  # the helpers load on another core meanwhile
-            from shardwright.pipeline import overhead, run, runner, summary
-            from shardwright.records.validation import sampler
+    with contextlib.ExitStack() as stack:
+        with _user_errors(as_json, "Nothing was published."):
+            workers = stack.enter_context(contextlib.closing(Workers()))
+            with importing():
+                if is_local := not any(word.startswith("--runner") for word in words):
+                    workers.warm_up()  # the helpers load on another core meanwhile
+                from shardwright.pipeline import overhead, run, runner, summary
+                from shardwright.records.validation import sampler
 
-            if is_local:
-                sampler.warm_up()
-                overhead.import_beam_without_connectors()
-            options, target = stack.enter_context(runner.using(words))
-            request = run.with_flags(
-                run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change
-            )
-        result = run.run_request(request, options, target, workers)
-    _warn(result.warnings)
-    with _user_errors(as_json):
-        text = result.model_dump_json() if as_json else summary.describe_build(result)
+                if is_local:
+                    sampler.warm_up()
+                    overhead.import_beam_without_connectors()
+                options, target = stack.enter_context(runner.using(words))
+                request = run.with_flags(
+                    run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change
+                )
+            result = run.run_request(request, options, target, workers)
+        _warn(result.warnings)
+        with _user_errors(as_json):  # the summary reads the manifest, with the credentials of Beam's flags
+            text = result.model_dump_json() if as_json else summary.describe_build(result)
     _say(text)
 
 

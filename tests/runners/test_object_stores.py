@@ -297,7 +297,7 @@ def test_a_clusters_requests_grow_with_inputs_plus_shards(s3, monkeypatch, small
         return len(s3.proxy.seen)
 
     counts = {sizes: requests(*sizes) for sizes in ((5, 5), (15, 5), (5, 15), (15, 15))}
-    fixed, an_input, a_shard = 57, 8, 25
+    fixed, an_input, a_shard = 58, 8, 25
     assert counts == {sizes: fixed + an_input * sizes[0] + a_shard * sizes[1] for sizes in counts}
 
 
@@ -313,4 +313,5 @@ def test_a_rebuild_copies_within_the_store_and_can_be_rolled_back_and_pruned(rem
     assert sum("rewriteTo" in seen.path or "x-amz-copy-source" in seen.headers for seen in remote.proxy.seen) == 5
     assert roll_back(config["output"]).version == first.version
     assert prune(config["output"], 0, None, is_dry_run=False).deleted == [second.version]
-    assert storage.list_names(config["output"]) == [first.version, "HOLD", "LATEST"] and validate_dataset(first.path).ok
+    assert storage.list_names(config["output"]) == [first.version, "HOLD", "LATEST", "WITHDRAWN"]
+    assert validate_dataset(first.path).ok
