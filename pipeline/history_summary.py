@@ -1,15 +1,14 @@
 """The results of `versions`, `diff`, `rollback` and `prune` as people read them."""
 
-import json
 import shlex
-from collections.abc import Sequence
 
 from shardwright.pipeline.tables import table
-from shardwright.records.errors import counted, some_of
+from shardwright.records.errors import counted, format_size
 from shardwright.records.history.diff import Difference
 from shardwright.records.history.listing import History, Version
 from shardwright.records.history.prune import Pruning
 from shardwright.records.history.rollback import Rollback
+from shardwright.records.history.topics import rows_by_topic
 
 
 def describe_history(history: History) -> str:
@@ -25,7 +24,9 @@ def describe_rollback(rollback: Rollback) -> str:
 
 def describe_pruning(pruning: Pruning) -> str:
     verb = "Would delete" if pruning.is_dry_run else "Deleted"
-    lines = [f"{verb} {counted(len(pruning.deleted), 'version')} of {_size(pruning.bytes)}. {len(pruning.kept)} kept."]
+    lines = [
+        f"{verb} {counted(len(pruning.deleted), 'version')} of {format_size(pruning.bytes)}. {len(pruning.kept)} kept."
+    ]
     lines += [f"  {name}" for name in pruning.deleted]
     if pruning.leftovers:
         lines += [f"{verb} what failed or dead builds left:", *(f"  {path}" for path in pruning.leftovers)]
@@ -33,19 +34,8 @@ def describe_pruning(pruning: Pruning) -> str:
 
 
 def describe_difference(difference: Difference) -> str:
-    counts = difference.records | {f"({name})": pair for name, pair in difference.counts.items()}
-    sections = {
-        "Inputs": [[f"{len(paths):,} {how}", some_of(paths, 5)] for how, paths in difference.inputs.items() if paths],
-        "Records": [[name, _arrow(pair), f"{(pair[1] or 0) - (pair[0] or 0):+,}"] for name, pair in counts.items()],
-        "Schema": [[one.feature, one.change, "breaks readers" * one.breaks_readers] for one in difference.schema],
-        "Class ids": [
-            [feature, name, _arrow(pair)] for feature, own in difference.classes.items() for name, pair in own.items()
-        ],
-        "Drift": [[one.feature, one.of, f"{one.distance:.1%}", one.detail] for one in difference.statistics],
-        "Config": [[key, _arrow(pair)] for key, pair in difference.config.items()],
-    }
     lines = [f"From {difference.paths[0]}", f"to   {difference.paths[1]}"]
-    lines += [line for title, rows in sections.items() if rows for line in (title, *table(rows))]
+    lines += [line for title, rows in rows_by_topic(difference).items() for line in (title, *table(rows))]
     return "\n".join(
         [*lines, "Their inputs, counts, schemas, classes and configs are the same."] if difference.is_same else lines
     )
@@ -56,22 +46,10 @@ def _contents(version: Version) -> list[str]:
         return ["", "", version.problem]
     records = ", ".join(f"{name} {count:,}" for name, count in version.records.items())
     return [
-        _size(version.bytes),
+        format_size(version.bytes),
         counted(version.shards, "shard"),
         records + f", rejected {version.rejected:,}" * bool(version.rejected),
     ]
-
-
-def _arrow(pair: Sequence[object]) -> str:
-    return " -> ".join("none" if one is None else f"{one:,}" if type(one) is int else json.dumps(one) for one in pair)
-
-
-def _size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:.3g} TB"
 
 
 def _how_to_release(root: str) -> str:

@@ -6,14 +6,15 @@ from shardwright.records.errors import ConfigError, DataError, ShardwrightError
 
 if TYPE_CHECKING:
     from shardwright.records.reading.load import load
+    from shardwright.records.reading.sequence import Records
 
-__all__ = ["ConfigError", "DataError", "ShardwrightError", "load"]
+__all__ = ["ConfigError", "DataError", "Records", "ShardwrightError", "load"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that helper processes can be started before NumPy and Arrow are loaded.
-    if name != "load":
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from shardwright.records.reading.load import load
+    from shardwright.records.reading import load, sequence
 
-    return load
+    return load.load if name == "load" else sequence.Records

@@ -1,44 +1,80 @@
-"""Decodes one sound record with protobuf and NumPy."""
+"""Decodes sound records one at a time, with protobuf and NumPy."""
 
-from typing import Any
+import functools
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from shardwright.records.dtypes import Array
-from shardwright.records.messages import Example, TensorProto
+from shardwright.records.messages import ShallowExample, StoredFeature, TensorProto
 from shardwright.records.schema import Feature, Schema
 
-
-def decode_record(message: bytes, schema: Schema) -> dict[str, Array]:
-    """An absent feature is left out. Text comes as arrays of byte strings."""
-    stored = {entry.key: entry.value for entry in Example.FromString(message).features.feature}
-    return {
-        name: _values(feature, stored[feature.keys.values]).reshape(
-            stored[feature.keys.shape].int64_list.value[:] if feature.keys.shape else ()
-        )
-        for name, feature in schema.features.items()
-        if feature.keys.values in stored
-    }
+_Decode = Callable[[bytes, tuple[int, ...]], Array]  # from a serialized tf.train.Feature, and the shape
 
 
-def _values(feature: Feature, stored: Any) -> Array:
-    if feature.encoding == "tensor":
-        tensor = TensorProto.FromString(stored.bytes_list.value[0])
-        if feature.type.is_text:
-            return np.array(tensor.string_val[:], object)
-        return np.frombuffer(tensor.tensor_content, feature.type.numpy)
+class Decoder:
+    """Protobuf only splits a record into its features. Values that are packed are then taken as they lie."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._features = [
+            (name, one.keys.values, one.keys.shape, one.fixed_shape, _decode_for(one))
+            for name, one in schema.features.items()
+        ]
+
+    def __call__(self, message: bytes) -> dict[str, Array]:
+        """An absent feature is left out. Text comes as arrays of byte strings."""
+        stored, record = ShallowExample.FromString(message).features.feature.get, {}
+        for name, key, shape_key, shape, decode in self._features:
+            if (content := stored(key)) is not None:
+                record[name] = decode(content, _sizes(stored(shape_key)) if shape is None else shape)
+        return record
+
+
+@functools.lru_cache(maxsize=4096)
+def _sizes(content: bytes) -> tuple[int, ...]:
+    return tuple(StoredFeature.FromString(content).int64_list.value)
+
+
+def _decode_for(feature: Feature) -> _Decode:
     if feature.type.is_text:
-        return np.array(stored.bytes_list.value[:], object)
-    if feature.encoding == "raw":
-        return np.frombuffer(stored.bytes_list.value[0], feature.type.numpy)
-    if feature.type.list_kind == "int64_list":
-        return np.array(stored.int64_list.value[:], np.int64).astype(feature.type.numpy)
-    # From the packed bytes, since a NaN does not keep its bits as a Python float.
-    packed, count = stored.float_list.SerializeToString(), len(stored.float_list.value)
-    floats = np.frombuffer(packed[len(packed) - 4 * count :], "<f4")
-    if feature.dtype == "bfloat16":
-        return floats.view("<u2")[1::2].copy().view(feature.type.numpy)
-    if feature.dtype == "float32":
-        return floats.copy()
+        return _text_tensor if feature.encoding == "tensor" else _texts
+    dtype = feature.type.numpy
+    if feature.encoding != "list" or feature.dtype == "float32":
+        return functools.partial(_packed, dtype)
+    return functools.partial(_integers if feature.type.list_kind == "int64_list" else _narrow_floats, dtype)
+
+
+def _packed(dtype: np.dtype[np.generic], content: bytes, shape: tuple[int, ...]) -> Array:
+    """A float list, raw bytes and a tensor's content all end with the values."""
+    start = len(content) - (size := math.prod(shape) * dtype.itemsize)
+    if size and not (start > 0 and content.endswith(_varint(size), 0, start)):
+        raise ValueError(f"a feature does not hold the {size} bytes that {dtype} {list(shape)} needs")
+    return np.ndarray(shape, dtype, content, start).copy()
+
+
+@functools.lru_cache(maxsize=4096)
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _narrow_floats(dtype: np.dtype[np.generic], content: bytes, shape: tuple[int, ...]) -> Array:
+    floats = _packed(np.dtype("<f4"), content, shape)
+    if dtype != np.float16:  # bfloat16, whose NaNs keep their bits this way
+        return floats.reshape(-1).view("<u2")[1::2].copy().view(dtype).reshape(shape)
     with np.errstate(invalid="ignore"):
-        return floats.astype(feature.type.numpy)
+        return floats.astype(dtype)
+
+
+def _integers(dtype: np.dtype[np.generic], content: bytes, shape: tuple[int, ...]) -> Array:
+    values = np.array(StoredFeature.FromString(content).int64_list.value[:], np.int64)
+    return values.astype(dtype, copy=False).reshape(shape)
+
+
+def _texts(content: bytes, shape: tuple[int, ...]) -> Array:
+    return np.array(StoredFeature.FromString(content).bytes_list.value[:], object).reshape(shape)
+
+
+def _text_tensor(content: bytes, shape: tuple[int, ...]) -> Array:
+    tensor = TensorProto.FromString(StoredFeature.FromString(content).bytes_list.value[0])
+    return np.array(tensor.string_val[:], object).reshape(shape)

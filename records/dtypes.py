@@ -26,6 +26,10 @@ class DType:
         return "int" in self.name
 
     @property
+    def can_be_nan(self) -> bool:
+        return "float" in self.name or "complex" in self.name
+
+    @property
     def numpy(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
             import ml_dtypes  # takes a second to import, so only its users pay

@@ -48,6 +48,14 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def format_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
 def shown(text: str, most: int = 200) -> str:
     """A name or a value from a file, on one line, and with nothing in it that a terminal would act on."""
     start = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text[:most])

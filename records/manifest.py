@@ -14,6 +14,7 @@ from shardwright.records.statistics import Statistics
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 
 Compression = Literal["none", "gzip", "zlib"]
 Task = Literal["detection", "classification"]

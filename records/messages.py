@@ -22,6 +22,8 @@ _MESSAGES = {
     "Entry": {"key": (1, "text"), "value": (2, "Feature")},
     "Features": {"feature": (1, "Entry*")},
     "Example": {"features": (1, "Features")},
+    "ShallowFeatures": {"feature": (1, "FeatureEntry*")},  # a map to features that are still serialized
+    "ShallowExample": {"features": (1, "ShallowFeatures")},
     "FeatureList": {"feature": (1, "Feature*")},
     "ListEntry": {"key": (1, "text"), "value": (2, "FeatureList")},
     "FeatureLists": {"feature_list": (1, "ListEntry*")},
@@ -55,13 +57,17 @@ def _declare() -> dict[str, Any]:
         message = file.message_type.add(name=name)
         if name == "Feature":
             message.oneof_decl.add(name="kind")
+        if name == "ShallowFeatures":
+            entry = message.nested_type.add(name="FeatureEntry", options={"map_entry": True})
+            entry.field.add(name="key", number=1, type=_Field.TYPE_STRING)
+            entry.field.add(name="value", number=2, type=_Field.TYPE_BYTES)
         for field_name, (number, spelled) in fields.items():
             kind = spelled.removesuffix("*")
             label = _Field.LABEL_OPTIONAL if kind == spelled else _Field.LABEL_REPEATED
             field = message.field.add(name=field_name, number=number, label=label)
             field.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
             if kind not in _SCALARS:
-                field.type_name = f".shardwright.{kind}"
+                field.type_name = kind
             if name == "Feature":
                 field.oneof_index = 0
     return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
@@ -71,4 +77,6 @@ _CLASSES = _declare()
 Example = _CLASSES["shardwright.Example"]
 LabelMap = _CLASSES["shardwright.LabelMap"]
 SequenceExample = _CLASSES["shardwright.SequenceExample"]
+ShallowExample = _CLASSES["shardwright.ShallowExample"]
+StoredFeature = _CLASSES["shardwright.Feature"]
 TensorProto = _CLASSES["shardwright.TensorProto"]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from shardwright.records.dtypes import Array
 
+COMMON_VALUES = 12
 _POINTS = 64
 _MERGED_AT_ONCE = 1024
 
@@ -19,13 +20,17 @@ class Distribution(BaseModel):
     count: int  # of the values that it stands for
     quantiles: list[float]  # each in the middle of an equal share of the finite ones
     not_finite: float = 0  # the share of NaNs and infinities
+    lowest: float | None = None  # in the sample
+    highest: float | None = None
 
     @staticmethod
     def of(sample: Array, count: float) -> "Distribution | None":
         finite = np.sort(sample[np.isfinite(sample)])
         points = finite[(_middles() * len(finite)).astype(np.int64)].tolist() if len(finite) else []
         share = 1 - len(finite) / max(1, len(sample))
-        return Distribution(count=max(1, round(count)), quantiles=points, not_finite=share) if len(sample) else None
+        ends = {"lowest": float(finite[0]), "highest": float(finite[-1])} if len(finite) else {}
+        count = max(1, round(count))
+        return Distribution(count=count, quantiles=points, not_finite=share, **ends) if len(sample) else None
 
     @staticmethod
     def merged(given: Iterable["Distribution | None"]) -> "Distribution | None":
@@ -37,7 +42,17 @@ class Distribution(BaseModel):
         below = np.cumsum(weights[order])
         quantiles = points[order][below.searchsorted(_middles() * below[-1])].tolist() if len(points) else []
         share = sum(part.count * part.not_finite for part in parts) / count
-        return Distribution(count=count, quantiles=quantiles, not_finite=share)
+        lowest = min((part.low for part in parts if part.quantiles), default=None)
+        highest = max((part.high for part in parts if part.quantiles), default=None)
+        return Distribution(count=count, quantiles=quantiles, not_finite=share, lowest=lowest, highest=highest)
+
+    @property
+    def low(self) -> float:
+        return self.quantiles[0] if self.lowest is None else self.lowest
+
+    @property
+    def high(self) -> float:
+        return self.quantiles[-1] if self.highest is None else self.highest
 
     @property
     def median(self) -> float:
@@ -59,11 +74,17 @@ class FeatureStatistics(BaseModel):
     classes: dict[int, int] | None = None  # how often each id occurs
     values: Distribution | None = None  # of numbers that are no classes, and the lengths of text in bytes
     sizes: Distribution | None = None  # how many values a record has, where that varies
+    not_finite: int = 0  # NaNs and infinities, in all records
+    common: dict[str, int] | None = None  # of text that repeats: about how often its commonest values occur
+    box_sides: Distribution | None = None  # of `bbox`: the square root of each area
+    box_aspects: Distribution | None = None  # width over height
+    box_counts: Distribution | None = None  # boxes an image
 
     @staticmethod
     def merged(parts: list["FeatureStatistics"]) -> "FeatureStatistics":
-        classes = Counter[int]()
+        classes, common = Counter[int](), Counter[str]()
         for part in parts:
+            common.update(part.common or {})
             classes.update(part.classes or {})
         return FeatureStatistics(
             present=sum(part.present for part in parts),
@@ -71,8 +92,12 @@ class FeatureStatistics(BaseModel):
                 map(max, zip_longest(*(one.largest_shape for one in parts if one.present), fillvalue=1))
             ),
             classes=dict(sorted(classes.items())) if any(part.classes is not None for part in parts) else None,
-            values=Distribution.merged(part.values for part in parts),
-            sizes=Distribution.merged(part.sizes for part in parts),
+            not_finite=sum(part.not_finite for part in parts),
+            common=dict(common.most_common(COMMON_VALUES)) or None,
+            **{
+                kind: Distribution.merged(getattr(part, kind) for part in parts)
+                for kind in ("values", "sizes", "box_sides", "box_aspects", "box_counts")
+            },
         )
 
     @property

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,11 +23,13 @@ from shardwright.records.errors import suggest
 from shardwright.records.manifest import Compression
 from shardwright.records.schema import (
     Encoding,
+    Feature,
     Schema,
     check_dtype,
     check_encoding,
     make_feature,
 )
+from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
 from shardwright.transforms import spellings
 
 if TYPE_CHECKING:
@@ -229,6 +232,14 @@ def _splits(splits: Any) -> Any:
     return shares
 
 
+def _declared_features(specs: dict[str, FeatureSpec]) -> dict[str, Feature]:
+    return {
+        name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
+        for name, spec in specs.items()
+        if spec.dtype and spec.is_declared
+    }
+
+
 class Settings(Choosing):
     name: Name | None = None
     sources: Annotated[list[SourceSpec], BeforeValidator(spellings.as_list)] = Field(alias="source", min_length=1)
@@ -242,6 +253,7 @@ class Settings(Choosing):
     num_shards: int | None = Field(default=None, ge=1, le=99_999)
     shard_by: str | None = None
     compression: Compression = "none"
+    tfds: StrictBool = False
     max_rejects: Annotated[Any, PlainValidator(spellings.parse_count_or_share)] = 0
     gates: Annotated[Gates, BeforeValidator(lambda gates: {} if gates is None else gates)] = Gates()
     limits: Limits = Limits()
@@ -281,6 +293,18 @@ class Settings(Choosing):
             raise ValueError("`splits.column` decides each record's split, so `split_by` cannot. Give one of them")
         return self
 
+    @model_validator(mode="after")
+    def _suits_tfds(self) -> Self:
+        """As far as the config shows. The rest is checked once the schema is known."""
+        if self.tfds and self.compression != "none":
+            raise ValueError(f"`tfds` is true, but TFDS reads no {self.compression} shards. Use `compression: none`")
+        if self.tfds:
+            specs = self.features or {}
+            check_split_names(self.named_splits)
+            refuse({name: ABSENT for name, spec in specs.items() if spec.optional and spec.default is None})
+            fit_features(declared := _declared_features(specs), self.open_features(declared))
+        return self
+
     @field_validator("compression", mode="before")
     @classmethod
     def _any_case(cls, name: Any) -> Any:
@@ -289,12 +313,7 @@ class Settings(Choosing):
     @field_validator("features")
     @classmethod
     def _keys_are_distinct(cls, specs: dict[str, FeatureSpec] | None) -> dict[str, FeatureSpec] | None:
-        declared = {
-            name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
-            for name, spec in (specs or {}).items()
-            if spec.dtype and spec.is_declared
-        }
-        Schema(features=declared)
+        Schema(features=_declared_features(specs or {}))
         return specs
 
     @property
@@ -315,6 +334,22 @@ class Settings(Choosing):
             "depends_on": list(dict.fromkeys(self.depends_on + own.depends_on)),
         }
         return self.model_copy(update={"sources": [own.model_copy(update=shared)]})
+
+    def open_features(self, names: Iterable[str]) -> list[str]:
+        """Those for which the config rules out neither `raw` nor any key."""
+        specs = {name: (self.features or {}).get(name, FeatureSpec()) for name in names}
+        return [name for name, spec in specs.items() if spec.encoding in (None, "raw") and not spec.shape_key]
+
+    @property
+    def named_splits(self) -> list[str]:
+        """Those that the config names. The input may give others."""
+        rule = self.splits
+        given = [name for one in self.sources for name in (one.path if isinstance(one.path, dict) else [one.split])]
+        if isinstance(rule, SplitByColumn):
+            chosen = [TRAIN, *rule.last, *rule.values] if rule.last or rule.values else []
+        else:
+            chosen = list(rule or ())
+        return [*chosen, *(name for name in given if name and (name != TRAIN or not rule))]
 
     def column_of(self, name: str) -> str:
         """The column that a feature's or a column's name means."""

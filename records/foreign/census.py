@@ -125,6 +125,7 @@ class FileSummary:
     records: int  # whose frames are whole, sound or not
     compression: str
     message: str | None
+    classes: dict[tuple[str, int], int]  # how often each name occurs with each id; only for `inspect` and `report`
 
 
 @dataclass
@@ -137,7 +138,7 @@ class Census:
     damage: dict[tuple[str, ...], Group] = field(default_factory=dict)
     faults: dict[tuple[str, ...], Group] = field(default_factory=dict)
     doubts: dict[tuple[str, ...], Group] = field(default_factory=dict)
-    classes: set[tuple[str, int]] = field(default_factory=set)
+    classes: Counter[tuple[str, int]] = field(default_factory=Counter)
 
     @property
     def examples(self) -> int:
@@ -153,7 +154,7 @@ class Census:
         self.files += other.files
         self.messages += other.messages
         self.has_more_keys |= other.has_more_keys
-        self.classes |= other.classes if len(self.classes) < _MOST_CLASSES else set()
+        self.classes.update(other.classes if len(self.classes) < _MOST_CLASSES else {})
         for key, theirs in other.keys.items():
             if ours := self.key(key):
                 ours.merge(theirs)

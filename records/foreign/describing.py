@@ -1,5 +1,6 @@
 """What a whole scan has shown of each key: the dtype and shape to read it as, and what remains in doubt."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +11,11 @@ from shardwright.records.foreign.census import Bounds, Census, KeyCensus
 from shardwright.records.foreign.conventions import PER_BOX
 from shardwright.records.foreign.examining import Examination
 from shardwright.records.foreign.fitting import ITEM_SIZES
-from shardwright.records.foreign.forms import Form
+from shardwright.records.foreign.forms import Form, forms_of_schema
 from shardwright.records.foreign.scalars import is_picture
-from shardwright.records.foreign.table import BYTES, KINDS, UNSET
+from shardwright.records.foreign.table import BYTES, INTEGERS, KINDS, UNSET
 from shardwright.records.foreign.values import KIND_DTYPES
-from shardwright.records.schema import Shape, format_shape, named_axes
+from shardwright.records.schema import Schema, Shape, format_shape, named_axes
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Description:
     @property
     def whole_shape(self) -> Shape:
         return (None, *self.shape) if self.form.is_sequence and self.shape != "any" else self.shape
+
+    @property
+    def present(self) -> int:
+        return self.seen.records if self.form.is_sequence else _valued(self.seen)
 
     @property
     def notes(self) -> list[str]:
@@ -81,6 +86,22 @@ def describe_features(examination: Examination) -> dict[str, Description]:
     owners = {form.shape_key: key for key, form in reversed(forms.items()) if form.shape_key}
     forms = {key: _without_unsafe_shape(form, census) for key, form in forms.items()}
     return {key: _describe(form, census.keys[key], census.examples, owners.get(key)) for key, form in forms.items()}
+
+
+def describe_schema(schema: Schema) -> dict[str, Description]:
+    """As a scan of a dataset would find, without reading it."""
+    forms, described = forms_of_schema(schema), {}
+    for feature in schema.features.values():
+        key, shape_key, seen, rank = feature.keys.values, feature.keys.shape, KeyCensus(), KeyCensus()
+        if forms[key].encoding != "list" or feature.fixed_shape is not None:
+            count = math.prod(feature.fixed_shape or ()) if forms[key].encoding == "list" else 1
+            seen.set_lengths = Bounds(count, count)
+        described[key] = Description(forms[key], seen, feature.dtype, feature.shape, feature.optional, [], None)
+        if shape_key:
+            rank.set_lengths = Bounds() if feature.shape == "any" else Bounds(len(feature.shape), len(feature.shape))
+            form = Form(shape_key, INTEGERS)
+            described[shape_key] = Description(form, rank, "int64", (None,), feature.optional, [], key)
+    return described
 
 
 def describe_range(bounds: Bounds) -> str:

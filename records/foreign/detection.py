@@ -17,13 +17,13 @@ from shardwright.records.foreign.table import BYTES, FLOATS, INTEGERS, KINDS, OT
 from shardwright.records.jpeg_header import plain_jpeg_size
 
 IMAGE, LABEL, TEXT = "image/encoded", f"{PER_BOX}class/label", f"{PER_BOX}class/text"
-_CORNERS = [f"{PER_BOX}bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
+CORNERS = [f"{PER_BOX}bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
 _ALSO_PER_BOX = ("area", "is_crowd", "difficult", "truncated", "occluded", "view", "group_of", "weight", "bbox/label")
 _TOLERANCE = 1e-5
 
 
 def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
-    has_boxes = any(key in table.features and not table.features[key].steps for key in _CORNERS)
+    has_boxes = any(key in table.features and not table.features[key].steps for key in CORNERS)
     if has_boxes:
         yield from _check_lengths(table)
         yield from _check_boxes(table)
@@ -33,8 +33,8 @@ def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
         yield from _check_images(table, has_boxes)
 
 
-def class_pairs(table: Table) -> Iterator[tuple[str, int]]:
-    """Each class name with each id that it has."""
+def class_pairs(table: Table) -> Iterator[tuple[tuple[str, int], int]]:
+    """Each class name with each id that it has, and how often."""
     if LABEL in table.features and TEXT in table.features:
         labels, texts = table.features[LABEL].of_kind(INTEGERS), table.features[TEXT].of_kind(BYTES)
         agrees = table.counts(LABEL) == table.counts(TEXT)
@@ -45,8 +45,12 @@ def class_pairs(table: Table) -> Iterator[tuple[str, int]]:
         )
         distinct, numbers = np.unique(ids, return_inverse=True)
         names = coded.dictionary.to_pylist()
-        for pair in np.unique(coded.indices.to_numpy().astype(np.int64) * len(distinct) + numbers).tolist():
-            yield names[pair // len(distinct)].decode(errors="replace"), int(distinct[pair % len(distinct)])
+        pairs = np.unique(coded.indices.to_numpy().astype(np.int64) * len(distinct) + numbers, return_counts=True)
+        for pair, count in zip(*(one.tolist() for one in pairs), strict=True):
+            yield (names[pair // len(distinct)].decode(errors="replace"), int(distinct[pair % len(distinct)])), count
+    elif LABEL in table.features:
+        ids, counts = np.unique(table.features[LABEL].of_kind(INTEGERS).numbers(), return_counts=True)
+        yield from ((("", int(number)), count) for number, count in zip(ids.tolist(), counts.tolist(), strict=True))
 
 
 def _found(key: str, cause: str, rows: Array, explain: Callable[[int], str], *, warns: bool = False) -> list[Misfit]:
@@ -54,12 +58,12 @@ def _found(key: str, cause: str, rows: Array, explain: Callable[[int], str], *, 
 
 
 def _check_lengths(table: Table) -> Iterator[Misfit]:
-    boxes = np.sort([table.counts(key) for key in _CORNERS], axis=0)[2]  # what most corners say
+    boxes = np.sort([table.counts(key) for key in CORNERS], axis=0)[2]  # what most corners say
     masks = table.features.get(f"{PER_BOX}mask")
     more = [*_ALSO_PER_BOX, *["mask"] * bool(masks and (masks.kinds == BYTES).any())]
-    for key in (*_CORNERS, LABEL, TEXT, *(PER_BOX + name for name in more)):
+    for key in (*CORNERS, LABEL, TEXT, *(PER_BOX + name for name in more)):
         counts = table.counts(key)
-        is_needed = key in _CORNERS or (key == LABEL and counts.any())
+        is_needed = key in CORNERS or (key == LABEL and counts.any())
         rows = np.flatnonzero((counts != boxes) & ((counts > 0) | is_needed))
 
         def explain(at: int, key: str = key, rows: Array = rows, counts: Array = counts) -> str:
@@ -70,16 +74,16 @@ def _check_lengths(table: Table) -> Iterator[Misfit]:
 
 
 def _check_boxes(table: Table) -> Iterator[Misfit]:
-    if not all(key in table.features and not table.features[key].steps for key in _CORNERS):
+    if not all(key in table.features and not table.features[key].steps for key in CORNERS):
         return
-    counts, usable = table.counts(_CORNERS[0]), np.ones(len(table), bool)
-    for key in _CORNERS:
+    counts, usable = table.counts(CORNERS[0]), np.ones(len(table), bool)
+    for key in CORNERS:
         lists = table.features[key]
         usable &= (table.counts(key) == counts) & _marks(table, lists.of_kind(FLOATS).rows)
         if not (lists.kinds == FLOATS).any() and len(others := lists.take(lists.kinds != UNSET)):
             message = f"{key} is stored as {KINDS[others.kinds[0]]}, but the API reads fractions from a float_list."
             yield Misfit(key, "not floats", others.rows, lambda _, message=message: message)  # type: ignore[misc]
-    boxes = np.column_stack([table.features[key].take(usable[table.features[key].rows]).numbers() for key in _CORNERS])
+    boxes = np.column_stack([table.features[key].take(usable[table.features[key].rows]).numbers() for key in CORNERS])
     rows = np.repeat(np.flatnonzero(usable), counts[usable])
     with np.errstate(invalid="ignore"):
         low, high, is_left = boxes[:, :2], boxes[:, 2:], np.ones(len(boxes), bool)
@@ -96,10 +100,10 @@ def _check_boxes(table: Table) -> Iterator[Misfit]:
 
         def explain(at: int, faulty: Array = faulty, words: str = words) -> str:
             number, corners = faulty[at] - rows.searchsorted(rows[faulty[at]]), boxes[faulty[at]]
-            sides = ", ".join(f"{key[-4:]} {corner:g}" for key, corner in zip(_CORNERS, corners, strict=True))
+            sides = ", ".join(f"{key[-4:]} {corner:g}" for key, corner in zip(CORNERS, corners, strict=True))
             return f"box {number} ({sides}) {words}"
 
-        key = _CORNERS[marks[faulty[0]].argmax()] if len(faulty) else ""
+        key = CORNERS[marks[faulty[0]].argmax()] if len(faulty) else ""
         yield from (one._replace(feature=key) for one in _found(key, words, rows[faulty], explain))
     if (labels := table.features.get(LABEL)) is not None:
         labels = labels.of_kind(INTEGERS)

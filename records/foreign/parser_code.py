@@ -43,6 +43,15 @@ def write_code(examination: Examination, features: dict[str, Description]) -> st
     readable = {key: one for key, one in features.items() if one.form.kind != UNSET}
     if not readable:
         raise DataError(f"{examination.files.place} has no Example with a value, so there is nothing to parse.")
+    files = [file for file in examination.census.files if file.message not in (None, "other")]
+    compression = Counter(file.compression for file in files).most_common(1)[0][0]
+    paths = [posixpath.join(examination.files.root, file.file) for file in files if file.compression == compression]
+    remark = "  # those of another compression are left out" * (len(paths) < len(files))
+    return write_parser(readable, _spell_files(paths) + remark, compression)
+
+
+def write_parser(readable: dict[str, Description], files: str, compression: str) -> str:
+    """`files` is an expression for a list of paths."""
     writer = _Writer(readable)
     dimensions = {name for one in readable.values() if one.form.shape_key for _, name in named_axes(one.shape)}
     wanted = [one for key, one in readable.items() if one.form.is_declared or not (one.shape_of or key in dimensions)]
@@ -51,9 +60,6 @@ def write_code(examination: Examination, features: dict[str, Description]) -> st
     if writer.lists:
         parsing = ["stored, lists = tf.io.parse_single_sequence_example(serialized, FEATURES, FEATURE_LISTS)"]
     specs = {"FEATURES": writer.context} | ({"FEATURE_LISTS": writer.lists} if writer.lists else {})
-    files = [file for file in examination.census.files if file.message not in (None, "other")]
-    compression = Counter(file.compression for file in files).most_common(1)[0][0]
-    paths = [posixpath.join(examination.files.root, file.file) for file in files if file.compression == compression]
     return _TEMPLATE.format(
         specs="\n".join(
             f"{name} = {{\n" + "".join(f"    {key!a}: {spec},\n" for key, spec in own.items()) + "}"
@@ -61,7 +67,7 @@ def write_code(examination: Examination, features: dict[str, Description]) -> st
         ),
         parsing=textwrap.indent("\n".join(parsing), "    "),
         body=textwrap.indent("\n".join(body), "    "),
-        files=_spell_files(paths) + "  # those of another compression are left out" * (len(paths) < len(files)),
+        files=files,
         compression="" if compression == "none" else compression.upper(),
     )
 

@@ -19,12 +19,11 @@ from shardwright.records.foreign.fitting import Dimensions, Fitting, Misfit
 from shardwright.records.foreign.forms import Form
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
-from shardwright.records.foreign.values import decode
+from shardwright.records.foreign.values import DECODED_GROWTH, decode
 from shardwright.records.validation.frames import Frames
 from shardwright.records.validation.problems import Problem
 
 _NO_EXAMPLE = "the record does not parse as a tf.train.Example, as the others in the file do."
-_DECODED_GROWTH = 16  # a TensorProto can stand for any number of values
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,9 @@ def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
         if brief.needs_examples:
             problem = Problem.of_file(name, "the records are not Examples, so they have none of the schema's features.")
             census.faults[name, "no Examples"] = Group(1, [problem])
-    census.files.append(FileSummary(name, records, compression, message))
+    census.files.append(
+        FileSummary(name, records, compression, message, dict(census.classes) if brief.describes else {})
+    )
     return census
 
 
@@ -96,7 +97,7 @@ class _Run:
             self._add_key(Form(key), table.features[key], table, dimensions)
         for misfit in detection.check_detection(table, forms.get(detection.IMAGE)):
             self._note(misfit)
-        census.classes.update(detection.class_pairs(table))
+        census.classes.update(dict(detection.class_pairs(table)))
         return census
 
     def _add_key(self, form: Form, lists: Lists, table: Table, dimensions: Dimensions) -> Fitting | None:
@@ -167,7 +168,7 @@ def _describe(own: KeyCensus, lists: Lists, fitting: Fitting) -> None:
         if form.guess and own.divisor % DTYPES[form.guess].itemsize == 0:
             own.add_values(texts.packed().view(form.guess))
         return
-    is_modest = fitting.tensors.counts <= _DECODED_GROWTH * fitting.lists.sizes if fitting.tensors else True
+    is_modest = fitting.tensors.counts <= DECODED_GROWTH * fitting.lists.sizes if fitting.tensors else True
     for _, _, values in decode(fitting, fitting.fits & is_modest):
         if isinstance(values, np.ndarray):
             own.add_values(values)

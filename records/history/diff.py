@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shardwright.records import storage
@@ -42,11 +42,14 @@ class Difference:
 
 def diff_versions(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> Difference:
     folders = _folder_of(os.fspath(first), os.fspath(second)), _folder_of(os.fspath(second), os.fspath(first))
-    old, new = map(read_manifest, folders)
+    return replace(diff_manifests(*map(read_manifest, folders)), paths=list(folders))
+
+
+def diff_manifests(old: Manifest, new: Manifest) -> Difference:
     classes = _classes_of(old), _classes_of(new)
     ids = {name: _differing(*(own.get(name, {}) for own in classes)) for name in classes[0] | classes[1]}
     return Difference(
-        list(folders),
+        [old.version, new.version],
         input_changes(old.inputs, new.inputs),
         _differing(*({name: split.records for name, split in one.splits.items()} for one in (old, new))),
         _differing(old.counts.model_dump(), new.counts.model_dump()),

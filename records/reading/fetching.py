@@ -1,4 +1,4 @@
-"""Reads records for `tf.data` from a store that TensorFlow cannot open itself."""
+"""Reads a shard's records in order, without TensorFlow."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardwright.records import storage
-from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import Compression
 from shardwright.records.validation.frames import FramingError, read_frames
@@ -18,19 +17,20 @@ def needs_fetching(path: str) -> bool:
     return storage.is_remote(path) and not (path.startswith("gs://") and not os.environ.get("STORAGE_EMULATOR_HOST"))
 
 
-def fetch_records(compression: Compression, path: bytes, skip: int, take: int) -> Iterator[Array]:
+def fetch_records(compression: Compression, path: str, skip: int, take: int) -> Iterator[list[bytes]]:
     """Some of a shard's records, many at a time. Both CRCs are checked, as TensorFlow's own reader does."""
-    url, end = path.decode(), skip + take
+    end = skip + take
     try:
-        with storage.open_file(url) as stream:
+        with storage.open_file(path) as stream:
             for frames in read_frames(stream, compression, np.zeros(0, np.int64)):  # type: ignore[arg-type]
                 first = frames.first_record
-                wanted = range(max(0, skip - first), min(len(frames.starts), end - first))
-                for position in (position for position in wanted if not frames.is_intact[position]):
-                    raise DataError(f"{url}, record {first + position}: {CRC_MISMATCH}")
-                yield np.array(list(map(frames.message, wanted)), object)
+                wanted = slice(max(0, skip - first), end - first)
+                for position in np.flatnonzero(~frames.is_intact[wanted]) + wanted.start:
+                    raise DataError(f"{path}, record {first + position}: {CRC_MISMATCH}")
+                bounds = zip(frames.starts[wanted].tolist(), frames.ends[wanted].tolist(), strict=True)
+                yield [frames.content[start:stop].tobytes() for start, stop in bounds]
                 if first + len(frames.starts) >= end:
                     return
     except FramingError as error:
-        raise DataError(f"{url}, record {error.record}: {error}") from None
-    raise DataError(f"{url} has fewer records than were published.")
+        raise DataError(f"{path}, record {error.record}: {error}") from None
+    raise DataError(f"{path} has fewer records than were published.")

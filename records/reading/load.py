@@ -1,12 +1,22 @@
 """`load`: a published dataset as a `tf.data.Dataset`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from shardwright.records.errors import ConfigError
 from shardwright.records.manifest import read_manifest
-from shardwright.records.reading.options import PadTo, check_count, find_length, plan_batching, plan_imaging
+from shardwright.records.reading.options import (
+    PadTo,
+    as_sequence,
+    check_count,
+    check_part,
+    choose_features,
+    find_length,
+    plan_batching,
+    plan_imaging,
+)
+from shardwright.records.reading.stretches import find_stretches
 from shardwright.records.versions import find_version
 
 if TYPE_CHECKING:
@@ -68,10 +78,7 @@ def load(
     published = read_manifest(folder)
     imaging, manifest = plan_imaging(published, decode_images, image_size, keep_aspect, box_format, box_units)
     stored = manifest.split(split)
-    names = [features] if isinstance(features, str) else features
-    if names is not None and not len(names):
-        raise ConfigError("features is empty. Name at least one, or leave it out to read all.")
-    schema = manifest.record_schema if names is None else manifest.select(list(names))
+    schema = choose_features(manifest, features)
     batching = plan_batching(manifest, schema, padding, ragged, pad_to, truncate)
     if batch_size is not None:
         check_count("batch_size", batch_size)
@@ -79,9 +86,9 @@ def load(
         raise ConfigError("padding, ragged, pad_to, drop_remainder and bucket_boundaries need a batch_size.")
     if bucket_by is not None and bucket_boundaries is None:
         raise ConfigError("bucket_by needs bucket_boundaries, such as [16, 32, 64].")
-    for boundary in () if bucket_boundaries is None else _as_sequence("bucket_boundaries", bucket_boundaries):
+    for boundary in () if bucket_boundaries is None else as_sequence("bucket_boundaries", bucket_boundaries):
         check_count("each of bucket_boundaries", boundary)
-    index, parts = _check_part(part)
+    index, parts = check_part(part)
     record_bytes = max(1, sum(shard.bytes for shard in stored.shards) // max(1, stored.records))
     if isinstance(shuffle, bool):
         shuffle = min(_SHUFFLE_RECORDS, 2 + _SHUFFLE_BYTES // record_bytes) if shuffle else 0
@@ -102,7 +109,7 @@ def load(
         parsed = parse_batch(run_operation, batch, to_parse)
         return transform_images(parsed, imaging) if imaging else parsed
 
-    stretches = stream.find_stretches(folder, stored, index, parts)
+    stretches = find_stretches(folder, stored, index, parts)
     count = sum(stretch.take for stretch in stretches)
     records = stream.stream_records(stretches, manifest.compression, shuffle, seed)
     if batch_size is None:
@@ -130,19 +137,3 @@ def load(
     options = tf.data.Options()  # a distribution strategy would otherwise divide the part again
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(options)
-
-
-def _check_part(part: tuple[int, int] | None) -> tuple[int, int]:
-    if part is None:
-        return 0, 1
-    for number in _as_sequence("part", part):
-        check_count("each number of part", number, least=0)
-    if len(part) != 2 or part[0] >= part[1]:
-        raise ConfigError(f"part must be (index, count), with the index from 0 to count - 1, not {part!r}.")
-    return part[0], part[1]
-
-
-def _as_sequence(name: str, numbers: object) -> Iterable[object]:
-    if not isinstance(numbers, Iterable):
-        raise ConfigError(f"{name} must be a list of numbers, not {numbers!r}.")
-    return numbers

@@ -1,11 +1,11 @@
-"""The arguments of `load`, checked against the manifest before any TensorFlow graph is built."""
+"""The arguments of `load` and `Records`, checked against the manifest."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.records.errors import ConfigError, suggest
 from shardwright.records.manifest import Manifest
-from shardwright.records.schema import Dimension, Schema, make_feature
+from shardwright.records.schema import Dimension, Schema, free_name, make_feature
 
 PadTo = int | Mapping[str, int | Sequence[int | None]]
 MASKS = "masks"
@@ -75,6 +75,33 @@ def plan_imaging(
 def check_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_part(part: tuple[int, int] | None) -> tuple[int, int]:
+    if part is None:
+        return 0, 1
+    for number in as_sequence("part", part):
+        check_count("each number of part", number, least=0)
+    if len(part) != 2 or part[0] >= part[1]:
+        raise ConfigError(f"part must be (index, count), with the index from 0 to count - 1, not {part!r}.")
+    return part[0], part[1]
+
+
+def as_sequence(name: str, numbers: object) -> Iterable[object]:
+    if not isinstance(numbers, Iterable):
+        raise ConfigError(f"{name} must be a list of numbers, not {numbers!r}.")
+    return numbers
+
+
+def choose_features(manifest: Manifest, features: Sequence[str] | None) -> Schema:
+    names = [features] if isinstance(features, str) else features
+    if names is not None and not len(names):
+        raise ConfigError("features is empty. Name at least one, or leave it out to read all.")
+    return manifest.record_schema if names is None else manifest.select(list(names))
+
+
+def extra_key(name: str, suffix: str, features: Container[str]) -> str:
+    return free_name(f"{name}_{suffix}", features)
 
 
 def batch_shapes(manifest: Manifest) -> dict[str, tuple[Dimension, ...]]:

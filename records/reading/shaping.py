@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright.records.reading.options import Batching, varying_axes
+from shardwright.records.reading.options import Batching, extra_key, varying_axes
 from shardwright.records.reading.parse import Flat
-from shardwright.records.schema import Dimension, Feature, Schema, free_name
+from shardwright.records.schema import Dimension, Feature, Schema
 
 
 def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, size: int | None) -> dict[str, Any]:
@@ -51,10 +51,6 @@ def split_into_records(parsed: dict[str, Flat], schema: Schema, all_names: Any) 
         }
 
     return tf.data.Dataset.from_tensor_slices((ready, ranges)).map(tf.autograph.experimental.do_not_convert(cut))
-
-
-def extra_key(name: str, suffix: str, features: Any) -> str:
-    return free_name(f"{name}_{suffix}", features)
 
 
 def _one_record(

@@ -1,42 +1,18 @@
 """Streams the serialized records of a split, or of one part of it."""
 
-import functools
-import posixpath
-from typing import NamedTuple
+from collections.abc import Iterator
 
+import numpy as np
 import tensorflow as tf
 
-from shardwright.records import storage
-from shardwright.records.errors import DataError
-from shardwright.records.manifest import Compression, Split
+from shardwright.records.dtypes import Array
+from shardwright.records.manifest import Compression
 from shardwright.records.reading.fetching import fetch_records, needs_fetching
+from shardwright.records.reading.stretches import Stretch
 
 _OPEN_AT_ONCE = 8
 _BUFFER_BYTES = 1 << 20
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
-
-
-class Stretch(NamedTuple):
-    path: str
-    skip: int
-    take: int
-    is_whole: bool
-
-
-def find_stretches(folder: str, split: Split, part: int, parts: int) -> list[Stretch]:
-    """Parts are runs of records, not of files, so that their sizes differ by at most one."""
-    first, last = split.records * part // parts, split.records * (part + 1) // parts
-    stretches, start, sizes = [], 0, storage.list_sizes(folder)
-    for shard in split.shards:
-        low, high = max(first, start), min(last, start + shard.records)
-        if low < high:
-            path = posixpath.join(folder, shard.file)
-            if sizes.get(shard.file) != shard.bytes:
-                found = "not of the size that was published" if shard.file in sizes else "missing"
-                raise DataError(f"{path} is {found}. `shardwright validate` lists all that is wrong with the dataset.")
-            stretches.append(Stretch(path, low - start, high - low, high - low == shard.records))
-        start += shard.records
-    return stretches
 
 
 def stream_records(
@@ -46,10 +22,13 @@ def stream_records(
     are_whole = all(stretch.is_whole for stretch in stretches)
     is_fetched = bool(stretches) and needs_fetching(stretches[0].path)
 
+    def fetch(path: bytes, skip: int, take: int) -> Iterator[Array]:
+        return (np.array(some, object) for some in fetch_records(compression, path.decode(), skip, take))
+
     @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
         if is_fetched:
-            fetch, kind = functools.partial(fetch_records, compression), tf.TensorSpec([None], tf.string)
+            kind = tf.TensorSpec([None], tf.string)
             return (
                 tf.data.Dataset.from_generator(fetch, args=(path, skip, take), output_signature=kind)
                 .prefetch(1)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from shardwright.records.storage.local import Disk
+from shardwright.records.storage.local import Descriptor, Disk
 from shardwright.records.storage.objects import ObjectStore, store_for
 from shardwright.records.storage.paths import is_remote, normal, parts_of
 
@@ -75,6 +76,11 @@ def open_file(path: str, *, is_buffered: bool = True) -> BinaryIO:
 
 def read(path: str, start: int = 0, length: int = -1) -> bytes:
     return _store(path).read(path, start, length)
+
+
+def open_ranges(path: str) -> Callable[[int, int], bytes]:
+    """A function from a start and a length to the bytes there, which threads and forked processes can share."""
+    return functools.partial(read, path) if is_remote(path) else Descriptor(path).read
 
 
 def read_into(stream: BinaryIO, buffer: memoryview) -> int:

@@ -5,8 +5,23 @@ import fcntl
 import os
 import shutil
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
+
+
+class Descriptor:
+    """A file that is closed once nothing refers to it, so that no thread closes it under another."""
+
+    def __init__(self, path: str) -> None:
+        self._number = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._number)
+
+    def read(self, start: int, length: int) -> bytes:
+        content = os.pread(self._number, length, start)
+        while len(content) < length and (more := os.pread(self._number, length - len(content), start + len(content))):
+            content += more
+        return content
 
 
 class Disk:

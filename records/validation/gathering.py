@@ -7,16 +7,15 @@ from itertools import zip_longest
 
 import numpy as np
 
-from shardwright.records.decoding import decode_record
+from shardwright.records.decoding import Decoder
 from shardwright.records.dtypes import Array
-from shardwright.records.schema import Schema
-from shardwright.records.statistics import Distribution, FeatureStatistics, Statistics
+from shardwright.records.schema import Feature, Schema
+from shardwright.records.statistics import FeatureStatistics, Statistics
 from shardwright.records.validation.frames import Frames
+from shardwright.records.validation.sampling import GOLDEN, BoxSample, FeatureSample
 from shardwright.records.validation.screen import Screening
 
 _SAMPLE_BYTES, _LEAST_SAMPLE = 8 << 20, 4
-_VALUES_A_RECORD = 256
-_GOLDEN = 0.6180339887
 
 
 @dataclass
@@ -24,7 +23,8 @@ class _Feature:
     present: int = 0
     largest_shape: list[int] | None = None
     classes: Counter[int] = field(default_factory=Counter)
-    sample: list[Array] = field(default_factory=list)
+    not_finite: int = 0
+    sample: FeatureSample = field(default_factory=FeatureSample)
 
     def note(self, records: int, shape: list[int]) -> None:
         self.present += records
@@ -37,12 +37,14 @@ class _Feature:
 
 
 class Gatherer:
-    """Counts, shapes and classes are of every record. The sample has one record from somewhere in each stride."""
+    """Counts, shapes, NaNs and classes are of every record. The sample has one record from somewhere in each stride."""
 
-    def __init__(self, schema: Schema, class_features: Collection[str], records: int, size: int, sample: int) -> None:
+    def __init__(
+        self, schema: Schema, class_features: Collection[str], records: int, size: int, sample: int, has_boxes: bool
+    ) -> None:
         self._schema, self._class_features = schema, class_features
         self._features = {name: _Feature() for name in schema.features}
-        self._sizes: dict[str, list[int]] = {name: [] for name in schema.features}
+        self._decode, self._boxes = Decoder(schema), BoxSample() if has_boxes else None
         affordable = max(_LEAST_SAMPLE, _SAMPLE_BYTES * records // max(1, size))
         self._stride = max(1, -(-records // min(sample, affordable)))
 
@@ -60,44 +62,43 @@ class Gatherer:
                 if name in self._class_features:
                     ids, counts = screening.scan.all_integers(screening.scan.packed(span), signed=True)
                     own.count(ids[np.repeat(counted, counts)])
+                elif (feature := self._schema.features[name]).type.can_be_nan:
+                    own.not_finite += _count_not_finite(_all_floats(screening, name, feature, counted))
         for position in np.flatnonzero(~screened).tolist():
-            for name, values in decode_record(frames.message(position), self._schema).items():
+            for name, values in self._decode(frames.message(position)).items():
                 self._features[name].note(1, list(values.shape))
                 if name in self._class_features:
                     self._features[name].count(values)
+                elif self._schema.features[name].type.can_be_nan:
+                    self._features[name].not_finite += _count_not_finite(values)
         first, stride = frames.first_record, self._stride
         strides = np.arange(first // stride, (first + len(screened)) // stride + 1)
-        chosen = strides * stride + (strides * _GOLDEN % 1 * stride).astype(np.int64) - first  # data can be periodic
+        chosen = strides * stride + (strides * GOLDEN % 1 * stride).astype(np.int64) - first  # data can be periodic
         for position in chosen[(chosen >= 0) & (chosen < len(screened))].tolist():
-            for name, values in decode_record(frames.message(position), self._schema).items():
-                self._sizes[name].append(values.size)
-                self._features[name].sample.append(_some_numbers(values.reshape(-1)))
+            for name, values in self._decode(frames.message(position)).items():
+                self._features[name].sample.add(values)
+                if name == "bbox" and self._boxes:
+                    self._boxes.add(values)
 
     def finish(self) -> Statistics:
-        return {name: self._statistics_of(name, own) for name, own in self._features.items()}
+        statistics = {name: self._statistics_of(name, own) for name, own in self._features.items()}
+        return statistics | ({"bbox": self._boxes.add_to(statistics["bbox"])} if self._boxes else {})
 
     def _statistics_of(self, name: str, own: _Feature) -> FeatureStatistics:
-        has_classes, sizes = name in self._class_features, np.array(self._sizes[name], np.float64)
-        with np.errstate(invalid="ignore"):
-            sample = np.concatenate(own.sample, dtype=np.float64) if own.sample else sizes
-        return FeatureStatistics(
-            present=own.present,
-            largest_shape=own.largest_shape or [],
-            classes=dict(sorted(own.classes.items())) if has_classes else None,
-            values=None if has_classes else Distribution.of(sample, own.present * sizes.sum() / max(1, len(sizes))),
-            sizes=None if self._schema.features[name].fixed_shape is not None else Distribution.of(sizes, own.present),
-        )
+        found = own.sample.statistics(own.present, has_fixed_shape=self._schema.features[name].fixed_shape is not None)
+        found.largest_shape, found.not_finite = own.largest_shape or [], own.not_finite
+        if name in self._class_features:
+            found.classes, found.values = dict(sorted(own.classes.items())), None
+        return found
 
 
-def _some_numbers(values: Array) -> Array:
-    if len(values) > _VALUES_A_RECORD:  # by the golden ratio, since a stride could fall on one channel or column alone
-        values = values[(np.arange(_VALUES_A_RECORD) * _GOLDEN % 1 * len(values)).astype(np.int64)]
-    if values.dtype == object:
-        return np.fromiter(map(len, values), np.int64)
-    return (
-        np.abs(values)
-        if values.dtype.kind == "c"
-        else values.astype(np.float32)
-        if values.dtype.kind == "V"
-        else values.copy()
-    )
+def _all_floats(screening: Screening, name: str, feature: Feature, chosen: Array) -> Array:
+    """In every encoding, a feature's list ends with its values."""
+    dtype = np.dtype("<f4") if feature.encoding == "list" else feature.type.numpy
+    ends, sizes = screening.lists[name].end[chosen], screening.shapes[name][0][chosen]
+    return screening.scan.gather(ends - sizes.prod(axis=1) * dtype.itemsize, ends)[0].view(dtype)
+
+
+def _count_not_finite(values: Array) -> int:
+    with np.errstate(invalid="ignore"):
+        return values.size - int(np.count_nonzero(np.isfinite(values)))

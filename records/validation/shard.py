@@ -66,7 +66,8 @@ def scan_shard(shard: Shard, expected: Expectations, gatherer: Gatherer | None =
     )
     scan.digests = {} if digest_problems else _read_digests(expected.folder, shard)
 
-    offsets, indexed_sizes = _NO_INDEX if index_problems else _read_index(expected.folder, shard)
+    index_path = posixpath.join(expected.folder, shard.index.file)
+    offsets, indexed_sizes = _NO_INDEX if index_problems else parse_index(storage.read(index_path))
 
     compression = framing.sniff_compression(storage.read(path, 0, framing.HEADER_BYTES)) or expected.compression
     with storage.open_file(path) as stream:
@@ -167,12 +168,12 @@ def _read_digests(folder: str, shard: Shard) -> dict[int, dict[str, int]]:
     }
 
 
-def _read_index(folder: str, shard: Shard) -> tuple[Array, Array]:
+def parse_index(content: bytes) -> tuple[Array, Array]:
     """The offsets and the sizes."""
     names = ["offset", "size"]
     try:
         index = pyarrow.csv.read_csv(
-            pa.BufferReader(storage.read(posixpath.join(folder, shard.index.file))),
+            pa.BufferReader(content),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=" "),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.int64()), null_values=[]),

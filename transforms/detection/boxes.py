@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,12 @@ from shardwright.transforms.settings import Settings
 _ROUNDING = 1e-5  # of the image's side: what writing a fraction with a few digits can add
 _THINNEST = 1e-6  # of the image's side: float32 cannot tell the edges of a thinner box apart
 
-Change = tuple[str | None, str, str]  # the object's place, the reason, and a message
+
+class Change(NamedTuple):
+    place: str | None  # of the object
+    reason: str
+    message: str
+    given: Array | None = None  # a box's corners, in the pixels that it was drawn in
 
 
 @dataclass
@@ -61,7 +67,7 @@ def _clip(table: BoxTable, row: int, given: Array, inside: Array, settings: Sett
         raise RejectedImageError(
             "bbox", "box overhangs", f"is faulty: {what}. `overhanging_boxes: clip` would clip it."
         )
-    return box.place, "box clipped", f"{what}, and was clipped to {_spell(inside)}."
+    return Change(box.place, "box clipped", f"{what}, and was clipped to {_spell(inside)}.", given)
 
 
 def _drop(table: BoxTable, row: int, given: Array, settings: Settings) -> Change:
@@ -73,7 +79,7 @@ def _drop(table: BoxTable, row: int, given: Array, settings: Settings) -> Change
     what = f"the {box.label} box {_spell(given)} ({box.place}) {flaw}"
     if settings.empty_boxes == "reject" or (settings.overhanging_boxes == "reject" and "outside" in flaw):
         raise RejectedImageError("bbox", "box has no area", f"is faulty: {what}. `empty_boxes: drop` would drop it.")
-    return box.place, "box dropped", f"{what}, and was dropped."
+    return Change(box.place, "box dropped", f"{what}, and was dropped.", given)
 
 
 def _spell(corners: Array) -> str:

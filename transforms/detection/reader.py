@@ -20,6 +20,7 @@ from shardwright.records.manifest import InputFile, store
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin, stamp_field
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
+from shardwright.transforms.detection.boxes import Change
 from shardwright.transforms.detection.classes import final_name, settle_labels
 from shardwright.transforms.detection.finder import SPLIT_WORD, Folders
 from shardwright.transforms.detection.findings import ImageFindings
@@ -38,6 +39,7 @@ from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Wo
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
 BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format")
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
+_FARTHEST = 1e9  # pixels, for a box that is listed with its corners
 
 
 @dataclass(frozen=True)
@@ -251,8 +253,10 @@ class _Pending:
         maker = RecordMaker(batch, self._shots, self._job.settings, self._plan)
         for (_, image, picture, _), changes in maker.make(self.images.findings.evidence):
             notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
-            for place, reason, message in [*((None, *note) for note in notes), *changes]:
+            for place, reason, message, given in [*(Change(None, *note) for note in notes), *changes]:
                 entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
+                if given is not None and (np.abs(given) < _FARTHEST).all():
+                    entry["box"] = np.sort(picture.place(given.reshape(2, 2)), axis=0).round(2).ravel().tolist()
                 self.images.changes.append(entry | {"reason": reason, "message": message} | stamp_field(image.origin))
         self.images.stamps = [image.origin.stamp for image in self.items]
         return batch

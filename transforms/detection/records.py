@@ -189,7 +189,7 @@ class RecordMaker:
         shot = self._shots[number]
         masks = [encode_mask(box, shot.picture, shot.image.in_fractions) for box in boxes]
         self._changes.setdefault(number, []).extend(
-            (box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
+            Change(box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
             for box, (_, has_pixels) in zip(boxes, masks, strict=True)
             if not has_pixels
         )

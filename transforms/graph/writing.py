@@ -11,6 +11,7 @@ import apache_beam as beam
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.manifest import REJECTS
 from shardwright.transforms.checking import check_given
 from shardwright.transforms.flow.given import Key
 from shardwright.transforms.graph import build
@@ -20,7 +21,6 @@ from shardwright.transforms.job import Request, Site
 from shardwright.transforms.phases import library, planning
 from shardwright.transforms.settings import SplitByColumn
 from shardwright.transforms.steps.outcome import BuildResult
-from shardwright.transforms.steps.rejects import REJECTS
 from shardwright.transforms.steps.scout import needs_scouting
 from shardwright.transforms.submit.prepare import prepare_for_pipeline
 

@@ -10,14 +10,14 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import ShardwrightError, counted, some_of
 from shardwright.records.history.diff import config_changes, input_changes
-from shardwright.records.manifest import InputFile, Manifest
+from shardwright.records.manifest import CHANGES, REJECTS, InputFile, Manifest
 from shardwright.records.validation.shard import check_file
 from shardwright.transforms.inference.features import as_observed
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.reuse.ledger import FILTERED, LEDGER, PLACED, READ, Ledger
-from shardwright.transforms.steps.rejects import CHANGES, REJECTS, Listing, Rejects
+from shardwright.transforms.steps.rejects import Listing, Rejects
 from shardwright.transforms.steps.survey import settle_plan
 from shardwright.transforms.steps.tally import Tally
 

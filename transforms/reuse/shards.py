@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwright.records import storage
-from shardwright.records.decoding import decode_record
+from shardwright.records.decoding import Decoder
 from shardwright.records.digests import ABSENT, digest_values
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array
@@ -153,8 +153,9 @@ def _blocks(frames: Frames, origins: pa.Table, job: Job, plan: Plan, kept: Kept)
         stamps + keys.seeded(rows.astype(np.uint64) + (alive.astype(np.uint64) << 32), "row"), "carried"
     )
     sampled = choose_sample(lanes, shuffled, int(sizes.sum()), job.settings.num_shards)
+    decode = Decoder(plan.schema)
     digests = [
-        _digests(frames.message(at), plan.schema) if is_in else None
+        _digests(decode(frames.message(at)), plan.schema) if is_in else None
         for at, is_in in zip(alive.tolist(), sampled.tolist(), strict=True)
     ]
     yield pa.record_batch(
@@ -172,9 +173,9 @@ def _blocks(frames: Frames, origins: pa.Table, job: Job, plan: Plan, kept: Kept)
     )
 
 
-def _digests(message: bytes, schema: Schema) -> bytes:
+def _digests(values: dict[str, Array], schema: Schema) -> bytes:
     """Of what protobuf reads in a record that has passed validation before."""
-    values, digests = decode_record(message, schema), np.full(len(schema.features), ABSENT, np.uint64)
+    digests = np.full(len(schema.features), ABSENT, np.uint64)
     for number, name in enumerate(schema.features):
         if (own := values.get(name)) is not None:
             shapes = np.array([own.shape], np.int64).reshape(1, own.ndim)

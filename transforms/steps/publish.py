@@ -7,7 +7,10 @@ import posixpath
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
 from shardwright.records.manifest import (
+    CHANGES,
+    LEAKS,
     MANIFEST,
+    REJECTS,
     Counts,
     FeatureSummary,
     InputFile,
@@ -19,6 +22,7 @@ from shardwright.records.manifest import (
 )
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import STATISTICS, FeatureStatistics, merge_statistics
+from shardwright.records.tfds import store_descriptions
 from shardwright.records.validation.dataset import judge_version, origin_of
 from shardwright.records.validation.problems import CRC_MISMATCH, describe_problems
 from shardwright.records.versions import advance_latest, latest_version, require_no_hold
@@ -26,10 +30,10 @@ from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import TRAIN, SplitByColumn
+from shardwright.transforms.settings import TRAIN
 from shardwright.transforms.steps.gates import pass_late_gates, require_ids_of_latest
 from shardwright.transforms.steps.outcome import BuildResult
-from shardwright.transforms.steps.rejects import CHANGES, LEAKS, REJECTS, gather_listing
+from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.tally import Tally
 from shardwright.transforms.steps.warnings import find_warnings
 from shardwright.transforms.steps.write import Checked
@@ -51,7 +55,7 @@ def publish_version(
     manifest = make_manifest(tally, job, plan, schema, shards, inputs)
     try:
         if not _is_complete(job, target):
-            _complete(job, manifest, tally, shards, target)
+            _complete(job, plan, manifest, tally, shards, target)
     except (DataError, OSError):
         if not _is_complete(job, target):  # or else it took the files from under this one
             raise
@@ -66,10 +70,7 @@ def publish_version(
 def describe(
     manifest: Manifest, folder: str, tally: Tally, job: Job, plan: Plan, reasons: list[str], written: int
 ) -> BuildResult:
-    warnings, leaks = (
-        [*job.warnings, *plan.warnings, *find_warnings(tally, job.settings, plan, manifest)],
-        list(tally.images.leaks()),
-    )
+    warnings, leaks = _warnings(job, plan, manifest, tally), list(tally.images.leaks())
     if leaks:
         first = " and ".join(f"{one['image']} in {one['split']}" for one in leaks[0]["images"][:3])
         warnings.append(
@@ -94,15 +95,25 @@ def describe(
     )
 
 
-def _complete(job: Job, manifest: Manifest, tally: Tally, shards: list[Checked], target: str) -> None:
+def _warnings(job: Job, plan: Plan, manifest: Manifest, tally: Tally) -> list[str]:
+    return [*job.warnings, *plan.warnings, *find_warnings(tally, job.settings, plan, manifest)]
+
+
+def _complete(job: Job, plan: Plan, manifest: Manifest, tally: Tally, shards: list[Checked], target: str) -> None:
     manifest.files.append(gather_listing(tally.rejects, job.folder, REJECTS))
+    leaks = list(tally.images.leaks())
     if job.settings.has_images:
-        listed = "".join(json.dumps(leak) + "\n" for leak in tally.images.leaks()).encode()
+        listed = "".join(json.dumps(leak) + "\n" for leak in leaks).encode()
         manifest.files += [gather_listing(tally.changes, job.folder, CHANGES), store(job.folder, LEAKS, listed)]
     if job.recipes:
         manifest.files.append(tally.ledger.write(job.folder))
+    if job.settings.tfds:
+        manifest.files += store_descriptions(job.folder, manifest)
     _require_sound(job, manifest, shards)
     pass_late_gates(job, manifest)
+    from shardwright.transforms.steps.reporting import store_report  # which no other worker needs to load
+
+    manifest.files += store_report(job, manifest, tally, _warnings(job, plan, manifest, tally), len(leaks), target)
     require_ids_of_latest(job, manifest)
     if job.request.limit is None:
         require_no_hold(job.request.output)
@@ -130,18 +141,8 @@ def make_manifest(
     tally: Tally, job: Job, plan: Plan, schema: Schema, shards: list[Checked], inputs: list[InputFile]
 ) -> Manifest:
     settings = job.settings
-    given = [
-        name for one in settings.sources for name in (one.path if isinstance(one.path, dict) else [one.split]) if name
-    ]
-    rule = settings.splits
-    chosen = (
-        list(rule or ())
-        if not isinstance(rule, SplitByColumn)
-        else [TRAIN, *rule.last, *rule.values] * bool(rule.last or rule.values)
-    )
-    named = [*chosen, *(name for name in given if name != TRAIN or not rule)]
     splits, statistics = {}, {}
-    for name in dict.fromkeys([*named, *sorted(tally.records, key=lambda name: (name != TRAIN, name))]):
+    for name in dict.fromkeys([*settings.named_splits, *sorted(tally.records, key=lambda name: (name != TRAIN, name))]):
         own = sorted((checked for checked in shards if checked.split == name), key=lambda checked: checked.shard.file)
         splits[name] = Split(records=tally.records.get(name, 0), shards=[checked.shard for checked in own])
         statistics[name] = merge_statistics(STATISTICS.validate_json(checked.statistics) for checked in own)

@@ -13,7 +13,6 @@ from shardwright.transforms.columns.batch import Batch, Fault, stamp_field
 from shardwright.transforms.flow.batcher import preview_of, to_records
 from shardwright.transforms.job import Job
 
-REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 _EXAMPLES = 5
 _AT_ONCE = 32  # parts, since each can be a round trip to an object store
 

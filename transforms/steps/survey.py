@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright.records.manifest import InputFile
+from shardwright.records.schema import Schema
+from shardwright.records.tfds import fit_features
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.conform import parse_declared_lists
 from shardwright.transforms.flow import stream, user_code
@@ -104,7 +106,13 @@ def spool_work(work: Work, job: Job) -> tuple[tuple[str, Survey], Packed[InputFi
 
 
 def settle_plan(survey: Survey, job: Job) -> Plan:
-    return settle_features(job, survey) if job.scouting.plan is None else settle_images(job, survey, job.scouting.plan)
+    plan = settle_features(job, survey) if job.scouting.plan is None else settle_images(job, survey, job.scouting.plan)
+    if not job.settings.tfds:
+        return plan
+    features = plan.schema.features
+    marks = {name: features[name] for name in features if plan.bindings[name].is_null_marks}  # rarely stored
+    others = {name: feature for name, feature in features.items() if name not in marks}
+    return replace(plan, schema=Schema(features=features | fit_features(others, job.settings.open_features(others))))
 
 
 def _observe(batch: Batch, work: Work, job: Job, survey: Survey, *, has_headers: bool) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardwright.records import storage
+from shardwright.records import storage, tfds
 from shardwright.records.encoding.shard import Block, companion_names, shard_name, write_shard
 from shardwright.records.errors import DataError, counted, suggest
 from shardwright.records.manifest import Shard, store
@@ -110,6 +110,9 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
         for name, feature in plan.schema.features.items()
         if not plan.bindings[name].is_null_marks or tally.present[name] or name in published
     }
+    if settings.tfds:
+        tfds.check_split_names(lane.split for lane in tally.lanes)
+        tfds.refuse({name: tfds.ABSENT for name in features if tally.present[name] < tally.kept - tally.carried})
     return Schema(features=features)
 
 
@@ -162,7 +165,8 @@ def scan_written_shard(written: Written, job: Job, plan: Plan, schema: Schema, s
     """`shards` are being written in all."""
     shard, expected = written.shard, Expectations(job.folder, schema, job.settings.compression, plan.task, plan.labels)
     classes, sample = plan.class_features.keys() & schema.features.keys(), max(_LEAST_SAMPLE, _SAMPLE // shards)
-    scan = scan_shard(shard, expected, gatherer := Gatherer(schema, classes, shard.records, shard.bytes, sample))
+    gatherer = Gatherer(schema, classes, shard.records, shard.bytes, sample, has_boxes=plan.task == "detection")
+    scan = scan_shard(shard, expected, gatherer)
     statistics = STATISTICS.dump_json(gatherer.finish(), exclude_none=True)
     stored = store(job.folder, companion_names(shard.file)["statistics"], statistics)
     return Scanned(replace(written, shard=shard.model_copy(update={"statistics": stored})), scan, statistics)

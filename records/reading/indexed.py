@@ -1,0 +1,63 @@
+"""Random access to the records of uncompressed shards."""
+
+import functools
+import posixpath
+import struct
+
+import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.records.manifest import StoredFile
+from shardwright.records.reading.stretches import RUN_VALIDATE
+from shardwright.records.validation.frames import DAMAGED_LENGTH, FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
+from shardwright.records.validation.problems import CRC_MISMATCH
+from shardwright.records.validation.shard import parse_index
+
+_OPEN_FILES = 64  # for each reader; a process may often have no more than 256
+
+
+class IndexedReader:
+    """Reads have no shared position, so threads and forked processes can use one reader at once."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._bounds = folder, dict[str, memoryview]()
+        self._open = functools.lru_cache(_OPEN_FILES)(storage.open_ranges)
+
+    def read(self, path: str, index: StoredFile, number: int) -> bytes:
+        """The message of that number in the shard, once both its CRCs have been checked."""
+        bounds = self._bounds.get(path) or self._bounds.setdefault(path, self._read_bounds(index))
+        start, size = bounds[number], bounds[number + 1] - bounds[number]
+        frame = self._open(path)(start, size)
+        message = frame[HEADER_BYTES:-FOOTER_BYTES]
+        if len(frame) < size:
+            cause = "the file ends before the record does."
+        elif frame[:HEADER_BYTES] != _header(size - FRAME_BYTES):
+            cause = DAMAGED_LENGTH
+        elif frame[-FOOTER_BYTES:] != _masked_crc(message):
+            cause = CRC_MISMATCH
+        else:
+            return message
+        raise DataError(f"{path}, record {number} (byte {start}): {cause} {RUN_VALIDATE}")
+
+    def _read_bounds(self, index: StoredFile) -> memoryview:
+        path = posixpath.join(self._folder, index.file)
+        try:
+            content = storage.read(path)
+        except FileNotFoundError:
+            raise DataError(f"{path} is missing. {RUN_VALIDATE}") from None
+        if str(storage.Checksum(content)) != index.checksum:
+            raise DataError(f"{path} is not the index that was published. {RUN_VALIDATE}")
+        offsets, sizes = parse_index(content)
+        return np.append(offsets, offsets[-1:] + sizes[-1:]).data  # whose items are plain ints, and quick to get
+
+
+@functools.lru_cache(maxsize=4096)
+def _header(length: int) -> bytes:
+    return (packed := struct.pack("<Q", length)) + _masked_crc(packed)
+
+
+def _masked_crc(content: bytes) -> bytes:
+    crc = crc32c(content)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")

@@ -1,0 +1,61 @@
+"""Writes a version's report, and beside it the notes on what only the build knew."""
+
+import contextlib
+import json
+
+from shardwright.records import storage
+from shardwright.records.errors import shown
+from shardwright.records.history.diff import diff_manifests
+from shardwright.records.history.topics import rows_by_topic
+from shardwright.records.manifest import REJECTS, Manifest, StoredFile, store
+from shardwright.records.report.cards import add_picture
+from shardwright.records.report.facts import Card, Notes
+from shardwright.records.report.of_dataset import NOTES, facts_of_dataset
+from shardwright.records.report.page import REPORT, render
+from shardwright.records.report.picking import EXAMPLES, first_entries
+from shardwright.transforms.job import Job
+from shardwright.transforms.steps.tally import Tally
+
+_ROWS, _WARNINGS = 30, 100
+_LARGEST_PICTURE = 32 << 20
+_TRIAL = "This is a trial run, which holds only a sample of the input."
+
+
+def store_report(
+    job: Job, manifest: Manifest, tally: Tally, warnings: list[str], leaks: int, target: str
+) -> list[StoredFile]:
+    """`target` is the folder that the version is published as."""
+    notes = Notes(
+        warnings=[*[_TRIAL] * (job.request.limit is not None), *warnings[:_WARNINGS]],
+        changes=dict(sorted(tally.changes.counts.items())),
+        rejects=dict(sorted(tally.rejects.counts.items())),
+        rejected=_rejected(job, manifest) if tally.rejects.total else [],
+        leaks=leaks,
+    )
+    if previous := job.whole_previous:
+        notes.previous = previous.version
+        for topic, rows in rows_by_topic(diff_manifests(previous, manifest)).items():
+            more = [[f"and {len(rows) - _ROWS:,} more"]] * (len(rows) > _ROWS)
+            notes.since[topic] = [[shown(cell, 400) for cell in row] for row in rows[:_ROWS]] + more
+    return [
+        store(job.folder, NOTES, json.dumps(notes.model_dump(exclude_defaults=True), indent=1).encode()),
+        store(job.folder, REPORT, render(facts_of_dataset(job.folder, manifest, notes, [], target))),
+    ]
+
+
+def _rejected(job: Job, manifest: Manifest) -> list[Card]:
+    """The first of each reason, and then the first of the rest."""
+    entries, cards = first_entries(job.folder, REJECTS), []
+    firsts = {(entry["feature"], entry["reason"]): at for at, entry in reversed(list(enumerate(entries)))}
+    for position in list(dict.fromkeys([*sorted(firsts.values()), *range(len(entries))]))[:EXAMPLES]:
+        entry = entries[position]
+        place = shown(f"{entry['file']}, row {entry['row']}" if entry["file"] else json.dumps(entry["record"]))
+        image = entry.get("image")
+        card = Card(title=shown(image) if image else place, place=place * bool(image))
+        card.lines.append(shown(entry["message"], 400))
+        files = [file for file in manifest.inputs if f"/{file.path}".endswith(f"/{image}")] if image else []
+        if len(files) == 1 and files[0].bytes <= _LARGEST_PICTURE:  # a name that fits several might show the wrong one
+            with contextlib.suppress(FileNotFoundError):
+                add_picture(card, storage.read(storage.resolve(files[0].path, job.request.base)))
+        cards.append(card)
+    return cards
