@@ -15,6 +15,7 @@ from shardwright.transforms.settings import FeatureSpec, Settings
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
     """`overrides` are KEY=VALUE, with dots between nested keys."""
     fields, places = _read(path, "config", "with at least `source` and `output`")
+    fields.pop("$schema", None)  # by which an editor finds the schema of a JSON file
     for override in overrides:
         location = _override(fields, override)
         places = {known: place for known, place in places.items() if known[: len(location)] != location}

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.records.errors import ConfigError, nearest
 
-_OWN_FLAGS = ["--json", "--full", "--set", "--limit", "--dry-run", "--accept-schema-change", "--schema"]
+_OWN_FLAGS = ["--json", "--full", "--set", "--limit", "--dry-run", "--accept-schema-change", "--schema", "--verbose"]
 FLINK_DEFAULTS = {
     "number_of_execution_retries": 5,  # Flink retries nothing by itself
     "execution_retry_delay": 1000,

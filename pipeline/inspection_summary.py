@@ -39,7 +39,7 @@ def inspection_fields(examination: Examination, features: dict[str, Description]
         "compression": compressions.pop() if len(compressions) == 1 else "mixed",
         "message": next((one for one in ("SequenceExample", "Example", "other") if one in messages), None),
         "features": {key: one.as_json() for key, one in features.items()},
-        "files": list(map(dataclasses.asdict, files)),
+        "files": [{key: value for key, value in vars(file).items() if key != "classes"} for file in files],
         "problems": list(map(dataclasses.asdict, verdict.problems)),
         "warnings": verdict.warnings,
     }

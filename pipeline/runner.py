@@ -11,6 +11,7 @@ from typing import Any
 
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
 from shardwright.pipeline.overhead import less_overhead, remember_views
+from shardwright.records import meter
 from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.transforms.job import Request
 from shardwright.transforms.submit.target import Target
@@ -61,10 +62,12 @@ def run_transform(transform: Any, options: Any, target: Target) -> None:
     with contextlib.ExitStack() as stack:
         for name in _NOISY:
             stack.enter_context(_without_noise(logging.getLogger(name)))
+        meter.advance("Submitting the job")
         if target.is_dataflow:
             _make_local_folders(target)
         job = _submit(transform, with_flink_defaults(options) if target.runner == "flink" else options)
         if target.runs_now:
+            meter.advance(f"Running on {target.runner}")
             _wait_for(job)
 
 
@@ -156,7 +159,7 @@ def _local_options(options: Any) -> Any:
 
 
 def _is_wanted(record: logging.LogRecord) -> bool:
-    return not _NOISE.search(record.getMessage())
+    return _log.isEnabledFor(logging.DEBUG) or not _NOISE.search(record.getMessage())
 
 
 @contextlib.contextmanager

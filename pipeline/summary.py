@@ -5,6 +5,7 @@ import shlex
 from shardwright.pipeline.tables import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
+from shardwright.records.report.page import REPORT
 from shardwright.records.schema import format_shape
 from shardwright.transforms.steps.outcome import BuildResult
 
@@ -59,10 +60,11 @@ def describe_build(result: BuildResult) -> str:
             *result.reasons,
             f"Wrote {counted(result.shards['written'], 'shard')}, and reused {reused:,} whose checksums match",
         ]
-    lines.append(
-        f"Every {'new ' * bool(reused)}record was read back and checked. "
-        f"To check again: shardwright validate {shlex.quote(result.path)}"
-    )
+    lines += [
+        f"Every {'new ' * bool(reused)}record was read back and checked.",
+        f"Report: {result.path}/{REPORT}",
+        f"Next, see some records: shardwright inspect {shlex.quote(result.path)} --show 3",
+    ]
     return "\n".join(lines)
 
 

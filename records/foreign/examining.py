@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shardwright.records import meter, storage
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE
 from shardwright.records.errors import counted, shown, some_of
 from shardwright.records.foreign import contents, detection
@@ -21,7 +22,7 @@ from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.scalars import role_of
 from shardwright.records.foreign.scan import Brief, message_of, scan_file
 from shardwright.records.foreign.table import BYTES, INTEGERS, UNSET, join_messages, read_table
-from shardwright.records.validation.dataset import Spreader, Verdict, in_threads
+from shardwright.records.validation.dataset import CHECKING, Spreader, Verdict, in_threads
 from shardwright.records.validation.problems import Problem
 
 SAMPLE_RECORDS = 4096
@@ -84,6 +85,8 @@ def examine(
     named, inferred = [(path, files.name_of(path)) for path in files.paths], find_forms(files.paths)
 
     def scan(forms: Forms) -> Census:
+        meter.expect(CHECKING, sum(in_threads(storage.size, files.paths)))
+        meter.advance(CHECKING)
         brief = Brief(forms, describes, threads=min(_MOST_THREADS, max(1, 2 * (os.cpu_count() or 1) // len(named))))
         return functools.reduce(Census.merge, spread(functools.partial(scan_file, brief), named))
 

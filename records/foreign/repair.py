@@ -5,7 +5,7 @@ import posixpath
 import zlib
 from dataclasses import dataclass
 
-from shardwright.records import storage
+from shardwright.records import meter, storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.foreign.files import Files, is_dataset
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
@@ -14,6 +14,7 @@ from shardwright.records.validation.frames import FOOTER_BYTES
 from shardwright.records.validation.inflating import WINDOW_BITS
 
 _LEVEL = 4
+_COPYING = "Copying sound records"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def repair(files: Files, output: str) -> Repair:
     output = storage.resolve(output)
     targets = [(path, files.name_of(path), posixpath.join(output, files.name_of(path))) for path in files.paths]
     _require_apart(output, targets)
+    meter.expect(_COPYING, sum(in_threads(storage.size, files.paths)))
+    meter.advance(_COPYING)
     repaired = in_threads(_repair_file, targets)
     lost = [one for file in repaired for one in file.lost]
     if not (records := sum(file.records for file in repaired)) and any(one.cause == "not a TFRecord" for one in lost):
@@ -76,7 +79,7 @@ def _repair_file(target: tuple[str, str, str]) -> RepairedFile:
     compressor = None if compression == "none" else zlib.compressobj(_LEVEL, wbits=WINDOW_BITS[compression])
     records, lost = 0, []
     with storage.create(output) as stream:
-        for part in salvage(path, compression):
+        for part in salvage(path, compression, stage=_COPYING):
             if isinstance(part, Loss):
                 lost.append(LostRange(part.start, part.end, part.cause, part.message, part.unread))
             else:

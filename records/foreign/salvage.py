@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
-from shardwright.records import storage
+from shardwright.records import meter, storage
 from shardwright.records.dtypes import Array
 from shardwright.records.manifest import Compression
 from shardwright.records.validation import frames as framing
@@ -63,15 +63,23 @@ def find_compression(path: str) -> Compression:
     return compression
 
 
-def salvage(path: str, compression: Compression, largest: int = framing.LARGEST_MESSAGE) -> Iterator[Frames | Loss]:
-    """The runs of sound records and the losses between them, in order. Each loss takes one record's number."""
+def salvage(
+    path: str, compression: Compression, largest: int = framing.LARGEST_MESSAGE, stage: str = ""
+) -> Iterator[Frames | Loss]:
+    """The runs of sound records and the losses between them, in order. Each loss takes one record's number.
+
+    With a `stage`, the meter counts what is read.
+    """
     with storage.open_file(path) as stream:
         source = Decompressed(stream, compression)  # type: ignore[arg-type]
-        window, record, span = _Window(source, path), 0, SPAN_BYTES
+        window, record, span, metered = _Window(source, path), 0, SPAN_BYTES, 0
         while len(content := window.fill(span)):
             frames = _sound_frames(content[:span], record, window.offset, largest)
             if len(frames.ends):
                 yield frames
+                if stage:
+                    meter.advance(stage, source.position - metered, len(frames.ends))
+                    metered = source.position
                 window.skip(int(frames.ends[-1]) + FOOTER_BYTES)
                 record += len(frames.ends)
                 span = min(2 * span, max(_SPAN_RECORDS * window.offset // record, SPAN_BYTES), _MOST_SPAN_BYTES)

@@ -20,6 +20,7 @@ from shardwright.records.foreign.forms import Form
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
 from shardwright.records.foreign.values import DECODED_GROWTH, decode
+from shardwright.records.validation.dataset import CHECKING
 from shardwright.records.validation.frames import Frames
 from shardwright.records.validation.problems import Problem
 
@@ -44,7 +45,7 @@ def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
     (path, name), compression = file, find_compression(file[0])
     census, records, pending = Census(), 0, deque[Future[Census]]()
     with ThreadPoolExecutor(brief.threads) as pool:
-        for part in salvage(path, compression):
+        for part in salvage(path, compression, stage=CHECKING):
             if isinstance(part, Loss):
                 records += part.is_whole_record
                 problem = Problem(name, part.record, part.start, None, part.message)

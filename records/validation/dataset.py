@@ -8,14 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.records import storage
+from shardwright.records import meter, storage
 from shardwright.records.errors import DataError
-from shardwright.records.manifest import MANIFEST, Manifest, read_manifest
+from shardwright.records.manifest import MANIFEST, Manifest, Shard, read_manifest
 from shardwright.records.validation import sampler
 from shardwright.records.validation.problems import Problem, ShardReport
 from shardwright.records.validation.shard import Expectations, check_file, check_shard
 from shardwright.records.versions import find_version
 
+CHECKING = "Checking"
 Spreader = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # calls a function on each item, in any place
 
 
@@ -57,8 +58,16 @@ def validate_dataset(path: str | os.PathLike[str], spread: Spreader = in_threads
         return opened
     sampler.warm_up()
     folder, manifest = opened
-    reports = spread(functools.partial(check_shard, expected=expectations_of(folder, manifest)), manifest.shards)
+    meter.expect(CHECKING, sum(shard.bytes for shard in manifest.shards))
+    meter.advance(CHECKING)
+    reports = spread(functools.partial(_check, expected=expectations_of(folder, manifest)), manifest.shards)
     return judge_version(folder, manifest, reports)
+
+
+def _check(shard: Shard, expected: Expectations) -> ShardReport:
+    report = check_shard(shard, expected)
+    meter.advance(CHECKING, shard.bytes, report.records)
+    return report
 
 
 def judge_version(folder: str, manifest: Manifest, reports: list[ShardReport]) -> Verdict:

@@ -5,6 +5,7 @@ of the caller's process.
 """
 
 import atexit
+import logging
 import sys
 import tempfile
 import threading
@@ -29,10 +30,8 @@ def warm_up() -> None:
             _running = None
         if _running is None and "tensorflow" not in sys.modules:
             log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by shut_down)
-            _running = (
-                Helper("shardwright.records.validation.sample", log),
-                log,
-            )
+            is_verbose = logging.getLogger("shardwright").isEnabledFor(logging.DEBUG)
+            _running = Helper("shardwright.records.validation.sample", None if is_verbose else log), log
 
 
 @atexit.register

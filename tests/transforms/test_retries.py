@@ -34,7 +34,9 @@ def files_of(dataset):
         str(path.relative_to(dataset.folder)): path.read_bytes() for path in dataset.folder.rglob("*") if path.is_file()
     }
     manifest = {key: value for key, value in dataset.manifest.items() if key not in ("version", "config")}
-    return files | {"manifest.json": manifest}
+    manifest["files"] = [file for file in manifest["files"] if file["file"] != "report.html"]
+    report = files["report.html"].replace(str(dataset.folder).encode(), b"").replace(dataset.folder.name.encode(), b"")
+    return files | {"manifest.json": manifest, "report.html": report}
 
 
 def spy(monkeypatch, module, name):

@@ -12,6 +12,9 @@ from shardwright.transforms.progress import Progress
 from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps import outcome, scout, survey
 
+_READING, _SCOUTING, _SURVEYING, _ENCODING = "Reading inputs", "Looking ahead", "Finding the schema", "Encoding"
+_CARRYING, _WRITING, _VALIDATING = "Carrying records over", "Writing shards", "Validating"
+
 
 class _Part(beam.PTransform):
     def __init__(self, request: Request) -> None:
@@ -46,11 +49,13 @@ class PlanBuild(_Part):
     def expand(self, begin: Any) -> beam.PCollection:
         request, site = self._request, self.site
         flow = begin_progress(begin, request) | "Start" >> alone(
-            site, planning.start, planning.find_inputs, reusing.verify_published
+            site, planning.start, planning.find_inputs, reusing.verify_published, stage="Listing inputs"
         )
-        flow = flow | "SpreadInputs" >> Spread() | "Cut" >> each(site, reusing.cut_or_verify, is_heavy=True)
+        flow = flow | "SpreadInputs" >> Spread(_READING)
+        flow = flow | "Cut" >> each(site, reusing.cut_or_verify, is_heavy=True, stage=_READING)
         if scout.needs_scouting(request.settings):
-            flow = flow | "SpreadScouts" >> Spread() | "Scout" >> each(site, planning.scout_work, is_heavy=True)
+            flow = flow | "SpreadScouts" >> Spread(_SCOUTING)
+            flow = flow | "Scout" >> each(site, planning.scout_work, is_heavy=True, stage=_SCOUTING)
             flow = flow | "GatherSightings" >> Gather() | "SettleScouting" >> alone(site, planning.settle_scouting)
             flow = flow | "SpreadChoices" >> Spread() if _has_choices(request) else flow
         flow = flow | SurveyInputs(request)
@@ -68,8 +73,9 @@ class SurveyInputs(_Part):
             flow = flow | "SpreadWholes" >> Spread() | "Divide" >> each(site, planning.divide_work, is_heavy=True)
         runs_user_code = any(source.runs_user_code for source in settings.each_source)  # in helpers of its own
         if reads := survey.reads_work(self._request):
-            flow = flow | Spread()
-        return flow | "Survey" >> each(site, planning.survey_work, is_heavy=reads and not runs_user_code) | Gather()
+            flow = flow | Spread(_SURVEYING)
+        is_heavy = reads and not runs_user_code
+        return flow | "Survey" >> each(site, planning.survey_work, is_heavy=is_heavy, stage=_SURVEYING) | Gather()
 
 
 def _has_choices(request: Request) -> bool:
@@ -80,11 +86,13 @@ def _has_choices(request: Request) -> bool:
 class EncodeRecords(_Part):
     def expand(self, works: beam.PCollection) -> beam.PCollection:
         request = self._request
-        flow = works | Spread() | "Encode" >> each(self.site, reusing.encode_or_review, is_heavy=True) | Gather()
+        flow = works | Spread(_ENCODING)
+        flow = flow | "Encode" >> each(self.site, reusing.encode_or_review, is_heavy=True, stage=_ENCODING) | Gather()
         is_of_files = request.limit is None and request.settings.source.format != GIVEN
         flow = flow | "Decide" >> alone(self.site, reusing.decide_fates if is_of_files else encoding.accept)
         if request.may_reuse:
-            flow = flow | "SpreadOld" >> Spread() | "Carry" >> each(self.site, reusing.carry_records, is_heavy=True)
+            flow = flow | "SpreadOld" >> Spread(_CARRYING)
+            flow = flow | "Carry" >> each(self.site, reusing.carry_records, is_heavy=True, stage=_CARRYING)
             flow = flow | "GatherOld" >> Gather()
         return flow
 
@@ -96,20 +104,22 @@ class ShuffleIntoShards(_Part):
 
     def expand(self, progress: beam.PCollection) -> beam.PCollection:
         flow = progress | "LayOut" >> alone(self.site, sharding.lay_out_shards) | Spread()
-        flow = flow | "Regroup" >> each(self.site, sharding.regroup_runs) | GroupTasks()
-        return flow | "Write" >> together(self.site, sharding.receive_shard, self._write, is_heavy=True)
+        flow = flow | "Regroup" >> each(self.site, sharding.regroup_runs) | GroupTasks(_WRITING)
+        return flow | "Write" >> together(self.site, sharding.receive_shard, self._write, is_heavy=True, stage=_WRITING)
 
 
 class ValidateShards(_Part):
     def expand(self, written: beam.PCollection) -> beam.PCollection:
         # Spread anew, so that what is checked is what stayed in storage after every attempt to write it.
-        scans = written | Spread() | "Scan" >> each(self.site, sharding.scan_shard, is_heavy=True)
+        scans = written | Spread(_VALIDATING)
+        scans = scans | "Scan" >> each(self.site, sharding.scan_shard, is_heavy=True, stage=_VALIDATING)
         return scans | "Sample" >> each(self.site, sharding.sample_shard) | Gather()
 
 
 class PublishVersion(_Part):
     def expand(self, progress: beam.PCollection) -> beam.PCollection:
-        return progress | "Publish" >> alone(self.site, sharding.publish_version) | Conclude(self._request)
+        published = progress | "Publish" >> alone(self.site, sharding.publish_version, stage="Publishing")
+        return published | Conclude(self._request)
 
 
 class Conclude(_Part):

@@ -10,6 +10,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
+from shardwright.records import meter
 from shardwright.records.errors import ShardwrightError
 from shardwright.transforms.job import Site
 from shardwright.transforms.phases import running
@@ -18,13 +19,19 @@ from shardwright.transforms.steps.outcome import Failure
 
 METRICS = "shardwright"
 _PROGRESS_KEY = ""
+_RECORD_COUNTS = ("records_read", "records_written", "records_validated")
 
 
 class Spread(beam.PTransform):
     """Hands tasks to all workers. An explicit GroupByKey, since a runner may optimise a Reshuffle away."""
 
+    def __init__(self, stage: str = "") -> None:
+        """`stage` names, for the meter, the step that does the tasks."""
+        super().__init__()
+        self._stage = stage
+
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return elements | GroupTasks() | "Each" >> beam.ParDo(_Values())
+        return elements | GroupTasks(self._stage) | "Each" >> beam.ParDo(_Values())
 
 
 class Gather(beam.PTransform):
@@ -34,28 +41,30 @@ class Gather(beam.PTransform):
         return _keyed(parts) | beam.CombinePerKey(_Merge()) | "Whole" >> beam.ParDo(_Values(is_one=True))
 
 
-class GroupTasks(beam.PTransform):
+class GroupTasks(Spread):
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        return _keyed(elements) | beam.GroupByKey()
+        return _keyed(elements, self._stage) | beam.GroupByKey()
 
 
-def _keyed(elements: beam.PCollection) -> beam.PCollection:
-    return elements | "Key" >> beam.ParDo(_Keyed()).with_output_types(tuple[str, Any])
+def _keyed(elements: beam.PCollection, stage: str = "") -> beam.PCollection:
+    return elements | "Key" >> beam.ParDo(_Keyed(stage)).with_output_types(tuple[str, Any])
 
 
-def alone(site: Site, *steps: Callable[[Progress], list[Task]]) -> beam.ParDo:
+def alone(site: Site, *steps: Callable[[Progress], list[Task]], stage: str = "") -> beam.ParDo:
     """Steps for one worker, on the whole Progress. None runs after a failure."""
-    return beam.ParDo(_Alone(site, steps))
+    return beam.ParDo(_Alone(site, steps, stage))
 
 
-def each(site: Site, step: running.Step, *, is_heavy: bool = False) -> beam.ParDo:
+def each(site: Site, step: running.Step, *, is_heavy: bool = False, stage: str = "") -> beam.ParDo:
     """A step for each task. A heavy one may run in a helper process."""
-    return beam.ParDo(_Each(site, step, is_heavy))
+    return beam.ParDo(_Each(site, step, is_heavy, stage))
 
 
-def together(site: Site, receive: Callable[..., Any], step: running.Step, *, is_heavy: bool = False) -> beam.ParDo:
+def together(
+    site: Site, receive: Callable[..., Any], step: running.Step, *, is_heavy: bool = False, stage: str = ""
+) -> beam.ParDo:
     """After GroupTasks: `receive` makes one item of each key's, and runs the step on it."""
-    return beam.ParDo(_Together(site, step, is_heavy, receive))
+    return beam.ParDo(_Together(site, step, is_heavy, stage, receive))
 
 
 @dataclass
@@ -86,8 +95,11 @@ class Attempt(beam.DoFn):
 @dataclass
 class _Alone(Attempt):
     steps: tuple[Callable[[Progress], list[Task]], ...]
+    stage: str
 
     def process(self, given: Any) -> Any:
+        if self.stage:
+            meter.advance(self.stage)
         progress = Progress().merge(given)  # a DoFn must not change its input
         for step in self.steps:
             if progress.failures or progress.result:
@@ -104,6 +116,7 @@ class _Alone(Attempt):
 class _Each(Attempt):
     step: running.Step
     is_heavy: bool
+    stage: str
 
     def process(self, element: Any) -> Any:
         if isinstance(element, Task):
@@ -112,7 +125,13 @@ class _Each(Attempt):
             yield element
 
     def perform(self, item: Any, context: str) -> list[Any]:
-        return (running.perform_anywhere if self.is_heavy else running.perform)(self.site, self.step, item, context)
+        if self.stage:
+            meter.advance(self.stage)
+        outputs = (running.perform_anywhere if self.is_heavy else running.perform)(self.site, self.step, item, context)
+        if self.stage:
+            counts = (one.number for one in outputs if isinstance(one, Count) and one.name in _RECORD_COUNTS)
+            meter.advance(self.stage, item.size, sum(counts))
+        return outputs
 
 
 @dataclass
@@ -129,8 +148,13 @@ class _Together(_Each):
         yield from self.attempt(lambda: self.receive(items, lambda item: self.perform(item, first.context)))
 
 
+@dataclass
 class _Keyed(beam.DoFn):
+    stage: str
+
     def process(self, element: Any) -> Any:
+        if self.stage and isinstance(element, Task):
+            meter.expect(self.stage, getattr(element.item, "size", 0))
         yield element.key if isinstance(element, Task) else _PROGRESS_KEY, element
 
 

@@ -80,15 +80,12 @@ def write_shard(planned: write.ShardPlan, context: Context) -> Iterator[Output]:
 
 
 def scan_shard(written: write.Written, context: Context) -> Iterator[Output]:
-    yield Task(
-        written.shard.file,
-        write.scan_written_shard(written, context.job, known(context.plan), known(context.schema), context.shards),
-    )
+    scanned = write.scan_written_shard(written, context.job, known(context.plan), known(context.schema), context.shards)
+    yield from (Task(written.shard.file, scanned), Count("records_validated", scanned.scan.report.records))
 
 
 def sample_shard(scanned: write.Scanned, context: Context) -> Iterator[Output]:
-    checked = write.check_scanned_shard(scanned)
-    yield from (Progress(shards=[checked]), Count("records_validated", checked.report.records))
+    yield Progress(shards=[write.check_scanned_shard(scanned)])
 
 
 def publish_version(progress: Progress) -> list[Task]:

@@ -1,0 +1,91 @@
+"""The commands that make a config, and a dataset from it."""
+
+import contextlib
+import dataclasses
+import json
+from typing import Annotated
+
+import typer
+
+from shardwright.pipeline.commands.terminal import (
+    JsonFlag,
+    VerboseFlag,
+    say,
+    warn,
+    working,
+)
+from shardwright.records.tuning import importing
+
+
+def init(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file or a folder of data.")],
+    output: Annotated[str, typer.Option("--output", metavar="FILE", help="The config.")] = "shardwright.yaml",
+    force: Annotated[bool, typer.Option("--force", help="Replace the config if there is one.")] = False,
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+) -> None:
+    """Look at some data, and write a config that builds it."""
+    with working(as_json, "No config was written."):
+        with importing():
+            from shardwright.pipeline import overhead
+            from shardwright.pipeline.starting.proposing import describe_start, start_config
+            from shardwright.records.validation import sampler
+
+            sampler.warm_up()
+            overhead.import_beam_without_connectors()
+        started = start_config(path, output, overwrites=force)
+    say(json.dumps(dataclasses.asdict(started)) if as_json else describe_start(started, output))
+
+
+def build(
+    context: typer.Context,
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML or JSON config.")],
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+    full: Annotated[bool, typer.Option("--full", help="Write a new version, and reuse nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and why.")] = False,
+    accept_schema_change: Annotated[
+        bool, typer.Option("--accept-schema-change", help="Publish even if that breaks readers.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A trial run of N records. LATEST does not move.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as source.path=data/.")
+    ] = None,
+) -> None:
+    """Build a dataset, validate it and publish it. Further flags, after CONFIG, go to Beam."""
+    from shardwright.transforms.workers import Workers
+
+    # With `--runner=X CONFIG`, the flag is taken for the config, and the config for a further flag.
+    words = [config, *context.args]
+    config = next((word for word in words if not word.startswith("-")), config)
+    words.remove(config)
+    with contextlib.ExitStack() as stack:
+        with working(as_json, "Nothing was published."):
+            workers = stack.enter_context(contextlib.closing(Workers()))
+            with importing():
+                if is_local := not any(word.startswith("--runner") for word in words):
+                    workers.warm_up()  # the helpers load on another core meanwhile
+                from shardwright.pipeline import overhead, run, runner, summary
+                from shardwright.records.validation import sampler
+
+                if is_local:
+                    sampler.warm_up()
+                    overhead.import_beam_without_connectors()
+                options, target = stack.enter_context(runner.using(words))
+                request = run.with_flags(
+                    run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change
+                )
+            result = run.run_request(request, options, target, workers)
+        warn(result.warnings)
+        with working(as_json):  # the summary reads the manifest, with the credentials of Beam's flags
+            text = result.model_dump_json() if as_json else summary.describe_build(result)
+    say(text)
+
+
+def schema(verbose: VerboseFlag = False) -> None:
+    """Print the JSON Schema of the config, from which editors complete and check it."""
+    from shardwright.pipeline.config_schema import config_schema
+
+    say(json.dumps(config_schema(), indent=1))

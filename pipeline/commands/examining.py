@@ -1,0 +1,103 @@
+"""The commands that read TFRecords, whoever wrote them."""
+
+import dataclasses
+import json
+from typing import Annotated, Any
+
+import typer
+
+from shardwright.pipeline.commands.terminal import (
+    JsonFlag,
+    PathsArgument,
+    VerboseFlag,
+    say,
+    warn,
+    working,
+)
+
+
+def validate(
+    words: PathsArgument,
+    schema: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A config or a `features:` block: what your reader assumes.")
+    ] = None,
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+) -> None:
+    """Check every record of a dataset, or of any TFRecord files. Further flags go to Beam."""
+    from shardwright.pipeline.inspection_summary import describe_verdict
+    from shardwright.pipeline.validating import split_words, validate_paths
+
+    with working(as_json):
+        paths, flags = split_words(words)
+        verdict = validate_paths(paths, schema, flags)
+    warn(verdict.warnings)
+    say(json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)}) if as_json else describe_verdict(verdict))
+    raise typer.Exit(1 if verdict.problems else 0)
+
+
+def inspect(
+    paths: PathsArgument,
+    show: Annotated[int, typer.Option(min=0, metavar="N", help="Also print the first N records.")] = 0,
+    code: Annotated[bool, typer.Option("--code", help="Print a reader in plain TensorFlow.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print a `features:` block.")] = False,
+    dtypes: Annotated[
+        list[str] | None, typer.Option("--dtype", metavar="NAME=DTYPE", help="The dtype of a feature's raw bytes.")
+    ] = None,
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+) -> None:
+    """Say what is in TFRecord files, and how to read them."""
+    from shardwright.pipeline import inspection_summary as summary
+    from shardwright.pipeline.validating import inspect_paths
+    from shardwright.records.foreign.describing import describe_features
+    from shardwright.records.foreign.parser_code import write_code
+    from shardwright.records.foreign.showing import show_records
+
+    if code + schema + bool(show) > 1 and not as_json:
+        raise typer.BadParameter("Give one of --code, --schema and --show, so that the output can go into a file.")
+    with working(as_json):
+        examination = inspect_paths(paths, dtypes or ())
+        features, verdict = describe_features(examination), examination.verdict
+        more: dict[str, Any] = {"shown": show_records(examination.files, features, show)} if show else {}
+        more |= {"code": write_code(examination, features)} if code else {}
+        more |= {"schema": summary.write_schema(features)} if schema else {}
+    warn(verdict.warnings + [str(problem) for problem in verdict.problems[:10] if code or schema])
+    if as_json:
+        say(json.dumps(summary.inspection_fields(examination, features) | more))
+    else:
+        say(more.get("code") or more.get("schema") or summary.describe_inspection(examination, features))
+        if more.get("shown"):
+            say(summary.describe_records(more["shown"]))
+
+
+def repair(
+    paths: PathsArgument,
+    output: Annotated[str, typer.Option(metavar="DIR", help="Where the files are written, under their own names.")],
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+) -> None:
+    """Copy every sound record of damaged TFRecord files, and say which bytes are lost."""
+    from shardwright.pipeline.inspection_summary import describe_repair
+    from shardwright.records.foreign.files import find_files
+    from shardwright.records.foreign.repair import repair as repair_files
+
+    with working(as_json):
+        done = repair_files(find_files(paths), output)
+    warn(done.warnings)
+    say(json.dumps(dataclasses.asdict(done)) if as_json else describe_repair(done))
+
+
+def report(
+    paths: PathsArgument,
+    output: Annotated[str, typer.Option("--output", metavar="FILE", help="The page.")] = "report.html",
+    as_json: JsonFlag = False,
+    verbose: VerboseFlag = False,
+) -> None:
+    """Check every record, and write one HTML page that says whether they can be trained on."""
+    from shardwright.pipeline.reporting import write_report
+
+    with working(as_json):
+        done = write_report(paths, output)
+    lines = [f"Wrote {done.path}", f"Can I train on this? {done.answer}", *(f"  {one}" for one in done.points[:10])]
+    say(json.dumps(dataclasses.asdict(done)) if as_json else "\n".join(lines))

@@ -1,0 +1,72 @@
+"""What all commands share: their common flags, and how they print results, errors and logs."""
+
+import contextlib
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+_QUIET_LIBRARIES = {"TF_CPP_MIN_LOG_LEVEL": "3", "GRPC_VERBOSITY": "ERROR"}
+
+
+class _ToStderr(logging.Handler):
+    """Looks for stderr each time, since the progress line stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING, handlers=[_ToStderr()])
+
+
+def _set_verbosity(is_verbose: bool) -> bool:
+    if is_verbose:
+        logging.getLogger().setLevel(logging.INFO)
+        logging.getLogger("shardwright").setLevel(logging.DEBUG)
+    else:
+        os.environ.update(_QUIET_LIBRARIES | dict(os.environ))
+    return is_verbose
+
+
+RootArgument = Annotated[str, typer.Argument(metavar="PATH", help="A dataset's root: the `output` of its builds.")]
+PathsArgument = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="A dataset, or files, folders or globs of TFRecords.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+VerboseFlag = Annotated[
+    bool, typer.Option("--verbose", callback=_set_verbosity, help="Show Beam's and TensorFlow's own logs.")
+]
+
+
+@contextlib.contextmanager
+def working(as_json: bool, consequence: str = "") -> Iterator[None]:
+    """Shows progress meanwhile, and a user's mistake with no traceback."""
+    from shardwright.pipeline.commands.display import showing_progress
+    from shardwright.records.errors import ShardwrightError
+
+    try:
+        with showing_progress():
+            yield
+    except (ShardwrightError, OSError) as error:
+        status = getattr(error, "exit_status", 1)
+        say(f"Error: {error}" + (f"\n{consequence}" if consequence and status == 1 else ""), err=True)
+        if as_json:
+            say(json.dumps({"ok": False, "error": str(error)}))
+        raise typer.Exit(status) from None
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", err=True)
+
+
+def say(text: str, err: bool = False) -> None:
+    """Prints text that may hold names and values from the data, with their control characters escaped."""
+    printable = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    typer.echo(printable, err=err)

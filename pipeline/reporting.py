@@ -1,0 +1,54 @@
+"""`report`: checks a dataset or some files, and writes the page anywhere."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardwright.pipeline.validating import inspect_paths
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.foreign.files import is_dataset
+from shardwright.records.manifest import MANIFEST
+from shardwright.records.report.answer import find_answer
+from shardwright.records.report.facts import Facts
+from shardwright.records.report.of_dataset import facts_of_dataset, read_notes
+from shardwright.records.report.of_files import facts_of_files
+from shardwright.records.report.page import REPORT, render
+from shardwright.records.validation.dataset import Verdict, open_version, validate_dataset
+
+
+@dataclass(frozen=True)
+class Reported:
+    path: str
+    ok: bool
+    answer: str
+    points: list[str]
+
+
+def write_report(paths: Sequence[str], output: str) -> Reported:
+    target = _target(output)
+    facts = _find_facts(paths)
+    storage.write(target, render(facts))
+    answer = find_answer(facts)
+    return Reported(target, answer.level != "no", answer.headline, [point.text for point in answer.points])
+
+
+def _target(output: str) -> str:
+    target = storage.resolve(output)
+    if output.endswith("/") or storage.is_folder(target):
+        target = posixpath.join(target, REPORT)
+    if storage.is_file(target) and not target.lower().endswith((".html", ".htm")):
+        raise ConfigError(f"{target} exists, and is no HTML file. Give --output another name.")
+    if storage.is_file(posixpath.join(folder := posixpath.dirname(target), MANIFEST)) and is_dataset(folder):
+        raise ConfigError(f"{folder} is a published version, which never changes. Give --output a place outside it.")
+    return target
+
+
+def _find_facts(paths: Sequence[str]) -> Facts:
+    if len(paths) > 1 or not is_dataset(root := storage.resolve(paths[0])):
+        return facts_of_files(inspect_paths(paths))
+    if isinstance(opened := open_version(root), Verdict):
+        raise DataError(str(opened.problems[0]))
+    folder, manifest = opened
+    problems = list(map(str, validate_dataset(folder).problems))
+    return facts_of_dataset(folder, manifest, read_notes(folder), problems, folder)

@@ -1,0 +1,1 @@
+"""`init`: drafts configs for what a path holds, and writes the first that a trial build accepts."""

@@ -1,0 +1,124 @@
+"""Drafts for detection annotations, and for images in a folder a class."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator
+
+from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, group_by
+from shardwright.pipeline.starting.tables import first_cells, is_json_lines, start_of
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
+from shardwright.transforms.detection.formats.box_columns import find_columns
+from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.sources.csv import CsvReader
+
+_YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*(\n|$)")
+_SNIFFED_FILES, _END_BYTES = 5, 1 << 16
+_NO_IMAGES = "No images were found, so the annotations are stored alone. Give their folder here to store them too."
+
+
+def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    """For each set of annotations, the ways in which its images may be found. The richest format comes first."""
+    for find in (_coco, _voc, _yolo, _box_tables):
+        for draft in sorted(find(listing), key=lambda draft: -draft.size):
+            folders = _image_folders(listing, common_folder(draft.files))
+            ways = [draft, *(draft.but(images=listing.spell(folder)) for folder in folders)]
+            is_bare = not (folders or listing.images or draft.source["format"] == "yolo")
+            yield ways + [draft.but({"images": _NO_IMAGES}, images=False)] * is_bare
+
+
+def image_folder_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    if len({posixpath.dirname(image) for image in listing.images}) > 1:
+        source = {"format": "image_folder", "path": listing.spell(common_folder(listing.images))}
+        yield [Draft("images in a folder a class", source, listing.images)]
+
+
+def _coco(listing: Listing) -> Iterator[Draft]:
+    for files in listing.families(listing.ending(".json")):
+        if _is_coco(files[0]):
+            yield Draft("COCO annotations", {"format": "coco", "path": listing.spell_splits(files, (".json",))}, files)
+
+
+def _is_coco(path: str) -> bool:
+    """By both ends, since its lists come in any order."""
+    start = start_of(path)
+    ends = start + storage.read(path, max(0, storage.size(path) - _END_BYTES)).decode(errors="ignore").replace("\0", "")
+    keys = set(re.findall(r'"(images|annotations|categories|category_id)"\s*:', ends))
+    is_object = start.lstrip().startswith("{") and not is_json_lines(start)
+    return is_object and bool(keys & {"images", "annotations"} and keys & {"categories", "category_id"})
+
+
+def _voc(listing: Listing) -> Iterator[Draft]:
+    for files in _sets(listing, listing.ending(".xml"), re.compile(r"(?is).*<annotation[\s>]")):
+        yield Draft("Pascal VOC annotations", {"format": "voc", "path": listing.spell_all(files, (".xml",))}, files)
+
+
+def _yolo(listing: Listing) -> Iterator[Draft]:
+    sets, described = _sets(listing, listing.ending(".txt"), _YOLO_ROW), list[str]()
+    for path in listing.ending(".yaml", ".yml"):
+        if re.search(r"(?m)^names\s*:", text := start_of(path)) and re.search(r"(?im)^(train|val)\s*:", text):
+            own = [file for files in sets for file in files if file.startswith(posixpath.dirname(path) + "/")]
+            described += own
+            yield Draft("YOLO labels", {"format": "yolo", "path": listing.spell(path)}, own or [path])
+    names = listing.ending(".names", "/classes.txt")
+    for files in (files for files in sets if files[0] not in described):
+        folder = common_folder(files)
+        draft = Draft("YOLO labels", {"format": "yolo", "path": listing.spell(folder)}, files)
+        nearest = max(names, key=lambda one: len(common_folder([one, files[0]])), default=None)
+        yield draft.but(names=listing.spell(nearest)) if nearest else draft
+
+
+def _sets(listing: Listing, files: list[str], pattern: re.Pattern[str]) -> list[list[str]]:
+    """The files of the folders in which some begin like that. Folders that differ in their split are one set."""
+    found = [
+        file
+        for own in group_by(files, posixpath.dirname).values()
+        if any(pattern.match(start_of(file)) for file in own[:: 1 + len(own) // _SNIFFED_FILES])
+        for file in own
+    ]
+
+    def stem(file: str) -> str:
+        folder = SPLIT.split(posixpath.dirname(listing.inside(file)))[0]
+        return re.sub(r"(?i)\b(annotations|labels)/.*", r"\1/", f"{folder}/")
+
+    return list(group_by(found, stem).values())
+
+
+def _box_tables(listing: Listing) -> Iterator[Draft]:
+    for files in listing.families(listing.ending(*CsvReader.suffixes)):
+        rows = first_cells(files[0])
+        if rows and (_has_box_columns(rows[0], listing) or _is_bare_box(rows[0])):
+            source = {"format": "box_csv", "path": listing.spell_splits(files, CsvReader.suffixes)}
+            yield Draft("a table of boxes", source, files)
+
+
+def _has_box_columns(header: list[str], listing: Listing) -> bool:
+    """Whatever else it lacks, which the trial then names."""
+    lenient = SourceSpec(format="box_csv", path="-", columns={"label": None}, box_format="xyxy")
+    with contextlib.suppress(DataError):
+        found = find_columns("", header, lenient)
+        return bool(listing.images) or found.coordinates[-1] == "ymax"  # x, y, width and height can be anything's
+    return False
+
+
+def _is_bare_box(row: list[str]) -> bool:
+    numbers = sum(bool(re.fullmatch(r"\s*-?[\d.]+", cell)) for cell in row)
+    return len(row) == 6 and numbers >= 4 and row[0].lower().endswith(IMAGE_SUFFIXES)
+
+
+def _image_folders(listing: Listing, folder: str) -> list[str]:
+    """Those that the readers may not try by themselves."""
+    if listing.images:
+        by_folder = group_by(listing.images, posixpath.dirname)
+        near = sorted(by_folder, key=lambda one: (-len(common_folder([f"{one}/", f"{folder}/"])), -len(by_folder[one])))
+        return list(dict.fromkeys([common_folder(listing.images), *near[:2]]))
+    for _ in range(3):
+        for name in ("images", "JPEGImages", "Images", "imgs"):
+            if storage.is_folder(path := posixpath.join(folder, name)):
+                return [path]
+        if folder.count("/") <= 1 + storage.is_remote(folder):
+            break
+        folder = posixpath.dirname(folder)
+    return []

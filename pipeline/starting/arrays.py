@@ -1,0 +1,175 @@
+"""Drafts for npy, npz and HDF5 files, in which a record may be a row or a file."""
+
+import contextlib
+import math
+import posixpath
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, splits_of
+from shardwright.records import storage
+from shardwright.records.errors import DataError, some_of
+from shardwright.transforms.sources import reader_class
+from shardwright.transforms.sources.npy import NpyArray
+
+_MANY_FILES = 20
+_PART = re.compile(r"(?i)part|shard|chunk|batch|-of-")
+_ROLE = re.compile(r"(?i)[xy]|(input|output|target|label|image|mask|feature)s?")
+_AS_ROWS = {"records": "Each row of the first axis is a record. If a whole file is one, say `files`."}
+_AS_FILES = {"records": "Each file is one record. If the first axis counts records, say `rows`."}
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str  # "object" if it is pickled
+
+    @property
+    def rows(self) -> int | None:
+        return self.shape[0] if self.shape else None
+
+
+def array_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    yield from _npy_drafts(listing)
+    for name, (kind, look) in _CONTAINERS.items():
+        suffixes, alike = reader_class(name).suffixes, dict[Hashable, tuple[dict[str, _Header], list[str]]]()
+        for files in listing.families(listing.ending(*suffixes)):
+            headers = look(files[0])
+            key = frozenset((array, len(header.shape)) for array, header in headers.items())
+            alike.setdefault(key, (headers, []))[1].extend(files)
+        for headers, files in alike.values():
+            draft = Draft(kind, {"format": name, "path": listing.spell_splits(files, suffixes)}, files)
+            yield _container_ways(draft, headers)
+
+
+def _container_ways(draft: Draft, headers: dict[str, _Header]) -> list[Draft]:
+    pickled = [name for name, header in headers.items() if header.dtype == "object"]
+    pickled *= len(pickled) < len(headers)  # if all are, the trial says so
+    if pickled:
+        draft = draft.setting("exclude", pickled, f"Left out, as pickles are never loaded: {some_of(pickled)}.")
+    ways = _both_ways(draft)
+    if odd := _odd_arrays({name: header for name, header in headers.items() if name not in pickled}):
+        remark = f"Left out, as they are pickled or have no row for each record: {some_of(pickled + odd)}."
+        without = draft.but(_AS_ROWS, records="rows").setting("exclude", pickled + odd, remark)
+        ways.insert(1 if ways[0].source["records"] == "rows" and len(draft.files) < 3 else 2, without)
+    return ways
+
+
+def _odd_arrays(headers: dict[str, _Header]) -> list[str]:
+    if len({word[1].lower() for name in headers if (word := SPLIT.search(name))}) > 1:
+        return [name for name in headers if not SPLIT.search(name)]
+    values = Counter[int | None]()
+    for header in headers.values():
+        values[header.rows] += math.prod(header.shape)
+    usual = max(values, key=values.__getitem__, default=None)
+    return [name for name, header in headers.items() if header.rows != usual]
+
+
+def _both_ways(draft: Draft, *, prefers_files: bool = False) -> list[Draft]:
+    ways = [draft.but(_AS_ROWS, records="rows"), draft.but(_AS_FILES, records="files")]
+    is_many = len(draft.files) >= _MANY_FILES and not _PART.search(posixpath.basename(draft.files[0]))
+    return ways[::-1] if prefers_files or is_many else ways
+
+
+def _npy_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    alike: dict[Hashable, list[str]] = {}
+    for files in listing.families(listing.ending(".npy")):
+        header, name = _npy_header(files[0]), _column_name(files, listing)
+        key = (
+            header.dtype,
+            len(header.shape),
+            name if _ROLE.fullmatch(name) else "",
+            header.shape[-1:] * (len(header.shape) > 1),
+        )
+        alike.setdefault(key, []).extend(files)
+    if len(alike) > 1 and (joined := _side_by_side(list(alike.values()), listing)):
+        yield _both_ways(joined)
+        return
+    for files in alike.values():
+        draft = Draft("NumPy arrays", {"format": "npy", "path": listing.spell_splits(files, (".npy",))}, files)
+        shapes = {_npy_header(file).shape[1:] for file in files[:: 1 + len(files) // _MANY_FILES]}
+        yield [_with_labels(way, listing) for way in _both_ways(draft, prefers_files=len(shapes) > 1)]
+
+
+def _side_by_side(groups: list[list[str]], listing: Listing) -> Draft | None:
+    """Such as x_train.npy with y_train.npy, or images/1.npy with masks/1.npy."""
+    by_name = {_column_name(files, listing): splits_of(files) or {"": files} for files in groups}
+    counts = {tuple((split, len(files)) for split, files in own.items()) for own in by_name.values()}
+    rows = {_npy_header(files[0]).rows for files in groups}
+    if len(by_name) < len(groups) or len(counts) > 1 or (len(rows) > 1 and len(groups[0]) < _MANY_FILES):
+        return None
+    columns = {
+        split: {name: listing.spell_all(own[split], (".npy",)) for name, own in by_name.items()}
+        for split, _ in counts.pop()
+    }
+    if not all(isinstance(path, str) for own in columns.values() for path in own.values()):
+        return None
+    source = {"format": "npy", "columns": columns.get("", columns)}
+    return Draft("NumPy arrays side by side", source, [file for files in groups for file in files])
+
+
+def _column_name(files: list[str], listing: Listing) -> str:
+    for part in reversed(listing.inside(files[0]).removesuffix(".npy").split("/")):
+        name = re.sub(r"[\W_]+", "_", re.sub(r"\d+" if len(files) > 1 else "^$", "", SPLIT.sub("", part))).strip("_")
+        if name and all(name.split("_")[0] in listing.inside(file) for file in files):
+            return name
+    return "data"
+
+
+def _with_labels(draft: Draft, listing: Listing) -> Draft:
+    """Files in a folder a class."""
+    root = common_folder(draft.files)
+    folders = {posixpath.dirname(file).removeprefix(root) for file in draft.files}
+    is_by_class = len(folders) > 1 and all(re.fullmatch("/[^/=]+", folder) for folder in folders)
+    if not (is_by_class and draft.source["path"] == listing.spell(root)):
+        return draft
+    remark = {"path": "The name of each file's folder is stored as `folder`."}
+    return draft.but(remark, path=f"{listing.spell(root)}/{{folder}}/*.npy")
+
+
+def _npy_header(path: str) -> _Header:
+    with contextlib.suppress(DataError), storage.open_file(path) as stream:  # the trial will say why
+        return _header(NpyArray(stream, storage.size(path), path))
+    return _Header((), "")
+
+
+def _header(array: NpyArray) -> _Header:
+    return _Header(array.shape, "object" if array.dtype.hasobject else array.dtype.kind)
+
+
+def _npz_headers(path: str) -> dict[str, _Header]:
+    faults = DataError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+    with contextlib.suppress(*faults), storage.open_file(path) as stream, zipfile.ZipFile(stream) as archive:
+        return {
+            member.filename.removesuffix(".npy"): _header(NpyArray(archive.open(member), member.file_size, path))
+            for member in archive.infolist()
+            if member.filename.endswith(".npy")
+        }
+    return {}
+
+
+def _hdf5_headers(path: str) -> dict[str, _Header]:
+    import h5py
+
+    headers = {}
+
+    def note(name: str, item: object) -> None:
+        if isinstance(item, h5py.Dataset) and item.shape is not None:
+            headers[name] = _Header(item.shape, item.dtype.kind)
+
+    with (
+        contextlib.suppress(OSError, KeyError, RuntimeError),
+        storage.open_file(path) as stream,
+        h5py.File(stream) as root,
+    ):
+        root.visititems(note)
+    return headers
+
+
+_CONTAINERS: dict[str, tuple[str, Callable[[str], dict[str, _Header]]]] = {
+    "npz": ("NumPy archives", _npz_headers),
+    "hdf5": ("HDF5", _hdf5_headers),
+}

@@ -1,0 +1,79 @@
+"""A draft as commented YAML."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from shardwright.pipeline.config_schema import SCHEMA_FILE
+from shardwright.pipeline.starting.drafts import Draft
+from shardwright.records.errors import shown
+from shardwright.records.manifest import Manifest
+
+_WIDTH, _MOST_FEATURES = 116, 40
+_USUAL = {
+    "splits": ({"train": 0.9, "validation": 0.1}, "A record keeps its split as more data arrives."),
+    "max_rejects": (0, "How many faulty records may be left out: a count, or a share such as 0.1%."),
+}
+
+
+def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None) -> str:
+    lines = [
+        f"# yaml-language-server: $schema={SCHEMA_FILE}",
+        *_comment(f"For {found}."),
+        "# Paths start from this file's folder.",
+        "source:",
+    ]
+    for key, value in draft.source.items():
+        lines += (f"  {line}" for line in _entry(key, value, draft.remarks.get(key, "")))
+    if manifest and manifest.labels:
+        lines += (f"  {line}" for line in _comment(shown(f"Classes: {', '.join(manifest.labels)}", 300)))
+        lines.append("  # rename_classes: {old: new}")
+    for key, value in draft.settings.items():
+        lines += ["", *_entry(key, value, draft.remarks.get(key) or _USUAL.get(key, (None, ""))[1])]
+    if manifest and not manifest.task and "features" not in draft.settings:
+        lines += ["", "# The features are inferred. Declare them to have each record held to them:"]
+        lines += (f"# {line}" for line in _features(manifest))
+    for key, (value, meaning) in _USUAL.items():
+        if key not in draft.settings and not (key == "splits" and manifest and len(manifest.splits) > 1):
+            lines += ["", *_comment(meaning), *(f"# {line}" for line in _entry(key, value, ""))]
+    return "\n".join(
+        [*lines, "", *_entry("output", f"out/{name}", "Each build publishes a version in this folder."), ""]
+    )
+
+
+def _features(manifest: Manifest) -> Iterator[str]:
+    yield "features:"
+    features = manifest.record_schema.features
+    for name, one in list(features.items())[:_MOST_FEATURES]:
+        spec: dict[str, Any] = {"dtype": one.dtype}
+        spec |= {"shape": one.shape if one.shape == "any" else list(one.shape)} if one.shape else {}
+        spec |= {"optional": True} if one.optional else {}
+        yield f"  {_flow(name)}: {_flow(spec)}"
+    if len(features) > _MOST_FEATURES:
+        yield "other_columns: keep"
+
+
+def _entry(key: str, value: Any, remark: str) -> Iterator[str]:
+    yield from _comment(remark)
+    if isinstance(value, dict) and (key == "features" or len(_flow(value)) > _WIDTH // 2):
+        yield from (f"{key}:", *(f"  {_flow(name)}: {_flow(own)}" for name, own in value.items()))
+    elif isinstance(value, list) and len(_flow(value)) > _WIDTH:
+        yield from (f"{key}:", *(f"  - {_flow(own)}" for own in value))
+    else:
+        yield f"{key}: {_flow(value)}"
+
+
+def _flow(value: Any) -> str:
+    """On one line, whatever it holds."""
+    style = None if str(value).isprintable() and "\\" not in repr(value) else '"'
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, default_style=style, sort_keys=False, allow_unicode=True, width=1 << 30
+    )
+    return text.strip()[1:-1]
+
+
+def _comment(text: str) -> list[str]:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return [f"# {line}" for line in textwrap.wrap(printable, _WIDTH, break_long_words=False, break_on_hyphens=False)]
