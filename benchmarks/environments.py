@@ -5,7 +5,15 @@ import sys
 from pathlib import Path
 
 _CONSTRAINTS = str(Path(__file__).parent.parent / "constraints.txt")
-_PEERS = ("tensorflow", "apache-beam", "google-crc32c", "tensorflow-datasets", "importlib_resources", "matplotlib")
+_PEERS = (
+    "tensorflow",
+    "apache-beam",
+    "google-crc32c",
+    "tensorflow-datasets",
+    "importlib_resources",
+    "matplotlib",
+    "tfrecord",
+)
 _INSTALLS = {
     "peers": ["--constraint", _CONSTRAINTS, *_PEERS],
     "tfx": ["tfx-bsl==1.21.0", "tensorflow==2.21.0"],

@@ -85,6 +85,26 @@ class Rounds:
             Entrant("batch first", source, lambda _: [python, peer, version, "batch first"], "load", times_itself=True),
         ]
 
+    def records(self) -> list[Entrant]:
+        from shardwright.pipeline import build
+
+        entrants, ours = [], [sys.executable, HERE / "read_with_records.py"]
+        theirs = [python_of("peers", self.root), HERE / "peers" / "read_with_tfrecord.py"]
+        for kind, workload, times in (("sequences", workloads.SEQUENCES, 0.2), ("arrays", workloads.ARRAYS, 1)):
+            config = workload.config(self._input(workload, times)) | {"output": str(self.root / "outputs" / kind)}
+            version = build(config).path
+            commands: dict[str, list[Any]] = {
+                "Records": [*ours, version, "stored"],
+                "Records, at random": [*ours, version, "random"],
+                "tfrecord": [*theirs, version],
+            }
+            source, first = Path(version, "manifest.json"), f"{kind}, Records"
+            entrants += [
+                Entrant(f"{kind}, {name}", source, functools.partial(_given, words), first, times_itself=True)
+                for name, words in commands.items()
+            ]
+        return entrants
+
     def rebuilds(self) -> list[Entrant]:
         parts = sorted(self._input(workloads.SEQUENCES_IN_PARTS).glob("*/*.parquet"))
         window = {"last": {"dt": 30}, "shard_by": "dt"}
@@ -216,4 +236,16 @@ def _given(words: list[Any], output: Path) -> list[Any]:
     return words
 
 
-ROUNDS = ("sequences", "arrays", "detection", "marginal", "scaling", "load", "rebuilds", "validate", "cliffs", "memory")
+ROUNDS = (
+    "sequences",
+    "arrays",
+    "detection",
+    "marginal",
+    "scaling",
+    "load",
+    "records",
+    "rebuilds",
+    "validate",
+    "cliffs",
+    "memory",
+)

@@ -19,6 +19,11 @@ _LEADS = (
     ("load", "one by one", "load", 8),
     ("load", "batch first", "load", None),
     *(
+        ("records", f"{kind}, tfrecord", f"{kind}, {ours}", least)
+        for kind in ("sequences", "arrays")
+        for ours, least in (("Records", 1), ("Records, at random", None))
+    ),
+    *(
         ("validate", f"{kind}, {peer}", f"{kind}, validate", least)
         for kind in ("sequences", "arrays", "detection")
         for peer, least in (("tf.data", 1), ("tf.data, less its import", None), ("one by one, less its import", None))

@@ -1,0 +1,175 @@
+import re
+
+import h5py
+import jsonschema
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from examples import command
+from pictures import noise, write_detection_set
+from shardwright.pipeline import build
+from shardwright.pipeline.config_schema import config_schema
+from shardwright.pipeline.starting import trial
+from shardwright.pipeline.starting.proposing import start_config
+from shardwright.records import DataError
+from support import Dataset, public_data, shardwright
+
+
+def started(project, path="data"):
+    """What `init` says, and the dataset that its config builds."""
+    config = project.folder / "shardwright.yaml"
+    start = start_config(str(project.folder / path), str(config), overwrites=True)
+    jsonschema.validate(yaml.safe_load(config.read_text()), config_schema())
+    return start, Dataset(build(config, ["--direct_num_workers=1"]))
+
+
+def save(project, files):
+    for name, content in files.items():
+        path = project.path(f"data/{name}")
+        if name.endswith(".npy"):
+            np.save(path, content)
+        elif name.endswith(".npz"):
+            np.savez(path, **content)
+        elif name.endswith(".h5"):
+            with h5py.File(path, "w") as file:
+                file.update(content)
+        elif name.endswith(".parquet"):
+            pq.write_table(pa.table(content), path)
+        else:
+            project.write(f"data/{name}", content)
+
+
+X, Y = np.ones((6, 3), np.float32), np.arange(6)
+LAYOUTS = {
+    "side by side": (
+        {"x_train.npy": X, "y_train.npy": Y, "x_test.npy": X[:2], "y_test.npy": Y[:2]},
+        "x y",
+        {"train": 6, "test": 2},
+    ),
+    "parts": ({"part-1.npy": X, "part-2.npy": X[:4]}, "data", 10),
+    "a file a record": ({f"{n}.npy": np.ones((2, n + 1)) for n in range(5)}, "data", 5),
+    "pairs": ({f"{kind}/{n}.npy": X for kind in ("images", "masks") for n in range(20)}, "images masks", 20),
+    "arrays by class": ({f"{kind}/{n}.npy": X for kind in ("cat", "dog") for n in range(10)}, "data folder", 20),
+    "an odd array": ({"a.npz": {"x": X, "y": Y, "mean": X[0], "notes": np.array([{}])}}, "x y", 6),
+    "a scalar": ({"a.h5": {"g/x": X, "y": Y, "rate": 3}}, "g/x y", 6),
+    "hive": ({f"dt={n}/part.parquet": {"x": Y} for n in range(3)}, "dt x", 18),
+    "odd types": (
+        {"a.parquet": {"x": Y, "at": Y.astype("M8[s]"), "price": pa.array(Y.tolist(), pa.decimal128(5, 2))}},
+        "at x",
+        6,
+    ),
+    "splits": ({"train.csv": "a;b\n1;2\n3;4\n", "dev.csv": "a;b\n5;6\n"}, "a b", {"train": 2, "dev": 1}),
+    "side files": ({"a b [1].jsonl": '{"x": 1}\n' * 9, "info.json": '{\n"rows": 9\n}', "README.md": "#"}, "x", 9),
+    "named images": (
+        {"labels.csv": "file,y\na.jpg,1\nb.jpg,0\n", "pics/a.jpg": noise(), "pics/b.jpg": noise()},
+        "file file_content y",
+        2,
+    ),
+    "odd names": ({"a.jsonl": '{"no": 1, "a: b\\nc": 2, "#": 3}\n'}, None, 1),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_arrays_and_tables(project, layout):
+    files, features, records = LAYOUTS[layout]
+    save(project, files)
+    _, dataset = started(project)
+    assert features is None or sorted(dataset.features) == features.split()
+    assert records in (dataset.result.records, sum(dataset.result.records.values()))
+    config = project.folder / "shardwright.yaml"
+    declared = re.sub(r"(?m)^# (features:|  )", r"\1", config.read_text())
+    assert yaml.safe_load(declared)["features"].keys() <= dataset.features.keys()
+
+
+@pytest.mark.parametrize(
+    ("path", "format"),
+    [("coco.json", "coco"), ("voc", "voc"), ("yolo", "yolo"), ("boxes.csv", "box_csv"), ("classes", "image_folder")],
+)
+def test_images(project, path, format):
+    write_detection_set(project, 6)
+    start, dataset = started(project, path)
+    assert (start.format, dataset.result.rejected) == (format, 0)
+    assert sum(dataset.result.records.values()) == 6 and "image/encoded" in dataset.features
+
+
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_a_faulty_record_is_allowed_for_and_named(project, monkeypatch, is_sampled):
+    monkeypatch.setattr(trial, "_SMALL_BYTES", 0 if is_sampled else 1 << 20)
+    project.write("data/a.jsonl", '{"x": 1}\n{"x": \n' + '{"x": 1}\n' * 300)
+    start, dataset = started(project)
+    assert (start.is_sampled, dataset.result.rejected) == (is_sampled, 1)
+    assert any("rejected 1 of" in warning and "a.jsonl" in warning for warning in start.warnings)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a.jpg": noise()}, "labels are missing"),
+        ({"a.zip": b"PK"}, "1 .zip.*Unpack"),
+        ({"a.jpg": noise(), "a.txt": "0 0.5 0.5 0.1 0.1"}, "Give `source.names`"),
+        ({"a.jpg": noise(), "a.csv": "image,xmin,ymin,xmax,ymax,class\nb.jpg,1,1,5,5,cat"}, "has no image in"),
+        ({"a.npy": np.array([{}])}, "pickled"),
+        ({"a.parquet.csv": "", "b.npz.npy": np.array([{}])}, "does not build"),
+    ],
+)
+def test_it_says_what_is_missing(project, files, expected):
+    save(project, files)
+    with pytest.raises(DataError, match=expected):
+        started(project)
+    assert not (project.folder / "shardwright.yaml").exists()
+
+
+def test_it_never_overwrites_unasked(project):
+    data, config = project.jsonl([{"x": 1}]), project.write("mine.yaml", "mine")
+    refused = command("init", data, "--output", config)
+    assert (refused.exit_code, config.read_text()) == (2, "mine") and "--force" in refused.stderr
+    assert command("init", data, "--output", config, "--force").exit_code == 0
+    assert "format: jsonl" in config.read_text()
+
+
+def test_the_next_command_is_one_that_works(project):
+    project.jsonl([{"x": 1}])
+    words = ["init", "."]
+    for _ in range(2):
+        done = shardwright(*words, cwd=project.folder)
+        assert (done.returncode, done.stderr) == (0, "")
+        words = done.stdout.rpartition(": shardwright ")[2].split()
+    assert command(*words).exit_code == 0
+    assert started(project, ".")[0].unused == []  # the output is no input
+
+
+_UNBUILDABLE = {
+    "exif-landscape": "labels are missing",
+    "npy-numpy-legacy": "pickled",
+    "tfrecord-nucleus": "not an Example",
+}
+_BUILDABLE = {
+    "coco": "coco-chess coco-taco-annotations-only layouts-datumaro multi-padilla",
+    "voc": "multi-bccd multi-deepforest multi-raccoon voc-raccoon-first-release",
+    "yolo": "yolo-barcode-polygons yolo-squirrels",
+    "hdf5": "hdf5-caffe hdf5-h5py",
+    "jsonl": "jsonl-arrow jsonl-gsm8k",
+    "npy": "npy-caffe",
+    "npz": "npz-tslearn",
+    "parquet": "parquet-apache parquet-tfx-taxi",
+    "csv": "table-csv-tfx",
+    "tfrecord": "tfrecord-datumaro tfrecord-tfrecorder tfrecord-tfx",
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("case", "format"), [(case, key) for key, cases in _BUILDABLE.items() for case in cases.split()]
+)
+def test_public_data_builds_with_no_edit(project, case, format):
+    start, dataset = started(project, public_data(case))
+    assert (start.format, start.records) == (format, sum(dataset.result.records.values()))
+
+
+@pytest.mark.parametrize("case", _UNBUILDABLE)
+def test_public_data_that_cannot_be_built(project, case):
+    with pytest.raises(DataError, match=_UNBUILDABLE[case]):
+        started(project, public_data(case))
