@@ -26,7 +26,7 @@ def main() -> None:
         print(f'\n>>> next(iter(load("out/{name}", "train", batch_size=4, features={features})))')
         for key, tensor in batch.items():
             print(f"{key}: {tensor.dtype.name} {tensor.shape}")
-    print(f"\nThe datasets are in {' and '.join(str(ROOT / 'out' / name) for name in EXAMPLES)}.")
+    print(f"\nThe datasets are in {' and '.join(str(ROOT / 'out' / name) for name in EXAMPLES)}, with reports.")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ def fit_features(features: dict[str, Feature], may_change: Iterable[str]) -> dic
     for name in may_change:
         if (feature := features[name]).shape != "any" and _is_dynamic(feature) and not feature.type.is_text:
             fitted[name] = feature.model_copy(update={"encoding": "raw", "keys": _dynamic_keys(name)})
+        elif feature.dtype == "bfloat16":
+            fitted[name] = feature.model_copy(update={"encoding": "raw"})
     refuse({name: cause for name, feature in fitted.items() if (cause := _obstacle(name, feature, fitted))})
     return fitted
 
