@@ -80,7 +80,7 @@ def _leaks_checked(manifest: Manifest) -> str:
     )
     if manifest.task and manifest.record_schema.features.keys() & {"image", "image/encoded"}:
         return f"No image is in two splits with the same bytes.{by_column}"
-    return f"Only images are compared between splits.{by_column or ' The key split_by keeps related records in one split.'}"
+    return f"Only images are compared between splits.{by_column or ' split_by keeps related records together.'}"
 
 
 def _code(manifest: Manifest, folder: str) -> dict[str, str]:
