@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/ready
 SERVICES := build/services
 
-.PHONY: demo test test-long test-runners lint bench clean
+.PHONY: demo test test-long test-runners test-install fuzz lint bench clean
 
 demo: $(READY)
 	$(BIN)/python configs/demo.py
@@ -19,6 +19,13 @@ test-long: $(READY)
 # Needs Java 17, Maven and micromamba. The tests start each server on loopback, and stop it.
 test-runners: $(VENV)/ready-for-runners $(SERVICES)/flink/ready $(SERVICES)/minio/ready
 	$(BIN)/pytest -q -n 2 --dist loadfile tests/runners
+
+# FROM is any of wheel, sdist and git.
+test-install:
+	PYTHON=$(PYTHON) tests/install.sh $(FROM)
+
+fuzz: $(READY)
+	$(BIN)/python tests/fuzzing.py 300 $(TARGETS)
 
 # mypy cannot follow the editable install's mapping of folders, so it reads them through links.
 lint: $(READY)

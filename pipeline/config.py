@@ -7,9 +7,11 @@ from typing import Any
 import yaml
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError
+from shardwright.records.errors import ConfigError, DataError
 from shardwright.transforms.checking import Location, check_config
 from shardwright.transforms.settings import FeatureSpec, Settings
+from shardwright.transforms.sources.decoding import read_text
+from shardwright.transforms.sources.yaml_aliases import require_modest
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
@@ -40,9 +42,9 @@ def _read(path: str, kind: str, wanted: str) -> tuple[dict[str, Any], dict[Locat
     if not storage.is_file(path):
         raise ConfigError(f"There is no {kind} file at {path}.")
     try:
-        text = storage.read(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON {kind}, not the data itself.") from None
+        text = read_text(path)
+    except DataError:
+        raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON {kind}, saved as UTF-8.") from None
     fields, lines = _parse(text, path)
     if not isinstance(fields, dict):
         raise ConfigError(f"{path} must hold keys and values, {wanted}.")
@@ -61,6 +63,7 @@ def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:
         root = loader.get_single_node()
         if root is None:
             return None, lines
+        require_modest(root)
         _note_lines(root, (), lines, path, set())
         return loader.construct_document(root) if from_json is None else from_json, lines
     except yaml.MarkedYAMLError as error:

@@ -3,9 +3,9 @@
 import builtins
 import json
 import posixpath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, suggest
@@ -105,6 +105,13 @@ class Manifest(BaseModel):
     config: dict[str, Any]
     inputs: list[InputFile]
 
+    @model_validator(mode="after")
+    def _has_row_lengths(self) -> Self:
+        features = self.record_schema.features
+        if lacking := {key for feature in features.values() for key in feature.row_lengths} - features.keys():
+            raise ValueError(f"{min(lacking)!r} is to hold row lengths, but is no feature")
+        return self
+
     @property
     def shards(self) -> list[Shard]:
         return [shard for split in self.splits.values() for shard in split.shards]
@@ -132,7 +139,7 @@ class Manifest(BaseModel):
         for name in names:
             if name not in features:
                 raise ConfigError(f"{self.name} has no feature {name!r}. {suggest(name, features)}")
-        return Schema(features={name: features[name] for name in names})
+        return Schema(features={key: features[key] for name in names for key in (name, *features[name].row_lengths)})
 
 
 def store(folder: str, file: str, content: bytes) -> StoredFile:

@@ -12,7 +12,7 @@ Dimension = int | str | None
 Shape = tuple[Dimension, ...] | Literal["any"]
 Encoding = Literal["list", "raw", "tensor"]
 
-MAX_RANK = 32
+MAX_RANK = 60  # NumPy has 64 axes, of which a batch takes some
 
 
 class Keys(BaseModel):
@@ -32,6 +32,7 @@ class Feature(BaseModel):
     encoding: Encoding
     optional: bool = False
     keys: Keys
+    row_lengths: tuple[str, ...] = ()  # the features that cut its flat values into rows, from the outermost
 
     @field_validator("dtype")
     @classmethod

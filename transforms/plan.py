@@ -17,6 +17,7 @@ class Binding:
     is_inferred: bool = False  # its dtype: nothing may then be rounded to fit it
     null_marks: str | None = None  # the feature that marks its nulls, which then do not reject the record
     is_null_marks: bool = False  # it is stored only in the records that have a null
+    is_row_lengths: bool = False  # of a ragged feature, with which it is made
     classes: dict[str, int] | None = None
     optional_if_missing: bool = False  # it is optional only if some record turns out to lack it
 

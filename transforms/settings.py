@@ -22,6 +22,7 @@ from pydantic import (
 from shardwright.records.errors import suggest
 from shardwright.records.manifest import Compression
 from shardwright.records.schema import (
+    MAX_RANK,
     Encoding,
     Feature,
     Schema,
@@ -31,11 +32,13 @@ from shardwright.records.schema import (
 )
 from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
 from shardwright.transforms import spellings
+from shardwright.transforms.sources.growth import GROWTH
 
 if TYPE_CHECKING:
     from shardwright.records.foreign.forms import Assumption
 
 TRAIN = "train"
+NESTING, USUAL_RANK = 64, 32
 _TABLE_KEYS = ("features", "exclude")
 _IMAGE_KEYS = ("max_side", "exif", "rotate_upright", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
 _LARGEST_RECORD = 2**31 - 1
@@ -61,6 +64,7 @@ class FeatureSpec(Section):
     encoding: Encoding | None = None
     shape_key: str | None = Field(default=None, min_length=1)
     optional: StrictBool = False
+    ragged: StrictBool = False
     default: Any = None
     column: str | None = Field(default=None, alias="from")
     file: str | None = Field(default=None, min_length=1)
@@ -96,7 +100,7 @@ class FeatureSpec(Section):
     def is_declared(self) -> bool:
         """Whether nothing about it has to be inferred."""
         has_shape = self.shape is not None or not (
-            self.bounds or (self.file and (self.is_sequence or self.dtype not in ("bytes", "string")))
+            self.bounds or self.ragged or (self.file and (self.is_sequence or self.dtype not in ("bytes", "string")))
         )
         return self.dtype is not None and has_shape and self.classes != "auto"
 
@@ -111,6 +115,8 @@ class FeatureSpec(Section):
             raise ValueError('`file` needs a column in braces, such as "scans/{id}.npy"')
         if (self.offsets and self.lengths) or (self.file and (self.bounds or self.column)):
             raise ValueError("give only one of `offsets`, `lengths` and `file`, and `from` not with `file`")
+        if self.ragged and self.shape is not None and (len(self.shape) < 2 or set(self.shape) != {None}):
+            raise ValueError("the shape of a `ragged` feature is two or more nulls, such as [null, null]")
         if self.classes and "int" not in (self.dtype or "int64"):
             raise ValueError("a feature with `classes` stores ids, so its dtype must be an integer one")
         if self.dtype and self.encoding:
@@ -138,6 +144,10 @@ class SourceSpec(Choosing):
     columns: dict[str, Any] | None = None
     delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     quotes: StrictBool | None = None
+    encoding: Annotated[str, AfterValidator(spellings.parse_encoding)] | None = None
+    header_line: PositiveInt | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Names = []
     images: Annotated[Any, PlainValidator(spellings.parse_folders)] = None
     names: str | list[str] | None = None
     units: Literal["pixels", "fractions"] | None = None
@@ -183,6 +193,9 @@ class SourceSpec(Choosing):
 class Limits(Section):
     record_size: Annotated[int, BeforeValidator(spellings.parse_byte_size)] = 1 << 30
     image_pixels: int = Field(default=178_000_000, ge=1)  # TensorFlow decodes no JPEG past 2**29 bytes
+    nesting: int = Field(default=NESTING, ge=1, le=256)  # Python's stack holds no more
+    rank: int = Field(default=USUAL_RANK, ge=1, le=MAX_RANK)
+    growth: int = Field(default=GROWTH, ge=1)
 
     @field_validator("record_size")
     @classmethod

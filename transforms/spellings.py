@@ -1,5 +1,6 @@
 """How single values are spelled in a config. Each parser raises ValueError with what it expected."""
 
+import codecs
 import re
 import string
 from typing import Any
@@ -73,6 +74,14 @@ def parse_age(age: Any) -> str | None:
     if age is not None:
         parse_duration(str(age))
     return age
+
+
+def parse_encoding(name: str) -> str:
+    try:
+        " ".encode(name).decode(name, errors="replace")
+    except (LookupError, ValueError):
+        raise ValueError(f"give an encoding such as cp1252, shift_jis or utf-16-le, not {name!r}") from None
+    return codecs.lookup(name).name
 
 
 def as_list(names: Any) -> Any:

@@ -6,15 +6,19 @@ import re
 from collections.abc import Iterator
 
 from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, group_by
-from shardwright.pipeline.starting.tables import first_cells, is_json_lines, start_of
+from shardwright.pipeline.starting.tables import first_cells, is_json_lines
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.formats.box_columns import find_columns
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.csv import CsvReader
+from shardwright.transforms.sources.decoding import start_of
 
 _YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*(\n|$)")
+_NO_CLASS = re.compile(
+    rf"(\w*[_-])?({SPLIT.pattern}|images?|imgs|masks?|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
+)
 _SNIFFED_FILES, _END_BYTES = 5, 1 << 16
 _NO_IMAGES = "No images were found, so the annotations are stored alone. Give their folder here to store them too."
 
@@ -22,7 +26,7 @@ _NO_IMAGES = "No images were found, so the annotations are stored alone. Give th
 def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
     """For each set of annotations, the ways in which its images may be found. The richest format comes first."""
     for find in (_coco, _voc, _yolo, _box_tables):
-        for draft in sorted(find(listing), key=lambda draft: -draft.size):
+        for draft in sorted(find(listing), key=lambda draft: ("keypoints" in draft.files[0], -draft.size)):
             folders = _image_folders(listing, common_folder(draft.files))
             ways = [draft, *(draft.but(images=listing.spell(folder)) for folder in folders)]
             is_bare = not (folders or listing.images or draft.source["format"] == "yolo")
@@ -30,7 +34,8 @@ def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
 
 
 def image_folder_drafts(listing: Listing) -> Iterator[list[Draft]]:
-    if len({posixpath.dirname(image) for image in listing.images}) > 1:
+    classes = {posixpath.basename(posixpath.dirname(image)) for image in listing.images}
+    if sum(not _NO_CLASS.fullmatch(name) for name in classes) > 1:
         source = {"format": "image_folder", "path": listing.spell(common_folder(listing.images))}
         yield [Draft("images in a folder a class", source, listing.images)]
 
@@ -60,14 +65,21 @@ def _yolo(listing: Listing) -> Iterator[Draft]:
     for path in listing.ending(".yaml", ".yml"):
         if re.search(r"(?m)^names\s*:", text := start_of(path)) and re.search(r"(?im)^(train|val)\s*:", text):
             own = [file for files in sets for file in files if file.startswith(posixpath.dirname(path) + "/")]
+            listed = " ".join(re.findall(r"(?im)^(?:train|val\w*|test)\s*:([^#\n]*(?:\n\s*-.*)*)", text)).lower()
+            if ".txt" not in listed:  # a folder that it does not name is not read
+                own = [file for file in own if _split_of(posixpath.dirname(listing.inside(file))) in listed]
             described += own
             yield Draft("YOLO labels", {"format": "yolo", "path": listing.spell(path)}, own or [path])
     names = listing.ending(".names", "/classes.txt")
-    for files in (files for files in sets if files[0] not in described):
+    for files in filter(None, (sorted(set(files).difference(described)) for files in sets)):
         folder = common_folder(files)
         draft = Draft("YOLO labels", {"format": "yolo", "path": listing.spell(folder)}, files)
         nearest = max(names, key=lambda one: len(common_folder([one, files[0]])), default=None)
         yield draft.but(names=listing.spell(nearest)) if nearest else draft
+
+
+def _split_of(folder: str) -> str:
+    return word[1].lower() if (word := SPLIT.search(folder)) else ""
 
 
 def _sets(listing: Listing, files: list[str], pattern: re.Pattern[str]) -> list[list[str]]:

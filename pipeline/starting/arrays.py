@@ -16,9 +16,9 @@ from shardwright.records.errors import DataError, some_of
 from shardwright.transforms.sources import reader_class
 from shardwright.transforms.sources.npy import NpyArray
 
-_MANY_FILES = 20
+_MANY_FILES, _FEW_COLUMNS = 20, 6
 _PART = re.compile(r"(?i)part|shard|chunk|batch|-of-")
-_ROLE = re.compile(r"(?i)[xy]|(input|output|target|label|image|mask|feature)s?")
+_ROLE = re.compile(r"(?i)[xy]|(input|output|target|label|image|mask|feature|source|noisy|clean)s?")
 _AS_ROWS = {"records": "Each row of the first axis is a record. If a whole file is one, say `files`."}
 _AS_FILES = {"records": "Each file is one record. If the first axis counts records, say `rows`."}
 
@@ -75,15 +75,13 @@ def _both_ways(draft: Draft, *, prefers_files: bool = False) -> list[Draft]:
 
 
 def _npy_drafts(listing: Listing) -> Iterator[list[Draft]]:
-    alike: dict[Hashable, list[str]] = {}
-    for files in listing.families(listing.ending(".npy")):
-        header, name = _npy_header(files[0]), _column_name(files, listing)
-        key = (
-            header.dtype,
-            len(header.shape),
-            name if _ROLE.fullmatch(name) else "",
-            header.shape[-1:] * (len(header.shape) > 1),
-        )
+    alike, families = dict[Hashable, list[str]](), listing.families(listing.ending(".npy"))
+    headers = [_npy_header(files[0]) for files in families]
+    is_few = len(families) <= _FEW_COLUMNS and all(len(files) <= len(splits_of(files) or [""]) for files in families)
+    are_columns = is_few and len({header.rows for header in headers}) == 1
+    for files, header in zip(families, headers, strict=True):
+        name, width = _column_name(files, listing), header.shape[-1:] * (len(header.shape) > 1)
+        key = header.dtype, len(header.shape), width, name if are_columns or _ROLE.fullmatch(name) else ""
         alike.setdefault(key, []).extend(files)
     if len(alike) > 1 and (joined := _side_by_side(list(alike.values()), listing)):
         yield _both_ways(joined)
@@ -108,7 +106,8 @@ def _side_by_side(groups: list[list[str]], listing: Listing) -> Draft | None:
     if not all(isinstance(path, str) for own in columns.values() for path in own.values()):
         return None
     source = {"format": "npy", "columns": columns.get("", columns)}
-    return Draft("NumPy arrays side by side", source, [file for files in groups for file in files])
+    remark = {"columns": "Each array is a feature. If they are parts of one, give their folder as `path` instead."}
+    return Draft("NumPy arrays side by side", source, [file for files in groups for file in files], remarks=remark)
 
 
 def _column_name(files: list[str], listing: Listing) -> str:
@@ -121,13 +120,15 @@ def _column_name(files: list[str], listing: Listing) -> str:
 
 def _with_labels(draft: Draft, listing: Listing) -> Draft:
     """Files in a folder a class."""
-    root = common_folder(draft.files)
-    folders = {posixpath.dirname(file).removeprefix(root) for file in draft.files}
-    is_by_class = len(folders) > 1 and all(re.fullmatch("/[^/=]+", folder) for folder in folders)
-    if not (is_by_class and draft.source["path"] == listing.spell(root)):
-        return draft
-    remark = {"path": "The name of each file's folder is stored as `folder`."}
-    return draft.but(remark, path=f"{listing.spell(root)}/{{folder}}/*.npy")
+    by_split, paths = splits_of(draft.files) if isinstance(draft.source["path"], dict) else {"": draft.files}, {}
+    for split, files in by_split.items():
+        root = common_folder(files)
+        folders = {posixpath.dirname(file).removeprefix(root) for file in files}
+        is_by_class = len(folders) > 1 and all(re.fullmatch("/[^/=]+", folder) for folder in folders)
+        if not (is_by_class and listing.spell_all(files, (".npy",)) == listing.spell(root)):
+            return draft
+        paths[split] = f"{listing.spell(root)}/{{folder}}/*.npy"
+    return draft.but({"path": "The name of each file's folder is stored as `folder`."}, path=paths.get("", paths))
 
 
 def _npy_header(path: str) -> _Header:

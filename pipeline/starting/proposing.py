@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from shardwright.pipeline.starting.annotations import annotation_drafts, image_folder_drafts
 from shardwright.pipeline.starting.arrays import array_drafts
 from shardwright.pipeline.starting.config_text import write_config
-from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder
+from shardwright.pipeline.starting.drafts import Draft, Listing, splits_of
 from shardwright.pipeline.starting.tables import table_drafts, tfrecord_drafts
 from shardwright.pipeline.starting.trial import Trial, try_draft
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, ShardwrightError, counted, some_of
 
 _FEW_REJECTS = 0.05
+_NAMED_WEIGHT = 4  # train.csv comes before an all.csv that is somewhat larger
 _ENOUGH_TO_SPLIT, _MOST_TRIED = 20, 8
 _FORMATS = "npy, npz, HDF5, Parquet, CSV, JSON Lines, TFRecords, COCO, VOC, YOLO, and images in a folder a class"
 
@@ -45,12 +46,13 @@ def start_config(path: str, output: str, *, overwrites: bool) -> Started:
     unused = [
         _describe(ways[0], listing) + (f", which does not build: {failures[at]}" if at in failures else "")
         for at, ways in enumerate(candidates)
-        if not taken.issuperset(ways[0].files)
+        if not taken.issuperset(ways[0].files) and ways[0].files[0] not in taken
     ]
     found = _describe(draft, listing)
     _require_free(target, overwrites)
     storage.write(target, write_config(draft, found, name, trial.manifest).encode())
-    warnings = [*draft.remarks.values(), *trial.result.warnings]
+    classes = [f"The classes: {some_of(labels)}"] if (labels := trial.manifest.labels) else []
+    warnings = [*classes, *draft.remarks.values(), *trial.result.warnings]
     return Started(
         target, draft.source["format"], found, trial.manifest.counts.written, trial.result.is_trial, warnings, unused
     )
@@ -64,7 +66,7 @@ def describe_start(started: Started, output: str) -> str:
     ]
     lines += (f"Note: {warning}" for warning in started.warnings)
     if started.unused:
-        lines += ["Not in this config. To build one of these, give its path to init:"]
+        lines += ["Not in this config. To build one of these, give its file or folder to init:"]
         lines += (f"  {one}" for one in started.unused[:_MOST_TRIED])
         lines += [f"  and {len(started.unused) - _MOST_TRIED:,} more"] * (len(started.unused) > _MOST_TRIED)
     return "\n".join([*lines, f"Wrote {output}. Next: shardwright build {shlex.quote(output)}"])
@@ -86,7 +88,9 @@ def _find_candidates(listing: Listing) -> list[list[Draft]]:
     plain += () if annotated else image_folder_drafts(listing)
     if not (annotated or plain):
         raise DataError(_nothing_known(listing))
-    return annotated + sorted(plain, key=lambda ways: -ways[0].size)
+    return annotated + sorted(
+        plain, key=lambda ways: -ways[0].size * (_NAMED_WEIGHT if splits_of(ways[0].files[:1]) else 1)
+    )
 
 
 def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple[Trial, dict[int, str]]:
@@ -116,8 +120,16 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
 
 def _finish(trial: Trial) -> Draft:
     draft, result = trial.draft, trial.result
-    if list(result.records) == ["train"] and result.records["train"] >= _ENOUGH_TO_SPLIT:
-        draft = draft.setting("splits", {"train": 0.9, "validation": 0.1})
+    if trial.manifest.counts.read == 1 and draft.source["format"] == "jsonl":
+        draft = draft.but({"path": "The whole file is one record. For records inside it, use `format: python`."})
+    if (
+        "splits" not in draft.settings
+        and list(result.records) == ["train"]
+        and result.records["train"] >= _ENOUGH_TO_SPLIT
+    ):
+        draft = draft.setting(
+            "splits", {"train": 0.9, "validation": 0.1}, "The data gives no splits, so a tenth is held out."
+        )
     if result.rejected:
         allowed = f"{min(100, math.ceil(200 * trial.rejected_share))}%" if result.is_trial else result.rejected
         faulty = f"{result.rejected:,} of {counted(trial.manifest.counts.read, 'record')}"
@@ -127,9 +139,8 @@ def _finish(trial: Trial) -> Draft:
 
 
 def _describe(draft: Draft, listing: Listing) -> str:
-    if len(draft.files) == 1:
-        return f"{draft.kind} in {listing.spell(draft.files[0])}"
-    return f"{draft.kind} in {listing.spell(common_folder(draft.files))} ({len(draft.files):,} files)"
+    more = f" and {counted(len(draft.files) - 1, 'more file')}" * (len(draft.files) > 1)
+    return f"{draft.kind} in {listing.spell(draft.files[0])}{more}"
 
 
 def _name_of(listing: Listing) -> str:

@@ -1,31 +1,26 @@
 """Drafts for Parquet, CSV, JSON Lines and TFRecord files."""
 
 import contextlib
-import csv
-import io
 import itertools
 import json
-import posixpath
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder
+from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, group_by, splits_of
+from shardwright.pipeline.starting.named_files import with_named_files
 from shardwright.records import storage
 from shardwright.records.errors import some_of
 from shardwright.records.foreign.files import choose_tfrecords, is_dataset
 from shardwright.records.storage.finding import natural_order
-from shardwright.records.validation.inflating import Decompressed
 from shardwright.transforms.columns import from_arrow
-from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.sources import reader_class
-from shardwright.transforms.sources.csv import guess_delimiter
-from shardwright.transforms.sources.decoding import marked_encoding
+from shardwright.transforms.sources.decoding import start_of
+from shardwright.transforms.sources.dialect import find_dialect, fold_name, table_of
 
-_START_BYTES, _ROWS = 1 << 16, 20
+_ROWS = 20
 
 
 class _Start(NamedTuple):
@@ -42,10 +37,21 @@ def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
         for files in listing.families(listing.ending(*suffixes)):
             start = look(files[0])
             alike.setdefault(start.columns, (start, []))[1].extend(files)
-        for start, files in alike.values():
-            source = {"format": name, "path": listing.spell_splits(sorted(files, key=natural_order), suffixes)}
-            draft = _fit_types(Draft(kind, source, files), start.schema)
-            yield [*_with_named_files(draft, start.rows, listing), draft]
+        for start, together in alike.values():
+            for files in _named_splits_apart(together):
+                draft = Draft(kind, {"format": name, "path": listing.spell_splits(files, suffixes)}, files)
+                draft = _with_split_column(_fit_types(draft, start.schema), start.rows)
+                yield with_named_files(
+                    draft,
+                    {split: look(own[0]).rows for split, own in splits_of(files).items()} or {"": look(files[0]).rows},
+                    listing,
+                )
+
+
+def _named_splits_apart(files: list[str]) -> Iterable[list[str]]:
+    """Beside train.csv, an all.csv or a sample_submission.csv is not more of the same."""
+    root = len(common_folder(files))
+    return group_by(sorted(files, key=natural_order), lambda file: bool(SPLIT.search(file[root:]))).values()
 
 
 def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]]:
@@ -57,22 +63,8 @@ def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]
         yield [Draft("TFRecords", {"format": "tfrecord", "path": listing.spell_splits(files, ("",))}, files)]
 
 
-def start_of(path: str) -> str:
-    """Enough of a text to tell its format, however faulty it is."""
-    buffer = memoryview(bytearray(_START_BYTES))
-    with storage.open_file(path) as stream:
-        is_packed = stream.read(2) == b"\x1f\x8b"
-        stream.seek(0)
-        start = bytes(buffer[: Decompressed(stream, "gzip" if is_packed else "none").readinto(buffer)])  # type: ignore[arg-type]
-    return start.decode(marked_encoding(start) or "utf-8", errors="replace")
-
-
 def first_cells(path: str) -> list[list[str]]:
-    text = start_of(path).lstrip("\r\n")
-    with contextlib.suppress(csv.Error):
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=guess_delimiter(text.encode()))
-        return list(itertools.islice(filter(None, rows), _ROWS))
-    return []
+    return table_of(start := start_of(path), find_dialect(start))[:_ROWS]
 
 
 def is_json_lines(start: str) -> bool:
@@ -94,13 +86,15 @@ def _look_at_lines(path: str) -> _Start:
 
 def _look_at_csv(path: str) -> _Start:
     header, *rows = first_cells(path) or [[]]
-    return _Start(frozenset(header), [dict(zip(header, row, strict=False)) for row in rows[:-1] or rows])
+    return _Start(
+        frozenset(map(fold_name, header)), [dict(zip(header, row, strict=False)) for row in rows[:-1] or rows]
+    )
 
 
 def _look_at_parquet(path: str) -> _Start:
     with contextlib.suppress(pa.ArrowException, OSError), storage.open_arrow(path) as stream:  # the trial will say why
         schema = (parquet := pq.ParquetFile(stream)).schema_arrow
-        texts = [one.name for one in schema if from_arrow.dtype_name(one.type) == "string"]
+        texts = [one.name for one in schema if one.type in (pa.string(), pa.large_string())]
         rows = [
             row
             for batch in itertools.islice(parquet.iter_batches(_ROWS, columns=texts), 1)
@@ -120,36 +114,14 @@ _TABLES: dict[str, tuple[str, Callable[[str], _Start]]] = {
 def _fit_types(draft: Draft, schema: Any) -> Draft:
     """Settles the columns that inference refuses."""
     columns = [one for field in schema for one in from_arrow.describe_type(field.name, field.type)]
-    odd = {name: kind for name, kind, _ in columns if from_arrow.dtype_name(kind) is None}
-    times: dict[str, Any] = {name: {} for name, kind in odd.items() if pa.types.is_timestamp(kind)}
-    if times:
-        draft = draft.setting("features", times, f"The timestamps {some_of(times)} are stored as ISO 8601 text.")
-        draft = draft.setting("other_columns", "keep")
-    if lost := {name: kind for name, kind in odd.items() if name not in times}:
+    if lost := {name: kind for name, kind, _ in columns if from_arrow.dtype_name(kind) is None}:
         names = some_of(f"{name} ({kind})" for name, kind in lost.items())
         draft = draft.setting("exclude", list(lost), f"Left out, as no dtype holds them: {names}.")
     return draft
 
 
-def _with_named_files(draft: Draft, rows: list[dict[str, Any]], listing: Listing) -> Iterator[Draft]:
-    features: dict[str, Any] = {}
-    for column in rows[0] if rows else ():
-        names = [str(row.get(column) or "") for row in rows]
-        is_images = all(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
-        is_linked = (is_images or all(name.endswith(".npy") for name in names)) and column.isidentifier()
-        if is_linked and (folder := _folder_with(names, common_folder(draft.files), listing)):
-            template = posixpath.join(listing.spell(folder).replace("{", "{{").replace("}", "}}"), f"{{{column}}}")
-            features[f"{column}_content"] = {"file": template} | ({"dtype": "bytes"} if is_images else {})
-    if features:
-        remark = "The files that the table names are stored too."
-        linked = draft.setting("features", draft.settings.get("features", {}) | features, remark)
-        named = listing.ending(".npy", *IMAGE_SUFFIXES)
-        yield replace(linked.setting("other_columns", "keep"), files=draft.files + named)
-
-
-def _folder_with(names: list[str], own: str, listing: Listing) -> str | None:
-    elsewhere = [file.removesuffix(f"/{names[0]}") for file in listing.files if file.endswith(f"/{names[0]}")]
-    for folder in [own, *elsewhere[:5], f"{own}/images"]:
-        if 2 * sum(storage.is_file(f"{folder}/{name}") for name in names) > len(names):
-            return folder
-    return None
+def _with_split_column(draft: Draft, rows: list[dict[str, Any]]) -> Draft:
+    for column in rows[0] if rows and not isinstance(draft.source["path"], dict) else ():
+        if all(SPLIT.fullmatch(str(row.get(column))) for row in rows):
+            return draft.setting("splits", {"column": column}, f"The column {column} gives the splits.")
+    return draft

@@ -11,11 +11,16 @@ from shardwright.records.schema import Dimension, Feature, Schema
 
 def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, size: int | None) -> dict[str, Any]:
     """`size` is the number of records, where every batch has the same."""
-    batch = {}
+    batch, of_rows = {}, {key for feature in schema.features.values() for key in feature.row_lengths}
     for name, feature in schema.features.items():
+        if name in of_rows:
+            continue
         flat, shape = parsed[name], batching.shapes[name]
         extras = {"present": flat.present} if feature.optional else {}
-        if not varying_axes(shape):
+        if lengths_of_rows := [parsed[key] for key in feature.row_lengths]:
+            nested = [lengths_of_rows[0].counts, *(one.values for one in lengths_of_rows)]
+            batch[name] = tf.RaggedTensor.from_nested_row_lengths(flat.values, nested)
+        elif not varying_axes(shape):
             batch[name] = _dense(flat, feature, shape)
             batch[name].set_shape([size, *shape])
         elif batching.ragged:
@@ -45,10 +50,17 @@ def split_into_records(parsed: dict[str, Flat], schema: Schema, all_names: Any) 
         return tf.data.Dataset.from_tensor_slices(ready)
 
     def cut(record: dict[str, tf.Tensor], its_ranges: dict[str, Any]) -> dict[str, tf.Tensor]:
-        return record | {
+        record = record | {
             name: _one_record(parsed[name].values, schema.features[name], *its_range)
             for name, its_range in its_ranges.items()
         }
+        for name, feature in schema.features.items():
+            if feature.row_lengths:
+                nested = [record.pop(key) for key in feature.row_lengths]
+                record[name] = tf.RaggedTensor.from_nested_row_lengths(record[name], nested)
+            for key in feature.row_lengths if feature.optional else ():
+                del record[extra_key(key, "present", all_names)]
+        return record
 
     return tf.data.Dataset.from_tensor_slices((ready, ranges)).map(tf.autograph.experimental.do_not_convert(cut))
 

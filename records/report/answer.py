@@ -26,6 +26,8 @@ def find_answer(facts: Facts) -> Answer:
         return Answer("no", headline, [*map(Point, facts.problems), *cautions])
     if not facts.records:
         return Answer("no", "No. There is no record.", cautions)
+    if not facts.features:
+        return Answer("no", "No. No record has a feature that can be read.", cautions)
     if cautions:
         return Answer("caution", f"Yes, but look at {counted(len(cautions), 'thing')} first.", cautions)
     return Answer("yes", "Yes.", [])

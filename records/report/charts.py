@@ -45,6 +45,8 @@ def histogram(distribution: Distribution, *, is_logarithmic: bool = False) -> Ma
 
 
 def format_number(number: float) -> str:
+    if 1000 <= abs(number) < 1e5:
+        return f"{number:,.6g}"
     if 1000 <= abs(number) < 1e13:
         return f"{number:,.0f}"
     return f"{number + 0.0:.4g}"

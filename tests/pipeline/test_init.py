@@ -57,7 +57,7 @@ LAYOUTS = {
     "a scalar": ({"a.h5": {"g/x": X, "y": Y, "rate": 3}}, "g/x y", 6),
     "hive": ({f"dt={n}/part.parquet": {"x": Y} for n in range(3)}, "dt x", 18),
     "odd types": (
-        {"a.parquet": {"x": Y, "at": Y.astype("M8[s]"), "price": pa.array(Y.tolist(), pa.decimal128(5, 2))}},
+        {"a.parquet": {"x": Y, "at": Y.astype("M8[s]"), "span": Y.astype("m8[s]")}},
         "at x",
         6,
     ),
@@ -67,6 +67,19 @@ LAYOUTS = {
         {"labels.csv": "file,y\na.jpg,1\nb.jpg,0\n", "pics/a.jpg": noise(), "pics/b.jpg": noise()},
         "file file_content y",
         2,
+    ),
+    "two of a kind": ({"age.npy": Y, "income.npy": Y}, "age income", 6),
+    "a submission": ({"train.csv": "id,y\na,1\nb,2\n", "sample_submission.csv": "id,y\nc,0\nd,0\ne,0\n"}, "id y", 2),
+    "a split column": ({"a.csv": "x,set\n" + "1,train\n" * 30 + "2,test\n"}, "set x", {"train": 30, "test": 1}),
+    "ids of images": (
+        {"labels.csv": "id,y\na,1\nb,0\n", "train/a.jpg": noise(), "train/b.jpg": noise()},
+        "id id_content y",
+        2,
+    ),
+    "classes in splits": (
+        {f"{s}/{c}/{n}.npy": X for s in ("train", "test") for c in ("cat", "dog") for n in range(5)},
+        "data folder",
+        {"train": 10, "test": 10},
     ),
     "odd names": ({"a.jsonl": '{"no": 1, "a: b\\nc": 2, "#": 3}\n'}, None, 1),
 }
@@ -95,6 +108,15 @@ def test_images(project, path, format):
     assert sum(dataset.result.records.values()) == 6 and "image/encoded" in dataset.features
 
 
+def test_each_split_gets_its_own_images(project):
+    images = {"train": noise(seed=1), "test": noise(seed=2)}
+    save(project, {f"{split}_images/0.jpg": image for split, image in images.items()})
+    save(project, {f"{name}.csv": "file,y\n0.jpg,1\n" for name in (*images, "all")})
+    start, dataset = started(project)
+    assert {split: dataset.column("file_content", split)[0] for split in dataset.result.records} == images
+    assert "all.csv" in start.unused[0]
+
+
 @pytest.mark.parametrize("is_sampled", [False, True])
 def test_a_faulty_record_is_allowed_for_and_named(project, monkeypatch, is_sampled):
     monkeypatch.setattr(trial, "_SMALL_BYTES", 0 if is_sampled else 1 << 20)
@@ -108,6 +130,7 @@ def test_a_faulty_record_is_allowed_for_and_named(project, monkeypatch, is_sampl
     ("files", "expected"),
     [
         ({"a.jpg": noise()}, "labels are missing"),
+        ({"train/cat.0.jpg": noise(), "test/0.jpg": noise()}, "labels are missing"),
         ({"a.zip": b"PK"}, "1 .zip.*Unpack"),
         ({"a.jpg": noise(), "a.txt": "0 0.5 0.5 0.1 0.1"}, "Give `source.names`"),
         ({"a.jpg": noise(), "a.csv": "image,xmin,ymin,xmax,ymax,class\nb.jpg,1,1,5,5,cat"}, "has no image in"),

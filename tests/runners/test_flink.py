@@ -1,6 +1,7 @@
 """Builds on a real Flink cluster."""
 
 import json
+import re
 import threading
 
 import apache_beam as beam
@@ -33,7 +34,7 @@ def keep(record):
 def on_flink(flink, config, *flags):
     finished = shardwright("build", config, "--json", *flags, *flink.flags(), timeout=600)
     assert finished.returncode == 0, finished.stderr
-    return json.loads(finished.stdout)["path"], finished.stderr
+    return json.loads(finished.stdout)["path"], re.sub(r"(?m)^(Starting|.* so far)\n", "", finished.stderr)
 
 
 def here(config, workers):

@@ -297,8 +297,8 @@ def test_a_clusters_requests_grow_with_inputs_plus_shards(s3, monkeypatch, small
         return len(s3.proxy.seen)
 
     counts = {sizes: requests(*sizes) for sizes in ((5, 5), (15, 5), (5, 15), (15, 15))}
-    fixed, an_input, a_shard = 58, 8, 25
-    assert counts == {sizes: fixed + an_input * sizes[0] + a_shard * sizes[1] for sizes in counts}
+    fixed = {count - 8 * inputs - 25 * shards for (inputs, shards), count in counts.items()}
+    assert fixed <= set(range(68, 76))  # the report's few records may lie in fewer shards or in more
 
 
 def test_a_rebuild_copies_within_the_store_and_can_be_rolled_back_and_pruned(remote):

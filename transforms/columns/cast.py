@@ -1,5 +1,6 @@
 """Gives a column its feature's dtype. A value that would change, but for rounding that was asked for, is a fault."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns import text
-from shardwright.transforms.columns.batch import NOTHING, OBJECTS, OPAQUE16, Fault
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, OPAQUE16, Fault
 
 
 def cast_column(name: str, column: Column, dtype: str, *, may_round: bool) -> tuple[Column, list[Fault]]:
@@ -20,6 +21,9 @@ def cast_column(name: str, column: Column, dtype: str, *, may_round: bool) -> tu
         is_bad = is_bad & ~column.holes
     if is_bad is None or not is_bad.any():
         return cast, []
+    if column.dtype in (CELL, "string") and not DTYPES[dtype].is_text and not column.ranks.any():
+        is_absent = text.find_no_values(column.values, "nan") & is_bad
+        column, cast, is_bad = column.where(~is_absent), cast.where(~is_absent), is_bad[~is_absent]
 
     positions = np.flatnonzero(is_bad)
     entries, firsts = np.unique(column.entries_of(positions), return_index=True)
@@ -39,8 +43,11 @@ def empty_values(dtype: str, count: int = 0) -> Any:
 def _explain(value: Any, dtype: str, may_round: bool) -> tuple[str, str]:
     shown = repr(value.as_py()[:60].decode(errors="backslashreplace")) if isinstance(value, pa.Scalar) else str(value)
     if dtype == "string":
-        return "not UTF-8", f"has the value {shown}, which is not UTF-8. Save the input as UTF-8, or declare bytes."
+        remedy = "Save the input as UTF-8, give a CSV's `source.encoding`, such as cp1252, or declare bytes."
+        return "not UTF-8", f"has the value {shown}, which is not UTF-8. {remedy}"
     remedy = "Correct the value, or declare a dtype that holds it." if may_round else "Declare the feature's dtype."
+    if isinstance(value, pa.Scalar) and re.fullmatch(rb"\s*[+-]?\d[\d.]*(,|\xc2\xa0| )[\d.,]+\s*", value.as_py()[:60]):
+        remedy = "If it is a number in a CSV, give its decimal mark in `source.decimal`."
     return f"does not fit {dtype}", f"has the value {shown}, which does not fit {dtype}. {remedy}"
 
 

@@ -12,6 +12,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
 from shardwright.records.errors import ConfigError, nearest
 from shardwright.records.schema import Feature, format_shape, make_feature
+from shardwright.transforms.columns import uneven
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.cast import cast_column, empty_values
 from shardwright.transforms.columns.from_objects import columns_from_values
@@ -33,11 +34,13 @@ class Conformed:
 def conform(batch: Batch, plan: Plan) -> Conformed:
     features = plan.schema.features
     faults = [fault for fault in batch.faults if fault.feature is None or fault.is_final]
-    columns = {
-        name: _conform(batch, name, feature, plan.bindings[name], faults)
-        for name, feature in features.items()
-        if not plan.bindings[name].is_null_marks
-    }
+    columns: dict[str, Column] = {}
+    for name, feature in features.items():
+        if feature.row_lengths:
+            columns |= _conform_ragged(batch, name, feature, plan.bindings[name], faults)
+        elif not (plan.bindings[name].is_null_marks or plan.bindings[name].is_row_lengths):
+            columns[name] = _conform(batch, name, feature, plan.bindings[name], faults)
+    columns = {name: columns[name] for name in features if name in columns}
     for dimension in plan.schema.dimensions:
         _settle_dimension(batch, dimension, plan, columns, faults)
     for name, feature in features.items():
@@ -88,6 +91,35 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
         # On its way through float32 a NaN stays a NaN, but not the same one.
         column = replace(column, values=np.where(np.isnan(column.values), np.float16("nan"), column.values))
     return column
+
+
+def _conform_ragged(
+    batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]
+) -> dict[str, Column]:
+    """The flat values, and the lengths of their rows."""
+    rank, own = 1 + len(feature.row_lengths), list[Fault]()
+    flat_binding = replace(
+        binding,
+        column=uneven.flat_name(binding.column),
+        default=None if isinstance(binding.default, list) else binding.default,
+    )
+    flat = _conform(batch, name, feature, flat_binding, faults)
+    given = [merge_columns(parts) for parts in uneven.lengths_of(batch, binding.column)]
+    depths = sum((np.isin(flat.rows, one.rows) for one in given), np.ones(len(flat.rows), np.int64))
+    fits = (depths == rank) | ((depths < rank) & (flat.counts == 0))
+    message = f"has lists nested to another depth than the feature's, which is {rank}. Correct the record, or `shape`."
+    faults += [Fault(row, name, "wrong shape", message) for row in flat.rows[~fits].tolist()]
+    parts = [flat := flat.where(fits)]
+    for depth in range(rank - 1):
+        stated = [one.where(np.isin(one.rows, flat.rows)) for one in given[depth : depth + 1]]
+        empty = flat.rows[depths[fits] <= depth + 1]
+        parts.append(merge_columns([*stated, Column.uniform("int64", empty, np.zeros(0, np.int64), [0])]))
+
+    even = _conform(batch, name, feature.model_copy(update={"shape": (None,) * rank}), binding, own)
+    faults += uneven.without_uneven_faults(own)
+    even = even.where(~np.isin(even.rows, flat.rows))  # where a default stands in
+    pairs = zip(parts, uneven.flatten_even(even, rank), strict=True)
+    return {key: merge_columns(pair) for key, pair in zip((name, *feature.row_lengths), pairs, strict=True)}
 
 
 def _class_ids(name: str, column: Column, ids: dict[str, int], faults: list[Fault]) -> Column:

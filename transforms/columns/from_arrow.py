@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, offsets_of
+from shardwright.transforms.columns import uneven
 from shardwright.transforms.columns.batch import NOTHING, OBJECTS, Batch, Fault
-from shardwright.transforms.columns.from_objects import UNEVEN
+from shardwright.transforms.columns.from_objects import TOO_DEEP
 from shardwright.transforms.columns.selection import Selection, unsupported
 
 _TEXT = {pa.string(): "string", pa.large_string(): "string", pa.string_view(): "string"}
@@ -26,6 +27,8 @@ def describe_type(
     """The name, the value type and the shape of each column that a field of this type gives."""
     if _is_tensor(kind):
         yield name, kind.value_type, (*shape, *kind.shape)
+    elif pa.types.is_map(kind):
+        yield from describe_type(name, _as_pairs(kind), shape)
     elif _is_list(kind):
         yield from describe_type(name, kind.value_type, (*shape, getattr(kind, "list_size", None)))
     elif pa.types.is_struct(kind):
@@ -38,8 +41,10 @@ def describe_type(
 
 
 def dtype_name(kind: pa.DataType) -> str | None:
-    if pa.types.is_date(kind):
+    if _is_moment(kind):
         return "string"  # as ISO 8601
+    if pa.types.is_decimal(kind):  # 15 digits come back from a float64 as they were
+        return "int64" if kind.scale == 0 and kind.precision <= 18 else "float64" if kind.precision <= 15 else "string"
     if pa.types.is_integer(kind):
         return str(kind)
     return "bytes" if pa.types.is_fixed_size_binary(kind) else _NAMES.get(kind)
@@ -48,10 +53,13 @@ def dtype_name(kind: pa.DataType) -> str | None:
 def add_arrow_columns(
     batch: Batch, table: pa.Table | pa.RecordBatch, selection: Selection, *, hands_over: bool = False
 ) -> None:
-    """With `hands_over`, a column that cannot be stored is kept as Python values, for `preprocess` to convert."""
+    """With `hands_over`, a column that cannot be stored as it is is kept as Python values, for `preprocess`."""
     for name, array in zip(table.column_names, table.columns, strict=True):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        is_storable = all(dtype_name(kind) for _, kind, _ in describe_type(name, whole.type))
+        kinds = [kind for _, kind, _ in describe_type(name, whole.type)]
+        is_storable = all(dtype_name(kind) and not _is_changed(kind) for kind in kinds) and not pa.types.is_map(
+            whole.type
+        )
         if hands_over and not is_storable:
             batch.raw = batch.raw or [{} for _ in range(len(batch))]
             for record, value in zip(batch.raw, whole.to_pylist(), strict=True):
@@ -68,6 +76,8 @@ class _Level:
     bounds: Array  # the items of each record
     axes: tuple[Array, ...]  # each record's size on each axis so far; -1 below an empty list
     is_uneven: Array
+    has_null_row: Array
+    lengths: tuple[Column, ...] = ()  # of the rows, at each depth below the first
 
 
 def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selection: Selection) -> None:
@@ -76,19 +86,23 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
         return
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    if pa.types.is_date(array.type) or (pa.types.is_timestamp(array.type) and name in selection.named):
-        array = array.cast(pa.string())
+    if pa.types.is_map(array.type):
+        array = array.cast(_as_pairs(array.type))
+    if _is_moment(array.type) or pa.types.is_decimal(array.type):
+        array = array.cast(pa.string()).cast(pa.type_for_alias(dtype_name(array.type)))
+    if name.count("/") >= selection.nesting:
+        batch.faults += [Fault(row, None, *TOO_DEEP) for row in range(len(batch))]
+        return
     if pa.types.is_struct(array.type):
         if level is not None:
-            _add_values(batch, name, pa.nulls(len(array)), level)
-            batch.columns[name][-1] = replace(batch.columns[name][-1], dtype=OBJECTS)
+            _add_values(batch, name, pa.nulls(len(array)), level, is_list_of_objects=True)
         for field, child in zip(array.type, array.flatten(), strict=True):
             _add(batch, f"{name}/{field.name}", child, level, selection)
         return
     if level is None:
         rows = np.flatnonzero(_to_numpy(array.is_valid())) if array.null_count else np.arange(len(array))
         array = array.take(rows) if array.null_count else array
-        level = _Level(rows, np.arange(len(rows) + 1), (), np.zeros(len(rows), bool))
+        level = _Level(rows, np.arange(len(rows) + 1), (), *np.zeros((2, len(rows)), bool))
     if _is_tensor(array.type):
         nested = array.storage.flatten()
         for size in reversed(array.type.shape):
@@ -106,21 +120,24 @@ def _descend(level: _Level, lists: pa.Array) -> _Level:
         return replace(level, bounds=offsets_of(lengths), axes=(lengths,))
     items = np.diff(level.bounds)
     sizes = np.where(items > 0, np.append(lengths, 0)[level.bounds[:-1]], -1)
-    is_odd = lengths != np.repeat(sizes, items)
-    if lists.null_count:
-        is_odd |= _to_numpy(lists.is_null())
-    is_uneven = level.is_uneven.copy()
-    is_uneven[np.searchsorted(level.bounds, np.flatnonzero(is_odd), side="right") - 1] = True
-    return _Level(level.rows, offsets_of(lengths)[level.bounds], (*level.axes, sizes), is_uneven)
+    is_null = _to_numpy(lists.is_null())
+
+    def records_with(is_set: Array) -> Array:
+        return np.isin(np.arange(len(items)), np.searchsorted(level.bounds, np.flatnonzero(is_set), side="right") - 1)
+
+    is_uneven = level.is_uneven | records_with((lengths != np.repeat(sizes, items)) | is_null)
+    own = Column("int64", level.rows, lengths, items[:, None], np.ones(len(items), np.int64))
+    bounds, has_null_row = offsets_of(lengths)[level.bounds], level.has_null_row | records_with(is_null)
+    return _Level(level.rows, bounds, (*level.axes, sizes), is_uneven, has_null_row, (*level.lengths, own))
 
 
-def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level) -> None:
-    dtype = dtype_name(array.type)
+def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level, *, is_list_of_objects: bool = False) -> None:
+    dtype = OBJECTS if is_list_of_objects else dtype_name(array.type)
     if dtype is None:
         raise unsupported(batch.origins[0].file, name, array.type)
     holes = _to_numpy(array.is_null()) if array.null_count else None
     values: Any
-    if dtype == NOTHING:
+    if dtype in (NOTHING, OBJECTS):
         values = np.zeros(len(array), bool)
     elif dtype in ("string", "bytes"):
         values = array.cast(pa.large_binary())
@@ -132,11 +149,29 @@ def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level) -> None
     ranks = sum((axis >= 0 for axis in level.axes), np.zeros(len(level.rows), np.int64))
     column = Column(dtype, level.rows, values, np.abs(sizes), ranks, holes)
     if level.is_uneven.any():
-        batch.faults += [Fault(row, name, *UNEVEN) for row in level.rows[level.is_uneven].tolist()]
-        even = ~level.is_uneven
-        flat = replace(column, shapes=np.diff(level.bounds)[:, None]).where(even)
-        column = replace(flat, shapes=column.shapes[even])
+        even, is_ragged = ~level.is_uneven, level.is_uneven & ~level.has_null_row
+        for kind, records in ((uneven.NULL_ROW, level.has_null_row), (uneven.UNEVEN, is_ragged)):
+            batch.faults += [Fault(row, name, *kind) for row in level.rows[records].tolist()]
+        flat = replace(column, shapes=np.diff(level.bounds)[:, None], ranks=np.ones(len(even), np.int64))
+        column = replace(flat.where(even), shapes=column.shapes[even], ranks=column.ranks[even])
+        if is_ragged.any() and not is_list_of_objects:
+            batch.columns[uneven.flat_name(name)] = [flat.where(is_ragged)]
+            for depth, lengths in enumerate(level.lengths, 1):
+                batch.columns[uneven.lengths_name(name, depth)] = [lengths.where(is_ragged)]
     batch.columns.setdefault(name, []).append(column)
+
+
+def _as_pairs(kind: pa.MapType) -> pa.DataType:
+    return pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
+
+
+def _is_moment(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind)
+
+
+def _is_changed(kind: pa.DataType) -> bool:
+    """Whether Python has a type of its own for it, which the stored form loses."""
+    return pa.types.is_decimal(kind) or (_is_moment(kind) and not pa.types.is_date(kind))
 
 
 def _is_list(kind: pa.DataType) -> bool:

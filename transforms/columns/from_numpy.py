@@ -1,6 +1,7 @@
 """Columns from NumPy arrays whose first axis counts records."""
 
 import functools
+import sys
 from collections import defaultdict
 from typing import Any
 
@@ -11,12 +12,14 @@ from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import OPAQUE16
 
+_SURROGATE = 0xD800
+
 
 @functools.lru_cache(256)
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """What a column of this NumPy dtype is, if it can be stored."""
-    if dtype.kind in "USO":
-        return {"U": "string", "S": "bytes"}.get(dtype.kind)
+    if dtype.kind in "USMO":
+        return {"U": "string", "S": "bytes", "M": "string"}.get(dtype.kind)
     if dtype.kind == "b" or (dtype.kind in "iufc" and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS):
         return "bool" if dtype.kind == "b" else _NUMBERS[f"{dtype.kind}{dtype.itemsize}"]
     if dtype.name == "bfloat16":
@@ -27,7 +30,11 @@ def dtype_name(dtype: np.dtype[Any]) -> str | None:
 def flat_values(array: Array, dtype: str) -> Any:
     """In C order and this machine's byte order, however the array was laid out."""
     if dtype == "string":
-        return pa.array([text.encode(errors="surrogatepass") for text in array.ravel().tolist()], pa.large_binary())
+        array = np.datetime_as_string(array) if array.dtype.kind == "M" else array
+        native = np.ravel(array).astype(array.dtype.newbyteorder("="))
+        points = native.view(np.uint32)
+        points[points > sys.maxunicode] = _SURROGATE  # which Python can hold, and which rejects the record
+        return pa.array([text.encode(errors="surrogatepass") for text in native.tolist()], pa.large_binary())
     if dtype == "bytes":
         return pa.array(array.ravel().tolist(), pa.large_binary())
     if dtype == OPAQUE16:

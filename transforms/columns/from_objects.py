@@ -12,15 +12,12 @@ import pyarrow as pa
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
 from shardwright.records.schema import MAX_RANK
-from shardwright.transforms.columns import from_numpy
+from shardwright.transforms.columns import from_numpy, uneven
 from shardwright.transforms.columns.batch import NOTHING, NUMBER, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.columns.uneven import NULL_ROW, UNEVEN
 
-UNEVEN = (
-    "uneven lists",
-    "has nested lists of different lengths, or a null in place of one, so it has no shape. "
-    "Pad the lists, or store the values flat with their lengths beside them.",
-)
+TOO_DEEP = ("nested too deeply", "has objects nested too deeply. If that is as it should be, raise `limits.nesting`.")
 _LISTS = {list, tuple}
 _TEXT_DTYPES = ("string", "bytes", NUMBER)
 _FILLERS = {"string": "", "bytes": b"", "bool": False, NOTHING: False}
@@ -51,8 +48,8 @@ def _add_nested(batch: Batch, name: str, entries: list[tuple[int, Any]], selecti
     if not selection.wants(name):
         batch.skipped.add(name)
         return
-    if name.count("/") > 2 * MAX_RANK:
-        batch.faults += [Fault(row, None, "nested too deeply", "has objects nested too deeply.") for row, _ in entries]
+    if name.count("/") >= selection.nesting:
+        batch.faults += [Fault(row, None, *TOO_DEEP) for row, _ in entries]
         return
     plain, lists, fields = [], [], defaultdict(list)
     for position, value in entries:
@@ -64,7 +61,7 @@ def _add_nested(batch: Batch, name: str, entries: list[tuple[int, Any]], selecti
         else:
             plain.append((position, value))
     if plain:
-        add_values(batch, name, plain)
+        add_values(batch, name, plain, selection.rank)
     if lists:
         shapes = columns_from_values(name, lists)[0]
         batch.columns.setdefault(name, []).extend(replace(column, dtype=OBJECTS) for column in shapes)
@@ -79,28 +76,43 @@ def _holds_dicts(value: Any, depth: int = 0) -> bool:
     return _holds_dicts(first, depth + 1)
 
 
-def _keys(value: Any) -> Iterator[str]:
+def _keys(value: Any, depth: int = 0) -> Iterator[str]:
     if isinstance(value, dict):
         yield from value
-    elif type(value) is list:
+    elif type(value) is list and depth <= MAX_RANK:
         for item in value:
-            yield from _keys(item)
+            yield from _keys(item, depth + 1)
 
 
-def _pick(value: Any, key: str | None) -> Any:
+def _pick(value: Any, key: str | None, depth: int = 0) -> Any:
     """One field of a dict, or of each dict in nested lists."""
-    if type(value) is list:
-        return [_pick(item, key) for item in value]
+    if type(value) is list and depth <= MAX_RANK:
+        return [_pick(item, key, depth + 1) for item in value]
     return value.get(key) if isinstance(value, dict) else None
 
 
-def add_values(batch: Batch, name: str, entries: Iterable[tuple[int, Any]]) -> None:
-    columns, faults = columns_from_values(name, entries)
+def add_values(batch: Batch, name: str, entries: Iterable[tuple[int, Any]], rank: int = MAX_RANK) -> None:
+    """`rank` is the most that a value may have."""
+    values = dict(entries)
+    columns, faults = columns_from_values(name, values.items(), rank)
     batch.columns.setdefault(name, []).extend(columns)
-    batch.faults += faults
+    apart = {
+        fault.position: uneven.take_apart(values[fault.position], rank) for fault in faults if fault[2:4] == UNEVEN
+    }
+    flat, unfit = columns_from_values(name, [(row, own[0]) for row, own in apart.items() if own], rank)
+    batch.faults += [*(Fault(row, name, *NULL_ROW) for row, own in apart.items() if not own), *unfit, *faults]
+    if flat:
+        batch.columns.setdefault(uneven.flat_name(name), []).extend(flat)
+    for depth in range(max((len(own[1]) for own in apart.values() if own), default=0)):
+        lengths = [(row, np.array(own[1][depth], np.int64)) for row, own in apart.items() if own and own[1][depth:]]
+        batch.columns.setdefault(uneven.lengths_name(name, depth + 1), []).extend(
+            from_numpy.columns_from_records(lengths)
+        )
 
 
-def columns_from_values(name: str, entries: Iterable[tuple[int, Any]]) -> tuple[list[Column], list[Fault]]:
+def columns_from_values(
+    name: str, entries: Iterable[tuple[int, Any]], rank: int = MAX_RANK
+) -> tuple[list[Column], list[Fault]]:
     """One column for each dtype that occurs. None is a missing value."""
     by_dtype: dict[str, list[tuple[int, _Value]]] = defaultdict(list)
     faults = []
@@ -108,10 +120,16 @@ def columns_from_values(name: str, entries: Iterable[tuple[int, Any]]) -> tuple[
         if given is not None:
             try:
                 value = _flatten(given)
+                if len(value.shape) > rank:
+                    raise _too_many_axes(rank)
                 by_dtype[value.dtype].append((position, value))
             except _NoFormError as error:
                 faults.append(Fault(position, name, *error.args))
     return [_column(dtype, values) for dtype, values in by_dtype.items()], faults
+
+
+def _too_many_axes(rank: int) -> _NoFormError:
+    return _NoFormError("nested too deeply", f"has lists nested more than {rank} deep, which is past `limits.rank`.")
 
 
 def _flatten(given: Any) -> _Value:
@@ -120,7 +138,7 @@ def _flatten(given: Any) -> _Value:
         if len(lengths := set(map(len, items))) > 1:
             raise _NoFormError(*UNEVEN)
         if len(shape) == MAX_RANK:
-            raise _NoFormError("nested too deeply", f"has lists nested more than {MAX_RANK} deep.")
+            raise _too_many_axes(MAX_RANK)
         shape.append(lengths.pop())
         items = list(chain.from_iterable(items))
         kinds = set(map(type, items))

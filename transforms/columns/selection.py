@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shardwright.records.errors import DataError
 from shardwright.records.schema import named_axes
 from shardwright.transforms.columns.batch import CARRIED
-from shardwright.transforms.settings import Settings
+from shardwright.transforms.settings import NESTING, USUAL_RANK, Settings
 from shardwright.transforms.sources import GIVEN
 
 
@@ -16,6 +16,8 @@ class Selection:
     takes_others: bool = True
     excluded: frozenset[str] = frozenset()
     keeps_records: bool = False  # whether `preprocess` gets the records as they were written
+    nesting: int = NESTING
+    rank: int = USUAL_RANK
 
     @staticmethod
     def of(settings: Settings) -> "Selection":
@@ -23,7 +25,8 @@ class Selection:
         named = {*settings.split_columns, *(CARRIED + name for name in settings.split_columns)}
         for name, spec in (settings.features or {}).items():
             named |= {spec.source_column(name), *(dimension for _, dimension in named_axes(spec.shape or ()))}
-        return Selection(frozenset(named), settings.infers_other_columns, frozenset(settings.exclude))
+        limits, excluded = settings.limits, frozenset(settings.exclude)
+        return Selection(frozenset(named), settings.infers_other_columns, excluded, False, limits.nesting, limits.rank)
 
     @staticmethod
     def at_source(settings: Settings) -> "Selection":
@@ -34,9 +37,11 @@ class Selection:
         if not source.preprocess:
             return replace(final, named=final.named | named)
         if source.format in ("jsonl", "python", GIVEN):
-            return Selection(frozenset(named), takes_others=False, keeps_records=True)
+            return replace(final, named=frozenset(named), takes_others=False, excluded=frozenset(), keeps_records=True)
         is_arrays = source.format in ("npz", "hdf5")  # where an odd array can be left out in no other way
-        return Selection(frozenset(named), excluded=final.excluded if is_arrays else frozenset())
+        return replace(
+            final, named=frozenset(named), takes_others=True, excluded=final.excluded if is_arrays else frozenset()
+        )
 
     def wants(self, column: str) -> bool:
         """Whether the column, or a field nested in it, is needed."""

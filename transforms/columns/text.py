@@ -1,6 +1,7 @@
 """Numbers from text, with no digit lost."""
 
 import math
+import re
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import content_of
 
+NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nat", "null", "none", "nil", "\\n", "-", "?", ".")  # among numbers
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -52,6 +54,11 @@ def parse_quickly(strings: pa.Array, dtype: str) -> Array | None:
     except pa.ArrowInvalid:
         return None
     return None if dtype == "float64" and np.isinf(values).any() else values
+
+
+def find_no_values(strings: pa.Array, *also: str) -> Array:
+    words = "|".join(map(re.escape, (*NO_VALUE, *also)))
+    return pc.match_substring_regex(strings, rf"(?i)^\s*({words})?\s*$").to_numpy(zero_copy_only=False)
 
 
 def spell(number: Any) -> str:

@@ -9,12 +9,13 @@ import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
+from shardwright.records.errors import DataError
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import CARRIED, CELL, NOTHING, OBJECTS, Batch
-from shardwright.transforms.columns.text import spell
+from shardwright.transforms.columns.text import NO_VALUE, spell
 
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
-_NO_VALUE = ("na", "n/a", "nan", "nat", "null", "none")
+_YEAR_LAST = re.compile(r"\s*\d{1,2}([/.-]\d{1,2}[/.-]|[ -][^\W\d]{3,}\.?[ -])\d{4}\b|\s*\d{1,2}/\d{1,2}/\d{2}\b")
 
 
 class Texts(NamedTuple):
@@ -83,4 +84,10 @@ def by_value(text: str) -> tuple[int, float, Any]:
 
 def newest(texts: Any, count: int) -> list[str]:
     """The highest `count` distinct texts, made canonical, in rising order."""
-    return sorted({canonical(text) for text in texts if text.strip().lower() not in _NO_VALUE}, key=by_value)[-count:]
+    values = {canonical(text) for text in texts if text.strip().lower() not in ("nan", *NO_VALUE)}
+    if unordered := sorted(filter(_YEAR_LAST.match, values)):
+        raise DataError(
+            f"`last` needs values that sort by time, but {unordered[0][:40]!r} is a date that does not start with its "
+            "year. Write dates as 2024-01-31."
+        )
+    return sorted(values, key=by_value)[-count:]

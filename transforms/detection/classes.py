@@ -63,7 +63,7 @@ def _given_labels(job: Job, names: list[str]) -> dict[str, int]:
         path = here(job.request, given)
         if not storage.is_file(path):
             raise ConfigError(f"`label_map` is {path}, which is not a file.")
-        text = read_text(path)
+        text = read_text(path, job.settings.source.encoding)
         is_pbtxt = path.endswith("pbtxt") or "{" in text
         given = (
             parse_label_map(text, given, names) if is_pbtxt else list(filter(None, map(str.strip, text.splitlines())))

@@ -37,7 +37,7 @@ from shardwright.transforms.sources.listing import Input, shown_name
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
 
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
-BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format")
+BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format", "encoding")
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
 _FARTHEST = 1e9  # pixels, for a box that is listed with its corners
 

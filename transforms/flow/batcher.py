@@ -1,12 +1,13 @@
 """Between batches of columns and one dict a record."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from shardwright.records.encoding.column import Column
+from shardwright.transforms.columns import uneven
 from shardwright.transforms.columns.batch import (
     BATCH_BYTES,
     BATCH_RECORDS,
@@ -72,8 +73,13 @@ class RecordBatcher:
 def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, Any]]:
     """What a source read, as the user's code gets it. A missing value is None."""
     records: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    batch.faults = uneven.without_uneven_faults(batch.faults)
     for name, parts in batch.columns.items():
+        if uneven.is_hidden(name):
+            continue
         values: list[Any] = [None] * len(batch)
+        for row, nested in _uneven_values(batch, name):
+            values[row] = nested
         for part in parts:
             if part.dtype == CELL:
                 part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=True)
@@ -89,6 +95,15 @@ def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, A
             del record[name]  # it is there already, nested
         record |= raw
     return records
+
+
+def _uneven_values(batch: Batch, name: str) -> Iterator[tuple[int, list[Any]]]:
+    def by_row(parts: list[Column]) -> dict[int, Any]:
+        return {row: value for part in parts for row, value in zip(part.rows.tolist(), values_of(part), strict=True)}
+
+    lengths = list(map(by_row, uneven.lengths_of(batch, name)))
+    for row, flat in by_row(batch.columns.get(uneven.flat_name(name), [])).items():
+        yield row, uneven.put_together(flat, [own[row] for own in lengths if row in own])
 
 
 def preview_of(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,11 +38,22 @@ def settle_features(job: Job, survey: Survey) -> Plan:
     try:
         for name, spec in specs.items():
             column, dtype, shape, default = spec.source_column(name), spec.dtype, spec.shape or (), spec.default
+            is_ragged = spec.ragged
             is_unseen = name not in declared and survey.columns.get(column, Observation()) == Observation()
             if is_unseen and name in published:  # it may be absent from every published record too
-                dtype, shape = published[name].dtype, published[name].shape
+                dtype, shape, is_ragged = (
+                    published[name].dtype,
+                    _given_shape(published[name]),
+                    bool(published[name].row_lengths),
+                )
             elif not spec.is_declared:
-                dtype, shape = _complete(name, spec, survey, _published_observation(job, published, name), warnings)
+                known = _published_observation(job, published, name)
+                dtype, shape = _complete(name, spec, survey, known, warnings)
+                is_ragged |= spec.shape is None and _is_uneven(name, shape, survey.columns.get(column), known, warnings)
+            _require_rank(job, name, shape, survey)
+            depths = range(1, len(shape)) if is_ragged and shape != "any" else ()
+            row_lengths = tuple(free_name(f"{name}_row_lengths_{depth}", taken) for depth in depths)
+            shape = (None,) if row_lengths else shape
             ids = None
             if spec.classes:
                 ids, classes[name] = _settle_classes(job, name, spec, survey, warnings)
@@ -65,12 +76,44 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             if marks:
                 features[marks] = make_feature(marks, "bool", shape, optional=True)
                 bindings[marks] = Binding(name, is_null_marks=True)
+            if row_lengths:
+                features[name] = features[name].model_copy(update={"row_lengths": row_lengths})
+            for key in row_lengths:
+                features[key] = make_feature(key, "int64", (None,), optional=optional)
+                bindings[key] = Binding(
+                    column, is_row_lengths=True, optional_if_missing=bindings[name].optional_if_missing
+                )
             if default is not None:
-                default_column(name, features[name], default)
+                default_column(name, features[name].model_copy(update={"shape": _given_shape(features[name])}), default)
         return Plan(Schema(features=features), bindings, warnings, classes=classes)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError(f"With the dtypes found in the input: {cause}") from None
+
+
+def _given_shape(feature: Feature) -> Shape:
+    return (None,) * (1 + len(feature.row_lengths)) if feature.row_lengths else feature.shape
+
+
+def _is_uneven(
+    name: str, shape: Shape, seen: Observation | None, published: Observation | None, warnings: list[str]
+) -> bool:
+    if published and published.uneven:
+        return True
+    if seen is None or not seen.uneven or shape in ((), "any"):
+        return False
+    warnings.append(
+        f"{name} has rows of different lengths ({seen.uneven}), so it is stored as ragged. If that is a fault, "
+        "declare its shape, which rejects such records."
+    )
+    return True
+
+
+def _require_rank(job: Job, name: str, shape: Shape, survey: Survey) -> None:
+    seen, most = survey.columns.get(name, Observation()), job.settings.limits.rank
+    if (rank := max(seen.ranks, default=0) if shape == "any" else len(shape)) > most:
+        place = min(seen.dtypes.values(), default="the config")
+        raise DataError(f"{place}: {name} has {rank} axes, and `limits.rank` is {most}. Raise that, or reshape it.")
 
 
 def settle_images(job: Job, survey: Survey, plan: Plan) -> Plan:
@@ -134,7 +177,7 @@ def _complete(
     if spec.bounds and seen.sizes:
         seen.sizes[0] = {None}
     dtype, shape = _infer(name, seen, published, warnings)
-    is_scalar = spec.dtype and not (spec.file or spec.bounds)
+    is_scalar = spec.dtype and not (spec.file or spec.bounds or spec.ragged)
     return spec.dtype or dtype, spec.shape if spec.shape is not None else () if is_scalar else shape
 
 
@@ -193,6 +236,9 @@ def _published_observation(job: Job, published: dict[str, Feature], name: str) -
     feature, largest = published[name], job.previous.summaries[name].largest_shape
     if feature.shape == "any":
         seen = Observation(ranks={0, 1})
+    elif feature.row_lengths:
+        rank = len(_given_shape(feature))
+        seen = Observation(ranks={rank}, sizes=[{None}] * rank, uneven="the published version")
     elif math.prod(largest) == 0:  # only empty lists so far, which settle neither the dtype nor the rank
         return Observation(least_rank=1, sizes=[{None}], empty_dtypes={feature.dtype})
     else:
@@ -209,6 +255,11 @@ def _infer(name: str, seen: Observation, published: Observation | None, warnings
         warnings.append(
             f"{name} is stored as text, since {seen.words:,} of its {seen.cells:,} cells are not numbers "
             f"({seen.dtypes['string']}). Declare its dtype to reject those rows and keep the numbers."
+        )
+    elif dtype == "string" and 2 * seen.numerals > seen.texts:
+        warnings.append(
+            f"{name} is stored as text, but looks like numbers ({seen.dtypes.get('string')}). Declare its dtype to "
+            "settle that. For a CSV's 1,5 or 1,234.5, give the decimal mark in `source.decimal`."
         )
     if published is not None:
         own = bool(seen.dtypes)

@@ -1,6 +1,6 @@
 """What has been seen of one column. Observations merge to the same result in any order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, bounds_of, content_of
-from shardwright.transforms.columns import text
+from shardwright.transforms.columns import text, uneven
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.from_objects import is_exact_float
 
@@ -17,6 +17,9 @@ from shardwright.transforms.columns.from_objects import is_exact_float
 _CODE = r"^\s*([+-]?0\d|\+\d{7,}\s*$)"
 _INTEGER = r"^\s*[+-]?\d+\s*$"
 _FLOAT = r"(?i)^\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)\s*$"
+_NUMERAL = r"^[\s(+$\x80-\xff-]*\d[\d.,\s\x80-\xff]*[-)%]?( [a-zA-Z/]{1,4})?\s*$"  # however it is dressed
+_DATE = r"^\s*\d+\.\d{1,2}\.\d"
+_LONGEST_NO_VALUE, _SAMPLE = 8, 64
 _TRUTH = r"(?i)^\s*(true|false)\s*$"
 
 
@@ -32,6 +35,9 @@ class Observation:
     is_flat: bool = False  # a scalar may stand for a list of one
     cells: int = 0
     words: int = 0  # the cells that are neither numbers nor truth values
+    texts: int = 0  # in a sample of the scalars that are text
+    numerals: int = 0  # of those
+    uneven: str = ""  # a place where its rows differ in length
     ranks: set[int] = field(default_factory=set)
     least_rank: int = 0  # an empty list may stand for an array of any higher rank
     sizes: list[set[int | None]] = field(default_factory=list)  # by axis; at most two, which is enough to vary
@@ -53,6 +59,9 @@ class Observation:
         self.is_flat |= other.is_flat
         self.cells += other.cells
         self.words += other.words
+        self.texts += other.texts
+        self.numerals += other.numerals
+        self.uneven = min(filter(None, (self.uneven, other.uneven)), default="")
         self.ranks |= other.ranks
         self.least_rank = max(self.least_rank, other.least_rank)
         pairs = zip_longest(self.sizes, other.sizes, fillvalue=set[int | None]())
@@ -62,11 +71,18 @@ class Observation:
 def observe_batch(batch: Batch) -> dict[str, Observation]:
     observations = {}
     for name, parts in batch.columns.items():
+        if uneven.is_hidden(name):
+            continue
         observations[name] = Observation()
         for part in parts:
             if len(part.rows):
                 observations[name].merge(observe_column(part, batch))
                 observations[name].is_flat = name in batch.flat
+    for name in uneven.uneven_names(batch):
+        rank = 1 + len(uneven.lengths_of(batch, name))
+        for part in (part for part in batch.columns[uneven.flat_name(name)] if len(part.rows)):
+            seen = replace(observe_column(part, batch), ranks=set(), least_rank=rank, sizes=[{None}] * rank)
+            observations.setdefault(name, Observation()).merge(replace(seen, uneven=batch.place(part.rows[0])))
     return observations
 
 
@@ -83,6 +99,13 @@ def observe_column(column: Column, batch: Batch) -> Observation:
             observe_integers(column.values, seen)
     elif column.dtype != NOTHING:
         seen.empty_dtypes.add(column.dtype)
+
+    if seen.dtypes.keys() >= {"string"} and not column.ranks.any():
+        some = column.values[:_SAMPLE]
+        is_any = np.ones(len(some), bool)
+        are_numerals = _matches(some, _NUMERAL, is_any) & ~_matches(some, _DATE, is_any)
+        has_codes = _matches(some, _CODE, is_any).any()
+        seen.texts, seen.numerals = len(some), 0 if has_codes else int(are_numerals.sum())
 
     last_sizes = np.hstack([np.ones((len(column.rows), 1), np.int64), column.shapes])
     is_open = last_sizes[np.arange(len(column.rows)), column.ranks] == 0
@@ -130,6 +153,8 @@ def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
     is_float = _matches(cells, _FLOAT, may_be_value & ~is_integer)
     is_truth = _matches(cells, _TRUTH, may_be_value & ~is_integer & ~is_float)
     is_word = ~(is_integer | is_float | is_truth)
+    is_short = np.diff(bounds_of(cells)) <= _LONGEST_NO_VALUE
+    is_word[is_word & is_short] = ~text.find_no_values(cells.filter(is_word & is_short))
     seen.words = int(is_word.sum())
     note("bool", is_truth)
     for dtype, where in (("int64", is_integer), ("uint64", is_integer), ("float64", is_float)):

@@ -23,6 +23,7 @@ from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.settings import FeatureSpec
 from shardwright.transforms.sources.bundles import find_bundle
+from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.ragged import RaggedArray, StoredArray, checked_offsets
 from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Range, Reader, Work
@@ -94,6 +95,8 @@ class ArrayReader(Reader):
                 row_bytes = max(1, sum(_bytes_of(array, array.shape[1:]) for array in wanted.values()))
                 is_sized = all(array.dtype != object for array in wanted.values())
                 row_bytes = row_bytes if is_sized else max(row_bytes, file.size // max(1, rows))
+                if row_bytes <= self.record_limit or rows > RANGE_RECORDS:  # or else each row is a reject, unread
+                    check_growth(file.name, file.size, rows * row_bytes, self.job.settings.limits.growth)
                 step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
                 for start in range(0, rows, step):
                     count = min(step, rows - start)
@@ -174,7 +177,8 @@ class ArrayReader(Reader):
                 for name, entries in by_name.items():
                     typed = [entry for entry in entries if entry[1].dtype != object]
                     batch.columns[name] = from_numpy.columns_from_records(typed, as_stand_ins=headers_only)
-                    add_values(batch, name, [(row, array.tolist()) for row, array in entries if array.dtype == object])
+                    objects = [(row, array.tolist()) for row, array in entries if array.dtype == object]
+                    add_values(batch, name, objects, self.selection.rank)
                 yield batch
 
     def _read_file(self, file: Input, batch: Batch, headers_only: bool) -> list[tuple[str, Array]]:
@@ -204,7 +208,7 @@ class ArrayReader(Reader):
     def _add(self, batch: Batch, file: Input, array_name: str, array: Array) -> None:
         for name, rows in self._fields(batch, file, array_name, array):
             if rows.dtype == object:
-                add_values(batch, name, enumerate(rows.tolist()))
+                add_values(batch, name, enumerate(rows.tolist()), self.selection.rank)
             else:
                 batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
 

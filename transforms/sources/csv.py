@@ -4,52 +4,72 @@ import csv
 import functools
 import io
 import re
-from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from shardwright.records import storage
 from shardwright.records.encoding.column import Column
 from shardwright.records.errors import DataError, counted
+from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.batch import BATCH_BYTES, CELL, Batch, Fault, Origin
+from shardwright.transforms.reuse.stamps import stamp_of
+from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.sources.csv_header import Header, make_header, remarks_on
+from shardwright.transforms.sources.decoding import START_BYTES, start_of
+from shardwright.transforms.sources.dialect import Dialect, find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range
 from shardwright.transforms.sources.text import TextReader, count_lines
 
 _QUOTE_REMEDY = 'Inside quotes, write " as "". If quotes are plain text in this file, set `source.quotes: false`.'
-_DELIMITERS = ",\t;|"
-
-
-class Header(NamedTuple):
-    names: list[str]
-    delimiter: str
-    quotes: bool | None  # None: they are used, unless that looks like a misreading
+_REMARKED_FILES, _LONGEST_CELL = 8, 2**31 - 1
 
 
 class CsvReader(TextReader):
     suffixes = tuple(f"{suffix}{gz}" for suffix in (".csv", ".tsv") for gz in ("", ".gz"))
-    options = (*TextReader.options, "delimiter", "quotes")
+    options = (*TextReader.options, "delimiter", "quotes", "header_line", "decimal", "missing", "names")
     has_cells = True
 
-    def read_header(self, file: Input, stream: BinaryIO) -> tuple[Header, int]:
-        start, block = stream.tell(), stream.read(BATCH_BYTES)
-        blank = len(block) - len(block.lstrip(b"\r\n"))
-        delimiter = self.source.delimiter or guess_delimiter(block[blank : blank + (1 << 16)])
-        match = _record(delimiter).match(block + b"\n", blank)
+    @classmethod
+    def check_source(cls, source: SourceSpec) -> None:
+        super().check_source(source)
+        if isinstance(source.names, str) or source.names == []:
+            raise ValueError("`names` is the list of the columns' names, for a file with no header")
+
+    def find_inputs(self) -> list[Input]:
+        """Each has for its detail the names of the columns, as the first spells them."""
+        files, usual = super().find_inputs(), list[str]()
+        for file in files[:_REMARKED_FILES]:
+            dialect = self._dialect(start := start_of(file.path, self.source.encoding))
+            self.warnings += remarks_on(file.name, start, dialect)
+            usual = usual or list(self.source.names or ()) or next(iter(table_of(start, dialect)), [])
+        return [file._replace(detail=usual, basis=stamp_of(sorted(usual))) for file in files]
+
+    def rewrite(self, file: Input, start: str) -> Callable[[TextIO], Iterable[str]] | None:
+        dialect = self._dialect(start)
+        if dialect.has_spaces and self.source.quotes is not False:
+            return functools.partial(_without_spaces, dialect)
+        return super().rewrite(file, start)
+
+    def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Header, int]:
+        dialect, position, block = self._dialect(start), stream.tell(), stream.read(BATCH_BYTES)
+        above = sum(map(len, block[: 4 * START_BYTES].splitlines(keepends=True)[: dialect.lines_above]))
+        match = _record(dialect.delimiter).match(block + b"\n", above)
         if match is None:
-            raise _never_closed(file, 1)
-        try:
-            names = [name.strip() for name in next(csv.reader([match[0].decode()], delimiter=delimiter))]
-        except UnicodeDecodeError:
-            raise DataError(f"{file.name}: its header is not UTF-8. Save the file as UTF-8.") from None
-        names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
-        if twice := {name for name in names if names.count(name) > 1 and self.selection.wants(name)}:
-            raise DataError(f"{file.name}: its header has {min(twice)!r} twice. Give each column a name of its own.")
-        stream.seek(start + min(match.end(), len(block)))
-        return Header(names, delimiter, self.source.quotes), block.count(b"\n", 0, match.end())
+            raise _never_closed(file, dialect.lines_above + 1)
+        csv.field_size_limit(_LONGEST_CELL)
+        cells = next(csv.reader([match[0].decode(errors="replace")], delimiter=dialect.delimiter))
+        rows = table_of(start, dialect)[1:] if self.source.decimal or dialect.delimiter == ";" else []
+        has_header = not self.source.names or self.source.header_line is not None
+        end = match.end() if has_header else above
+        stream.seek(position + min(end, len(block)))
+        header = make_header(file.name, cells, rows, dialect.delimiter, self.job.settings, file.detail)
+        return header, block.count(b"\n", 0, end)
 
     def whole_records(self, block: bytes, header: Header) -> int:
         block = block[: block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1]
@@ -75,19 +95,33 @@ class CsvReader(TextReader):
             batch = Batch.of(origin, piece.first_row + np.arange(len(cells[0])), piece.split)
         else:
             batch, cells = _parse_by_line(text, origin, piece)
-        for name, column in zip(header.names, cells, strict=True):
+        missing = pa.array([word.encode() for word in self.source.missing], pa.large_binary())
+        for at, (name, column) in enumerate(zip(header.names, cells, strict=True)):
+            if at in header.unnamed and column.null_count == len(column):
+                continue  # a delimiter ends each line
             if not self.selection.wants(name):
                 batch.skipped.add(name)
                 continue
-            rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
-            batch.columns[name] = [Column.uniform(CELL, rows, column.drop_null())]
+            if len(missing):
+                column = pc.if_else(pc.is_in(column, missing), None, column)
+            rows, values = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)), column.drop_null()
+            values = local_numbers.to_plain(values, header.decimal) if at in header.local else values
+            batch.columns[name] = [Column.uniform(CELL, rows, values)]
         return batch
 
+    def _dialect(self, start: str) -> Dialect:
+        return find_dialect(start, self.source.delimiter, self.source.header_line or (1 if self.source.names else None))
 
-def guess_delimiter(start: bytes) -> str:
-    """The candidate that is most frequent in the first line, outside quotes."""
-    unquoted = re.sub(rb'"[^"]*"', b"", start).partition(b"\n")[0]
-    return max(_DELIMITERS, key=lambda one: unquoted.count(one.encode()))
+
+def _without_spaces(dialect: Dialect, text: TextIO) -> Iterator[str]:
+    """Drops the spaces after each delimiter that is outside quotes."""
+    pattern, held = re.compile(rf'("[^"]*+")|({re.escape(dialect.delimiter)}) +'), ""
+    for line in text:
+        held += line
+        if held.count('"') % 2 == 0 or len(held) > START_BYTES:
+            yield pattern.sub(lambda match: match[1] or match[2], held)
+            held = ""
+    yield held
 
 
 @functools.cache
@@ -135,7 +169,14 @@ def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
         )
     except pa.ArrowInvalid:
         return None
-    return [column.combine_chunks() for column in table.columns] if len(table) == count_lines(text) else None
+    cells = [column.combine_chunks() for column in table.columns]
+    return cells if len(table) == count_lines(text) and not _has_empty_row(cells) else None
+
+
+def _has_empty_row(cells: list[pa.Array]) -> bool:
+    if len(cells) == 1 or not all(column.null_count for column in cells):
+        return False
+    return bool(pc.any(functools.reduce(pc.and_, (column.is_null() for column in cells))).as_py())
 
 
 def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
@@ -168,19 +209,20 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
             )
     if len(cells) != width:
         found = f"has {counted(len(cells), 'cell')}, but the header has {width}."
-        return "wrong number of cells", f"{found} A cell that holds the delimiter needs quotes."
+        remedy = "A cell that holds the delimiter needs quotes. If the header is wrong, set `source.header_line`."
+        return "wrong number of cells", f"{found} {remedy}"
     return None
 
 
 def _rows(text: bytes, piece: Range) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each row's line number, its cells, and its lines as they are written."""
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(_LONGEST_CELL)
     header = piece.detail.header
     # Latin-1 passes every byte through, so that a cell that is not UTF-8 rejects its own record alone.
     lines = list(io.StringIO(text.decode("latin-1"), newline=""))
     reader = csv.reader(lines, delimiter=header.delimiter, quotechar=None if header.quotes is False else '"')
     start = 0
     for cells in reader:
-        if cells:
+        if cells and (len(header.names) == 1 or "".join(cells).strip(" \t")):
             yield piece.first_row + start, cells, lines[start : reader.line_num]
         start = reader.line_num

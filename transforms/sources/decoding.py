@@ -1,4 +1,4 @@
-"""Opens the text files of annotations and labels, which may be gzipped or start with a byte order mark."""
+"""Turns the bytes of every text input into text: gzipped or not, and in the encoding of its mark or of the config."""
 
 import codecs
 import contextlib
@@ -6,11 +6,16 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
+from shardwright.records.validation.inflating import Decompressed
+from shardwright.transforms.sources.growth import GROWTH, check_growth
 
+GZIP_MARK = b"\x1f\x8b"
+ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252."
+START_BYTES = 1 << 18
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -20,27 +25,65 @@ _MARKS = {
 }
 
 
+class _LimitedGzip(gzip.GzipFile):
+    def __init__(self, stored: BinaryIO, path: str, growth: int) -> None:
+        super().__init__(fileobj=stored)
+        self._limit = path, storage.size(path), growth
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(storage.CHUNK_BYTES), b""))
+        return self._checked(super().read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._checked(super().read1(size))
+
+    def _checked(self, part: bytes) -> bytes:
+        path, stored, growth = self._limit
+        check_growth(path, stored, self.tell(), growth)
+        return part
+
+
 def marked_encoding(start: bytes) -> str | None:
     return next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None)
 
 
 @contextlib.contextmanager
-def open_text(path: str) -> Iterator[TextIO]:
+def open_text(
+    path: str, encoding: str | None = None, growth: int = GROWTH, *, errors: str = "strict"
+) -> Iterator[TextIO]:
+    """A byte order mark counts for more than `encoding`. `errors` applies to UTF-8 alone."""
     try:
         with storage.open_file(path) as stored:
-            is_packed = stored.read(2) == b"\x1f\x8b"
+            is_packed = stored.read(2) == GZIP_MARK
             stored.seek(0)
-            stream: Any = gzip.GzipFile(fileobj=stored) if is_packed else stored
-            encoding = marked_encoding(stream.read(4)) or "utf-8"
+            stream: Any = _LimitedGzip(stored, path, growth) if is_packed else stored
+            encoding = marked_encoding(stream.read(4)) or encoding or "utf-8"
             stream.seek(0)
-            with io.TextIOWrapper(stream, encoding, newline="") as text:
+            with io.TextIOWrapper(stream, encoding, errors if "utf-8" in encoding else "strict", newline="") as text:
                 yield text
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not {error.encoding.upper()} text. Save it as UTF-8.") from None
+    except UnicodeError:
+        raise DataError(f"{path} is not {str(encoding).removesuffix('-sig').upper()} text. {ENCODING_REMEDY}") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DataError(f"{path}: its gzip stream is damaged or cut short ({error}). Copy it again.") from None
 
 
-def read_text(path: str) -> str:
-    with open_text(path) as text:
+def read_text(path: str, encoding: str | None = None) -> str:
+    with open_text(path, encoding) as text:
         return text.read()
+
+
+def start_of(path: str, encoding: str | None = None) -> str:
+    """Enough of a text to tell its form, however faulty it is."""
+    buffer = memoryview(bytearray(START_BYTES))
+    with storage.open_file(path) as stream:
+        is_packed = stream.read(2) == GZIP_MARK
+        stream.seek(0)
+        start = bytes(buffer[: Decompressed(stream, "gzip" if is_packed else "none").readinto(buffer)])  # type: ignore[arg-type]
+    return decode_start(start, encoding)
+
+
+def decode_start(start: bytes, encoding: str | None) -> str:
+    with contextlib.suppress(UnicodeError):  # UTF-16 with no mark
+        return start.decode(marked_encoding(start) or encoding or "utf-8", errors="replace")
+    return ""

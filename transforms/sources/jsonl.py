@@ -1,9 +1,11 @@
-"""JSON Lines: one object a line."""
+"""JSON Lines: one object a line. An array of objects, or objects over several lines, are first made into that."""
 
+import functools
 import json
 import math
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +13,18 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from shardwright.records import storage
-from shardwright.records.schema import MAX_RANK
+from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
-from shardwright.transforms.columns.from_objects import add_records
+from shardwright.transforms.columns.from_objects import TOO_DEEP, add_records
+from shardwright.transforms.settings import USUAL_RANK
+from shardwright.transforms.sources.decoding import ENCODING_REMEDY
+from shardwright.transforms.sources.json_stream import stream_items
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Work
 from shardwright.transforms.sources.text import TextReader
 
+_NOT_LINES = re.compile(r"\s*(\[\s*(\{|\]\s*\Z)|\{[ \t]*[\r\n]\s*\")")
 _LONGEST_SAFE_NESTING = 2000  # of brackets in a row: Arrow's parser recurses
 
 
@@ -27,6 +33,13 @@ class JsonLinesReader(TextReader):
 
     def is_worth_keeping(self, work: Work) -> bool:
         return True
+
+    def rewrite(self, file: Input, start: str) -> Callable[[TextIO], Iterable[str]] | None:
+        return functools.partial(_as_lines, file) if _NOT_LINES.match(start) else super().rewrite(file, start)
+
+    def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
+        """All that `parse` needs is whether a line stands for an item."""
+        return bool(_NOT_LINES.match(start)), -bool(_NOT_LINES.match(start))  # items count from 0
 
     def whole_records(self, block: bytes, header: Any) -> int:
         return block.rfind(b"\n") + 1
@@ -37,7 +50,9 @@ class JsonLinesReader(TextReader):
         return 1
 
     def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
-        table = None if self.selection.keeps_records else parse_with_arrow(text)
+        origin = origin._replace(unit="row") if piece.detail.header else origin
+        is_plain = not self.selection.keeps_records and min(self.selection.nesting, self.selection.rank) >= USUAL_RANK
+        table = parse_with_arrow(text) if is_plain else None
         if table is not None:
             batch = Batch.of(origin, piece.first_row + np.arange(len(table)), piece.split)
             add_arrow_columns(batch, table, self.selection)
@@ -52,6 +67,15 @@ class JsonLinesReader(TextReader):
         return batch
 
 
+def _as_lines(file: Input, text: TextIO) -> Iterator[str]:
+    try:
+        yield from (re.sub("[\r\n]+", " ", item) + "\n" for item in stream_items(text))
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        raise DataError(f"{file.name} is neither JSON Lines nor a JSON array: {error}. Correct it.") from None
+
+
 def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dict[str, Any]]]:
     for position, line in enumerate(lines):
         try:
@@ -60,8 +84,10 @@ def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dic
             if _has_infinity(record):
                 record = _CAREFUL_DECODER.decode(text)
         except UnicodeDecodeError:
-            faults.append(Fault(position, None, "not UTF-8", "is not UTF-8. Save the file as UTF-8."))
-        except (ValueError, RecursionError) as error:
+            faults.append(Fault(position, None, "not UTF-8", f"is not UTF-8. {ENCODING_REMEDY}"))
+        except RecursionError:
+            faults.append(Fault(position, None, *TOO_DEEP))
+        except ValueError as error:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
             faults.append(
                 Fault(position, None, "not JSON", f"is not JSON ({cause}). Each line must be a whole object.")
@@ -134,14 +160,14 @@ def _without_timestamps(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _is_faithful(array: pa.Array, depth: int) -> bool:
+def _is_faithful(array: pa.Array, depth: int, nesting: int = 0) -> bool:
     """False for nulls inside lists, which Arrow can misplace, and for floats that may be rounded integers."""
-    if (depth and array.null_count) or depth > MAX_RANK:
+    if (depth and array.null_count) or max(depth, nesting) > USUAL_RANK:
         return False
     if pa.types.is_struct(array.type):
-        return array.type.num_fields > 0 and all(_is_faithful(child, depth) for child in array.flatten())
+        return array.type.num_fields > 0 and all(_is_faithful(child, depth, nesting + 1) for child in array.flatten())
     if pa.types.is_list(array.type):
-        return _is_faithful(array.flatten(), depth + 1)
+        return _is_faithful(array.flatten(), depth + 1, nesting)
     if pa.types.is_floating(array.type):
         low, high = (bound.as_py() or 0 for bound in pc.min_max(array).values())
         return not max(-low, high) >= 2**53

@@ -15,8 +15,10 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.columns import from_arrow
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch
 from shardwright.transforms.columns.selection import unsupported
-from shardwright.transforms.inference.observation import Observation, observe_integers
+from shardwright.transforms.columns.uneven import uneven_names
+from shardwright.transforms.inference.observation import Observation, observe_batch, observe_integers
 from shardwright.transforms.inference.survey import Survey
+from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
@@ -33,10 +35,13 @@ class ParquetReader(Reader):
     has_headers = True
 
     def cut(self, file: Input) -> Iterator[Range]:
-        ranges, start = list[Range](), 0
+        ranges, start, unpacked = list[Range](), 0, 0
         with self._open(file) as parquet:
             for group in range(parquet.num_row_groups):
                 rows, size = parquet.metadata.row_group(group).num_rows, self._size(parquet, group)
+                unpacked += size
+                if rows > 1:  # one row alone is held to the limit on a record
+                    check_growth(file.name, file.size, unpacked, self.job.settings.limits.growth)
                 whole = Range(file, start, rows, size, file.split, _Where(group))
                 is_large = size > 4 * RANGE_BYTES and parquet.num_row_groups < _ENOUGH_GROUPS and rows > 1
                 ranges += self._unpack(parquet, whole) if is_large and self.job.request.limit is None else [whole]
@@ -44,6 +49,7 @@ class ParquetReader(Reader):
         return iter(ranges)
 
     def observe(self, work: Work, survey: Survey) -> None:
+        may_be_uneven = False
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
                 fields, ranges = list(parquet.schema_arrow), _integer_ranges(parquet)
@@ -52,8 +58,6 @@ class ParquetReader(Reader):
             ):
                 if self.selection.wants(name):
                     dtype = from_arrow.dtype_name(kind)
-                    if dtype is None and pa.types.is_timestamp(kind) and name in self.selection.named:
-                        dtype = "string"
                     if dtype is None:
                         raise unsupported(file.name, name, kind)
                     seen = (
@@ -64,6 +68,10 @@ class ParquetReader(Reader):
                     for bounds in ranges.get(name, ()) if "int" in dtype else ():
                         observe_integers(np.array(bounds, object), seen)
                     survey.add(work.number, {name: seen})
+                    may_be_uneven |= None in shape[1:]
+        for batch in self.read_work(work) if may_be_uneven else ():  # which no header shows
+            own = observe_batch(batch) if uneven_names(batch) else {}
+            survey.add(work.number, {name: seen for name, seen in own.items() if seen.uneven})
 
     def read(self, piece: Range) -> Iterator[Batch]:
         file, start = piece.input, piece.first_row

@@ -1,18 +1,25 @@
 """What JSON Lines and CSV share: files of lines, which are cut into ranges between records."""
 
 import codecs
-import gzip
-import shutil
-import zlib
+import math
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, ClassVar, NamedTuple, TextIO
 
 import numpy as np
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Origin
+from shardwright.transforms.sources.decoding import (
+    ENCODING_REMEDY,
+    GZIP_MARK,
+    START_BYTES,
+    decode_start,
+    marked_encoding,
+    open_text,
+    start_of,
+)
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Reader
 
@@ -25,7 +32,9 @@ class Lines(NamedTuple):
 
 
 class TextReader(Reader):
-    def read_header(self, file: Input, stream: BinaryIO) -> tuple[Any, int]:
+    options: ClassVar[tuple[str, ...]] = (*Reader.options, "encoding")
+
+    def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
         """Moves the stream past any header. Returns what `parse` needs of it, and how many lines it took."""
         return None, 0
 
@@ -41,10 +50,10 @@ class TextReader(Reader):
     def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch: ...
 
     def cut(self, file: Input) -> Iterator[Range]:
-        path = self._plain_text(file)
+        path, beginning = self._plain_text(file)
         with storage.open_file(path) as stream:
             stream.seek(len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0)
-            header, lines = self.read_header(file, stream)
+            header, lines = self.read_header(file, stream, beginning)
             line, start = 1 + lines, stream.tell()
             while block := stream.read(BATCH_BYTES):
                 ending = b"\n" if len(block) < BATCH_BYTES else b""  # the last line may have none
@@ -69,26 +78,38 @@ class TextReader(Reader):
         if len(batch):
             yield batch
 
-    def _plain_text(self, file: Input) -> str:
-        """The file itself, or an unpacked copy: gzip can be read only from its start."""
-        path = file.path
-        if storage.read(path, 0, 2) == b"\x1f\x8b":
-            path = self.scratch_for(file, "text")
-            try:
-                with storage.open_file(file.path) as packed, gzip.open(packed) as text, storage.create(path) as copy:
-                    if self.job.request.limit is None:
-                        shutil.copyfileobj(text, copy, storage.CHUNK_BYTES)
-                    else:  # more than a trial run's ranges take
-                        copy.write(
-                            text.read(24 * BATCH_BYTES if self.source.where else 4 * BATCH_BYTES) + text.readline()
-                        )
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise DataError(
-                    f"{file.name}: its gzip stream is damaged or cut short ({error}). Copy it again."
-                ) from None
-        if b"\0" in (start := storage.read(path, 0, 64)) or start.startswith((b"PAR1", b"\x93NUMPY", b"PK\x03\x04")):
-            raise DataError(f"{file.name} is not UTF-8 text. Check `source.format`, or save the file as UTF-8.")
-        return path
+    def rewrite(self, file: Input, start: str) -> Callable[[TextIO], Iterable[str]] | None:
+        """What makes a file that starts like this into plain lines, unless it is that already."""
+        if "\r" in start and "\n" not in start:
+            return lambda text: (part.replace("\r", "\n") for part in _parts(text))
+        return None
+
+    def _plain_text(self, file: Input) -> tuple[str, str]:
+        """The file itself if it is plain lines of UTF-8, or else such a copy. And how the file starts."""
+        stored, encoding = storage.read(file.path, 0, START_BYTES), self.source.encoding
+        is_packed = stored.startswith(GZIP_MARK)
+        start = start_of(file.path, encoding) if is_packed else decode_start(stored, encoding)
+        if "\0" in start[:4] or start.startswith(
+            ("PAR1", "\ufffdNUMPY", "PK\x03\x04", "\ufffdHDF", "\ufffd\ufffd\x11")
+        ):
+            raise DataError(f"{file.name} is not UTF-8 text. Check `source.format`. {ENCODING_REMEDY}")
+        rewrite = self.rewrite(file, start)
+        if not (rewrite or is_packed) and "utf-8" in (marked_encoding(stored) or encoding or "utf-8"):
+            return file.path, start
+        path, growth = self.scratch_for(file, "text"), self.job.settings.limits.growth
+        left = math.inf if self.job.request.limit is None else (24 if self.source.where else 4) * BATCH_BYTES
+        # Bytes that are not UTF-8 pass through, so that they reject their own record alone.
+        with open_text(file.path, encoding, growth, errors="surrogateescape") as text, storage.create(path) as copy:
+            for part in (rewrite or _parts)(text):
+                left -= copy.write(part.encode(errors="surrogateescape"))
+                if left < 0 and part.endswith("\n"):  # more than a trial run's ranges take
+                    break
+        return path, start
+
+
+def _parts(text: TextIO) -> Iterator[str]:
+    while part := text.read(storage.CHUNK_BYTES):
+        yield part + text.readline(storage.CHUNK_BYTES)
 
 
 def count_lines(text: bytes) -> int:

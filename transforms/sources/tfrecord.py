@@ -25,6 +25,7 @@ from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Bat
 from shardwright.transforms.columns.from_examples import add_examples
 from shardwright.transforms.reuse.stamps import stamp_of
 from shardwright.transforms.sources.changing import changed_error
+from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.reader import Range, Reader
 
@@ -74,6 +75,7 @@ class TFRecordReader(Reader):
                     size = int(part.ends[end - 1]) + FOOTER_BYTES - first_byte
                     stretch = Stretch(file.path, part.offset(start))
                     if compression != "none":
+                        check_growth(file.name, file.size, stretch.start + size, self.job.settings.limits.growth)
                         stretch = Stretch(self.scratch_for(file, str(stretch.start)), 0)
                         storage.write(stretch.path, bytes(part.content[first_byte : first_byte + size]))
                     yield Range(file, part.first_record + start, end - start, size, file.split, stretch)

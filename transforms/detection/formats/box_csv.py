@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from shardwright.records.errors import DataError, counted
+from shardwright.transforms.columns.text import NO_VALUE
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
 from shardwright.transforms.detection.formats.grouping import Grouping
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
 from shardwright.transforms.settings import SourceSpec
-from shardwright.transforms.sources.csv import CsvReader, guess_delimiter
-from shardwright.transforms.sources.decoding import open_text
+from shardwright.transforms.sources.csv import CsvReader
+from shardwright.transforms.sources.decoding import START_BYTES, open_text
+from shardwright.transforms.sources.dialect import find_dialect
 from shardwright.transforms.sources.listing import Input
 
 # By which of the cells after the image's name are numbers.
@@ -23,12 +25,11 @@ _HEADERLESS: dict[tuple[bool, ...], list[str]] = {
     (True, True, True, True, False): ["image", "xmin", "ymin", "xmax", "ymax", "label"],
     (False, True, True, True, True): ["image", "label", "xmin", "ymin", "xmax", "ymax"],
 }
-_NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 
 
 class BoxCsvReader(ImageReader):
     suffixes = CsvReader.suffixes
-    options = (*BOX_OPTIONS, "columns", "delimiter")
+    options = (*BOX_OPTIONS, "columns", "delimiter", "header_line")
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:
@@ -40,7 +41,7 @@ class BoxCsvReader(ImageReader):
 
     def parse(self, file: Input) -> Iterator[Parsed]:
         with Grouping() as by_image:
-            with open_text(file.path) as text:
+            with open_text(file.path, self.source.encoding, self.job.settings.limits.growth) as text:
                 columns, has_decimal_commas, is_small = self._scan(file, text, by_image)
             in_fractions = self.source.units == "fractions" or (
                 self.source.units is None and (columns.in_fractions or is_small)
@@ -63,10 +64,11 @@ class BoxCsvReader(ImageReader):
 
     def _scan(self, file: Input, text: TextIO, by_image: Grouping) -> tuple[BoxColumns, bool, bool]:
         """Groups the rows. Returns the columns, whether a comma is surely decimal, and whether boxes are fractions."""
-        first = next((line for line in text if line.strip()), "")
-        delimiter = self.source.delimiter or guess_delimiter(first.encode())
+        dialect = find_dialect(text.read(START_BYTES), self.source.delimiter, self.source.header_line)
+        delimiter = dialect.delimiter
         text.seek(0)
-        rows = _numbered(file, csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True))
+        lines = ("\n" if number < dialect.lines_above else line for number, line in enumerate(text))
+        rows = _numbered(file, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
         line, header = next(rows, (1, []))
         is_number = [math.isfinite(to_number(cell or 0)) for cell in header]
         if sum(is_number) >= 4 and not self.source.columns:
@@ -97,7 +99,7 @@ class BoxCsvReader(ImageReader):
             *(columns.cell(cells, f"image_{side}") for side in ("width", "height"))
         )
         written, label = _coordinates(columns, cells), columns.cell(cells, "label")
-        if all(cell.lower() in _NO_VALUE for cell in written):  # how a table names an image with no boxes
+        if all(cell.lower() in ("", "nan", *NO_VALUE) for cell in written):  # how a table names an image with no boxes
             return
         if not is_decimal and (
             odd := next((cell for cell in written if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)), None)

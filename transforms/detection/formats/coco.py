@@ -19,9 +19,9 @@ from shardwright.transforms.detection.annotations import (
     to_number,
 )
 from shardwright.transforms.detection.formats.grouping import Grouping
-from shardwright.transforms.detection.formats.json_stream import stream_arrays
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
 from shardwright.transforms.sources.decoding import open_text
+from shardwright.transforms.sources.json_stream import stream_arrays
 from shardwright.transforms.sources.listing import Input
 
 _ARRAYS = ("images", "annotations", "categories")
@@ -65,7 +65,7 @@ class CocoReader(ImageReader):
         images, categories = [], dict[str, str]()
         seen: Counter[str] = Counter()
         try:
-            with open_text(file.path) as text:
+            with open_text(file.path, self.source.encoding, self.job.settings.limits.growth) as text:
                 for key, items in stream_arrays(text):
                     for position, item in enumerate(items if key in _ARRAYS else (), seen[key]):
                         if type(item) is not dict:
@@ -80,7 +80,7 @@ class CocoReader(ImageReader):
                     seen[key] += len(items)
             if not images:
                 raise ValueError("it lists no `images`")
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise DataError(
                 f"{file.name} is not a COCO annotation file: {error}. Correct it, or check `source`."
             ) from None

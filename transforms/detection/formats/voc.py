@@ -74,7 +74,7 @@ class VocReader(ImageReader):
             message = f"{file.name} is in no list of ImageSets, so it is in the split `{UNLISTED}`."
             image.notes.append(("in no ImageSets list", message))
         try:
-            root = _parse_xml(storage.read(file.path))
+            root = _parse_xml(storage.read(file.path), self.source.encoding)
         except (ElementTree.ParseError, DefusedXmlException, LookupError, ValueError) as error:
             image.reject(None, "not VOC XML", f"cannot be read as VOC XML ({error}). Correct the file.")
             yield image
@@ -91,7 +91,11 @@ class VocReader(ImageReader):
     def _box(self, image: AnnotatedImage, item: Element, number: int) -> Box:
         label = _text(item, "name")
         if not label or "\ufffd" in label:
-            cause = "is not in the encoding that the file declares. Save it as UTF-8" if label else "is missing. Add it"
+            cause = (
+                "is not in the encoding that the file declares. Give `source.encoding`"
+                if label
+                else "is missing. Add it"
+            )
             image.reject(
                 "image/object/class/text", "faulty class name", f"has no class: <name> of object {number} {cause}."
             )
@@ -128,7 +132,8 @@ class VocReader(ImageReader):
         for split in splits:
             path = f"{folder}/{split}.txt"
             lines = (
-                re.sub(r"\s+(-1|0|1)$", "", line.strip()).replace("\\", "/") for line in read_text(path).splitlines()
+                re.sub(r"\s+(-1|0|1)$", "", line.strip()).replace("\\", "/")
+                for line in read_text(path, self.source.encoding).splitlines()
             )
             lists[split] = describe_file(self.job.request, path, root), {strip_suffix(one) for one in lines if one}
         return lists
@@ -168,12 +173,12 @@ def _is_misnamed(folder: ImageFolder, file: Input, written: str, by_stem: str) -
     return strip_suffix(written) != by_stem and (bool(folder.find(by_stem)) or storage.is_file(its_own_xml))
 
 
-def _parse_xml(content: bytes) -> Element:
+def _parse_xml(content: bytes, encoding: str | None) -> Element:
     # Decoded here, since Python's XML parser refuses multi-byte encodings such as GBK and Shift JIS.
     declared = re.match(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)", content)
     unmarked = {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}.get(content[:2])
     stated = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "utf-8"
-    text = content.decode(marked_encoding(content) or unmarked or stated, errors="replace")
+    text = content.decode(marked_encoding(content) or unmarked or encoding or stated, errors="replace")
     root = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()

@@ -54,7 +54,9 @@ class YoloReader(ImageReader):
         else:
             try:
                 rows = [
-                    (n, line.split()) for n, line in enumerate(read_text(pair.label).splitlines(), 1) if line.strip()
+                    (n, line.split())
+                    for n, line in enumerate(read_text(pair.label, self.source.encoding).splitlines(), 1)
+                    if line.strip()
                 ]
             except DataError:
                 rows = []

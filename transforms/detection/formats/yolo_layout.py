@@ -17,8 +17,9 @@ from shardwright.transforms.detection.annotations import Classes, Note
 from shardwright.transforms.detection.finder import Folders, ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import SideFile
 from shardwright.transforms.job import Request
-from shardwright.transforms.sources.decoding import read_text
+from shardwright.transforms.sources.decoding import read_text, start_of
 from shardwright.transforms.sources.listing import Input, describe_file, find_files, shown_name
+from shardwright.transforms.sources.yaml_aliases import require_modest
 from shardwright.transforms.spellings import is_file_name_part
 
 _YAML = (".yaml", ".yml")
@@ -60,7 +61,7 @@ def find_pairs(request: Request, folders: Folders, pattern: str, split: str | No
 
 class _Finder:
     def __init__(self, request: Request, folders: Folders, nearby_names: str | None) -> None:
-        self._request, self._folders = request, folders
+        self._request, self._folders, self._encoding = request, folders, request.settings.source.encoding
         self.notes: dict[Note, None] = {}  # each once, in order
         given = request.settings.source.names
         self.names_path = (
@@ -70,7 +71,11 @@ class _Finder:
         description = next(
             (one for one in (nearby_names, self.names_path) if one and one.lower().endswith(_YAML)), None
         )
-        shape = _read_yaml(description).get("kpt_shape") if description and storage.is_file(description) else None
+        shape = (
+            _read_yaml(description, self._encoding).get("kpt_shape")
+            if description and storage.is_file(description)
+            else None
+        )
         is_pose = isinstance(shape, list) and all(str(size).isdecimal() for size in shape)
         self._keypoint_values = math.prod(map(int, shape or ())) if is_pose else 0
         if self.names_path is None and not given:
@@ -78,9 +83,9 @@ class _Finder:
         if self.names_path and not storage.is_file(self.names_path):
             raise ConfigError(f"`source.names` is {self.names_path}, which is not a file.")
         if self.names_path and self.names_path.lower().endswith(_YAML):
-            listed = _read_yaml(self.names_path).get("names")
+            listed = _read_yaml(self.names_path, self._encoding).get("names")
         elif self.names_path:
-            listed = [line.strip() for line in read_text(self.names_path).rstrip().splitlines()]
+            listed = [line.strip() for line in read_text(self.names_path, self._encoding).rstrip().splitlines()]
         by_number = listed if isinstance(listed, dict) else dict(enumerate(listed)) if isinstance(listed, list) else {}
         if not any(by_number.values()) or not all(
             str(n).isdecimal() and isinstance(s, str) for n, s in by_number.items()
@@ -89,7 +94,7 @@ class _Finder:
         self.names = dict(sorted((int(number), name) for number, name in by_number.items() if name))
 
     def from_description(self, path: str, only_split: str | None) -> Iterator[Input]:
-        fields, root, shown = _read_yaml(path), posixpath.dirname(path), shown_name(self._request, path)
+        fields, root, shown = _read_yaml(path, self._encoding), posixpath.dirname(path), shown_name(self._request, path)
         fields = {key.lower(): value for key, value in fields.items()}
         # CVAT names a split as its user did.
         others = [
@@ -159,7 +164,7 @@ class _Finder:
         return iter(inputs)
 
     def _from_list(self, path: str, root: str, split: str) -> Iterator[Input]:
-        for line in filter(None, map(str.strip, read_text(path).splitlines())):
+        for line in filter(None, map(str.strip, read_text(path, self._encoding).splitlines())):
             image = _inside(posixpath.dirname(path), "", line) or _inside(root, "", line)
             if image and storage.is_file(image):
                 yield self._for_image(image, image.removeprefix(root + "/"), root, split)
@@ -181,9 +186,10 @@ class _Finder:
             self.notes[note] = None
 
 
-def _read_yaml(path: str) -> dict[str, Any]:
+def _read_yaml(path: str, encoding: str | None) -> dict[str, Any]:
     try:
-        fields = yaml.load(read_text(path), yaml.BaseLoader)  # all text, so that the classes `no` and `007` stay so
+        require_modest(yaml.compose(text := read_text(path, encoding), yaml.BaseLoader))
+        fields = yaml.load(text, yaml.BaseLoader)  # all text, so that the classes `no` and `007` stay so
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError(f"{path} is not valid YAML: {error}") from None
     return fields if isinstance(fields, dict) else {}
@@ -192,7 +198,7 @@ def _read_yaml(path: str) -> dict[str, Any]:
 def _descriptions_in(request: Request, folder: str) -> list[str]:
     paths = (f"{folder}/{name}" for name in storage.list_names(folder) if name.lower().endswith(_YAML))
     found = [path for path in paths if path != request.config_path and "/." not in path[len(folder) :]]
-    found = [path for path in found if re.search(r"(?i)^(train|val)\s*:", read_text(path), re.MULTILINE)]
+    found = [path for path in found if re.search(r"(?i)^(train|val)\s*:", start_of(path), re.MULTILINE)]
     if len(found) > 1:
         raise ConfigError(f"{folder} has several YAML files that describe a dataset. Give one as `source.path`.")
     return found
@@ -205,7 +211,7 @@ def _usual_names_file(request: Request, label: str) -> str | None:
         names = [n for n in storage.list_names(folder) if n.endswith(".names") or n in ("classes.txt", "data.yaml")]
         names = [name for name in names if not name.startswith(".")]
         if (
-            len({read_text(f"{folder}/{name}").strip() for name in names if name != "data.yaml"}) > 1
+            len({start_of(f"{folder}/{name}").strip() for name in names if name != "data.yaml"}) > 1
             and not request.settings.source.names
         ):
             raise ConfigError(f"{folder} has several files of class names ({', '.join(names)}). Give `source.names`.")

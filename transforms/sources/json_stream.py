@@ -1,4 +1,4 @@
-"""Streams the arrays of a large JSON object, some items at a time.
+"""Streams a large JSON array, or the arrays of a large JSON object, some items at a time.
 
 The parsing is the standard library's. ijson is not used because it refuses NaN, which Python writes into annotation
 files, and because it needs one pass over the file for each array.
@@ -22,6 +22,8 @@ def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
     """Runs of the items of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
     text = _Text(stream)
     for _ in text.members("{", "}"):
+        if text.peek() != '"':
+            raise text.error("Expecting a key in quotes")
         key = text.value()
         text.expect(":")
         if text.peek() == "[":
@@ -33,9 +35,19 @@ def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
         raise text.error("Extra data after the object")
 
 
+def stream_items(stream: TextIO) -> Iterator[str]:
+    """Each item of the top-level arrays, and each other top-level value, as it is written."""
+    text = _Text(stream)
+    while first := text.peek():
+        for _ in text.members("[", "]") if first == "[" else [None]:
+            text.value()
+            yield text.written
+
+
 class _Text:
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._text, self._position, self._lines = stream, "", 0, 0
+        self._start = 0  # of the last value
         self._is_tried = False  # whether `objects` has had its turn on this chunk
 
     def members(self, opening: str, closing: str) -> Iterator[None]:
@@ -78,8 +90,13 @@ class _Text:
             except RecursionError:
                 raise self.error("Nested too deeply") from None
             if end < len(self._text) - 2 or not self._read_more():  # 1.5 or 1e+5 may go on in the next chunk
-                self._position = end
+                self._start, self._position = self._position, end
                 return value
+
+    @property
+    def written(self) -> str:
+        """The value that was just read."""
+        return self._text[self._start : self._position]
 
     def objects(self) -> list[Any]:
         """Most of the chunk's items in one call of the parser, if they are objects. Otherwise nothing."""

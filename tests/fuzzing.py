@@ -1,0 +1,253 @@
+"""Feeds mutated files to each parser. Whatever they hold, it must end soon, in a result or in a ShardwrightError.
+
+python tests/fuzzing.py SECONDS [TARGET...]     # of processor time, for each target
+"""
+
+import contextlib
+import gzip
+import io
+import json
+import random
+import re
+import resource
+import shutil
+import struct
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+from fastcrc import crc32
+from PIL import Image
+
+from shardwright.pipeline import run
+from shardwright.pipeline.validating import inspect_paths
+from shardwright.records import Records, ShardwrightError
+from shardwright.records.foreign.repair import repair
+from shardwright.records.jpeg_header import plain_jpeg_size
+from shardwright.records.labels import parse_label_map
+from shardwright.records.manifest import read_manifest
+from shardwright.records.validation.dataset import expectations_of
+from shardwright.records.validation.shard import parse_index, scan_shard
+from shardwright.transforms.phases import encoding, planning
+from shardwright.transforms.progress import Progress, Task, load_context
+from shardwright.transforms.steps.scout import needs_scouting
+
+_WORDS = [
+    *b'" "" , ; \t \r \n \r\n [ ] { } [[ ]] : \\ / .. - . & * ! # < > </ %'.split(b" "),
+    *b"0 -1 1e999 1e-999 nan NaN inf null true NA [] {} 1,5 \\ud800 \\u0000 99999999999999999999".split(),
+    *b"\0 \xff \xef\xbb\xbf \xff\xfe \x1f\x8b \xc2\xb2 \xd9\xa3".split(),
+    *(b" ", b"9" * 5000, b"[" * 900, b"\xff" * 10, b"\x80" * 9 + b"\x01"),
+]
+_TOKEN = re.compile(rb'"[^"\n]*"|[\w.+-]+|\[[^\[\]]*\]|\{[^{}]*\}')
+_LONGEST_SECONDS = 5
+
+
+def mutate(content, rng):
+    for _ in range(rng.choice([1, 1, 1, 2, 4])):
+        start = rng.randrange(len(content) + 1)
+        end, other = start + rng.choice([0, 1, 1, 4, 20]), rng.randrange(len(content) + 1)
+        options = [rng.choice(_WORDS), rng.randbytes(1), b"", content[other : other + rng.randrange(40)]]
+        if rng.random() < 0.6 and (tokens := list(_TOKEN.finditer(content))):  # which keeps it well formed more often
+            start, end = rng.choice(tokens).span()
+            options = [word := rng.choice(_WORDS), b'"%s"' % word, b"[%s]" % content[start:end], rng.choice(tokens)[0]]
+        content = content[:start] + rng.choice(options) + content[end:] * (rng.random() > 0.02)
+    return content
+
+
+def encode(folder, **config):
+    """A build up to its encoded records, with no runner, which would take most of the time."""
+    (folder / "config.json").write_text(json.dumps({"output": "out", "max_rejects": "100%"} | config))
+    request = run.with_flags(run.make_request(folder / "config.json", limit=None), True, False, False)
+    progress = Progress(request=request)
+
+    def each(step, tasks):
+        outputs = [(one, task.context) for task in tasks for one in step(task.item, load_context(task.context))]
+        for part in (one for one, _ in outputs if isinstance(one, Progress)):
+            progress.merge(part)
+        return [one._replace(context=context) for one, context in outputs if isinstance(one, Task)]
+
+    try:
+        planning.start(progress)
+        tasks = each(planning.cut_inputs, planning.find_inputs(progress))
+        if needs_scouting(request.settings):
+            each(planning.scout_work, tasks)
+            tasks = planning.settle_scouting(progress)
+        each(planning.survey_work, each(planning.choose_work, tasks))
+        each(encoding.encode_work, planning.settle_plan(progress))
+        encoding.accept(progress)
+    finally:
+        shutil.rmtree(folder / "out", ignore_errors=True)
+
+
+def saved(save):
+    save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def framed(messages):
+    def checked(part):
+        crc = crc32.iscsi(part)
+        return part + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    return b"".join(checked(struct.pack("<Q", len(one))) + checked(one) for one in messages)
+
+
+JPEG = saved(lambda stream: Image.new("RGB", (40, 20)).save(stream, "JPEG"))
+_TABLE = b'Title\n\nid;name;x;xs\n007;"a;\nb";1,5;[1, 2]\n8;c;NA;[]\n9;"d""e";1.234,5;[3]\n'
+_LINES = (
+    b'{"a": 1, "b": [[1.5], [2, 3]], "c": {"d": "e"}, "f": [{"g": [1]}, {"g": []}]}\n{"a": 2, "b": [[1]], "f": []}\n'
+)
+_COCO = {
+    "images": [{"id": 1, "file_name": "a.jpg", "width": 40, "height": 20}],
+    "categories": [{"id": 1, "name": "cat"}],
+    "annotations": [
+        {
+            "id": n,
+            "image_id": 1,
+            "category_id": 1,
+            "bbox": [1, 2, 9, 9],
+            "area": 4,
+            "keypoints": [2, 3, 2],
+            "segmentation": one,
+        }
+        for n, one in enumerate(
+            [[[1, 2, 9, 2, 9, 9]], {"size": [20, 40], "counts": [30, 5, 765]}, {"size": [20, 40], "counts": "n05mg0"}]
+        )
+    ],
+}
+_VOC = b"""<?xml version="1.0" encoding="utf-8"?><annotation><filename>a.jpg</filename><size><width>40</width><height>20
+</height></size><object><name>cat</name><difficult>0</difficult><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax>
+<ymax>9</ymax></bndbox></object><object><name>b</name><polygon><x1>1</x1><y1>1</y1><x2>5</x2><y2>5</y2></polygon></object>
+</annotation>"""
+_YOLO = b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.1 0.5 0.5\n"
+_DATA_YAML = b"path: .\ntrain: [images]\nval: images\nkpt_shape: [1, 3]\nnames: {0: cat, 1: dog}\n"
+_CONFIG = b"""source: [{format: csv, path: {train: a.csv}, where: {x: [1]}, encoding: cp1252, missing: [-1]}]
+features: &f {x: {dtype: int8, shape: [n, 2], default: 0}, y: {file: "{x}.npy"}, z: {classes: [a, b], ragged: false}}
+splits: {column: x, last: {test: 1}}
+gates: {max_count_drop: 10%, max_input_age: 2d}
+limits: {record_size: 1MiB}
+max_rejects: 1%
+output: out
+"""
+
+
+def source(name, seeds, format, beside=(), **keys):
+    def target(folder, rng):
+        for other, content in {"images/a.jpg": JPEG, **dict(beside)}.items():
+            (folder / other).parent.mkdir(exist_ok=True)
+            (folder / other).write_bytes(content)
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(mutate(rng.choice(seeds), rng))
+        declares = format in ("csv", "jsonl") and rng.random() < 0.3
+        specs = {"x": {"dtype": "float32", "optional": True}, "xs": {"dtype": "int8", "shape": [None], "default": []}}
+        more = {"features": specs | {"b": {"ragged": True, "optional": True}}} if declares else {}
+        encode(folder, source={"format": format, "path": name} | keys, **more)
+
+    return target
+
+
+def yolo(folder, rng):
+    files = {"data.yaml": _DATA_YAML, "labels/a.txt": _YOLO}
+    name = rng.choice(list(files))
+    source(name, [files[name]], "yolo", files, path="data.yaml")(folder, rng)
+
+
+def config(folder, rng):
+    (folder / "c.yaml").write_bytes(mutate(_CONFIG, rng))
+    run.make_request(folder / "c.yaml").settings.model_dump(mode="json")
+
+
+def small_parsers(folder, rng):
+    """Label maps, indexes and JPEG headers."""
+    plain_jpeg_size(mutate(JPEG[:700], rng) + JPEG[700:])
+    parse_index(mutate(b"0 20\n20 31\n51 17\n", rng))
+    text = mutate(b"# map\nitem { id: 1 name: 'c\\303\\244t' }\nitem {\n id: 2, display_name: \"dog\" }", rng)
+    parse_label_map(text.decode(errors="replace"), "map", ["dog"])
+
+
+def tfrecords(folder, rng):
+    """The framing, and with sound CRCs the messages, as another tool's file and as a shard of ours."""
+    version = next((Path(__file__).parent / "fixtures/format-1/arrays").glob("2*"))
+    if not (own := folder / "version").exists():
+        shutil.copytree(version, own)
+    manifest = read_manifest(str(own))
+    shard, sound = manifest.shards[0], (version / manifest.shards[0].file).read_bytes()
+    offsets, sizes = parse_index((version / shard.index.file).read_bytes())
+    messages = [sound[start + 12 : start + size - 4] for start, size in zip(offsets, sizes, strict=True)]
+    content = framed(mutate(one, rng) if rng.random() < 0.4 else one for one in messages)
+    content = rng.choice([content, content, content, mutate(sound, rng), mutate(gzip.compress(sound, mtime=0), rng)])
+    for path in (own / shard.file, folder / "a.tfrecord"):
+        path.write_bytes(content)
+    rng.choice(
+        [
+            lambda: scan_shard(shard, expectations_of(str(own), manifest)),
+            lambda: Records(own)[:],
+            lambda: repair(inspect_paths([str(folder / "a.tfrecord")]).files, str(folder / "mended")),
+            lambda: encode(folder, source={"format": "tfrecord", "path": "a.tfrecord"}),
+        ]
+    )()
+
+
+TARGETS = {
+    "csv": source("a.csv", [_TABLE, b'x, xs\r\n1.5, "[1, 2]"\r\n,\r\n2,[]\r\n'], "csv"),
+    "json": source("a.json", [_LINES, b"[\n" + _LINES.replace(b"\n", b",\n", 1) + b"]"], "jsonl"),
+    "npy": source(
+        "a.npy",
+        [saved(lambda stream, d=d: np.save(stream, np.zeros((2, 3), d, "F"))) for d in (">f4", "U2", "i2,2f4")],
+        "npy",
+    ),
+    "coco": source("a.json", [json.dumps(_COCO).encode()], "coco", masks=True, keypoints=True),
+    "voc": source("Annotations/a.xml", [_VOC], "voc"),
+    "yolo": yolo,
+    "box_csv": source(
+        "a.csv",
+        [
+            b"image,class,xmin,ymin,xmax,ymax,width,height\na.jpg,cat,1,2,9,9,40,20\na.jpg,b,,,,,40,20\n",
+            b"a.jpg,1,2,9,9,cat\n",
+        ],
+        "box_csv",
+    ),
+    "config": config,
+    "small_parsers": small_parsers,
+    "tfrecords": tfrecords,
+}
+
+
+def attempt(target, folder, seed):
+    """Whether the input was accepted."""
+    with contextlib.suppress(ShardwrightError):
+        TARGETS[target](folder, random.Random(seed))
+        return True
+    return False
+
+
+def fuzz(target, seconds):
+    started, first, accepted, findings = time.process_time(), int(time.time()) * 10**6, 0, set()
+    with tempfile.TemporaryDirectory() as folder:
+        seed = first
+        while (before := time.process_time()) < started + seconds:
+            try:
+                accepted += attempt(target, Path(folder), seed := seed + 1)
+                if time.process_time() - before > _LONGEST_SECONDS:
+                    raise TimeoutError(seed)
+            except Exception as error:
+                frames = [
+                    one for one in traceback.extract_tb(error.__traceback__) if "site-packages" not in one.filename
+                ]
+                if (place := f"{frames[-1].filename}:{frames[-1].lineno} {type(error).__name__}") not in findings:
+                    findings.add(place)
+                    print(f"{target}, seed {seed}: {place}: {str(error)[:200]!a}", flush=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(
+        f"{target}: {seed - first:,} inputs, {accepted:,} accepted, {len(findings)} findings, peak {peak} MiB",
+        flush=True,
+    )
+    return findings
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+    sys.exit(any([fuzz(name, float(sys.argv[1])) for name in sys.argv[2:] or TARGETS]))  # noqa: C419 (all must run)

@@ -1,0 +1,179 @@
+"""Each limit, in a process with little memory and time. And no name in the data leads outside its root."""
+
+import gzip
+import json
+import os
+import resource
+import struct
+import subprocess
+import sys
+import zipfile
+import zlib
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pictures import noise
+from shardwright.records import DataError, ShardwrightError, load
+from shardwright.records.history.prune import prune
+from shardwright.transforms.sources import growth
+from support import COMMAND
+
+_MEMORY, _PROCESSOR_SECONDS = 1536 << 20, 40
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (_PROCESSOR_SECONDS, _PROCESSOR_SECONDS))
+
+
+def npy_header(shape):
+    text = str({"descr": "|u1", "fortran_order": False, "shape": shape}).encode().ljust(117) + b"\n"
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text
+
+
+def large_record(project):
+    os.truncate(project.write("big.npy", npy_header((1, 3 << 30))), 128 + (3 << 30))
+    return project.config("npy", "big.npy")
+
+
+def deep_objects(project):
+    project.write("big.jsonl", '{"a":' * 65 + "1" + "}" * 65 + "\n" + '{"a":' * 10**5 + "1" + "}" * 10**5)
+    return project.config("jsonl", "big.jsonl")
+
+
+def deep_lists(project):
+    project.write("big.jsonl", '{"a":' + "[" * 33 + "1" + "]" * 33 + "}")
+    return project.config("jsonl", "big.jsonl")
+
+
+def many_axes(project):
+    np.save(project.path("big.npy"), np.zeros([1] * 34))
+    return project.config("npy", "big.npy")
+
+
+def many_pixels(project):
+    image, header = noise(kind="PNG"), b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0)
+    project.write("photos/cat/big.png", image[:12] + header + struct.pack(">I", zlib.crc32(header)) + image[33:])
+    return project.config("image_folder", "photos")
+
+
+def gzip_bomb(project):
+    project.write("big.jsonl.gz", gzip.compress(b"\n" * (1 << 24)) * 120)
+    return project.config("jsonl", "big.jsonl.gz")
+
+
+def zip_bomb(project):
+    with (
+        zipfile.ZipFile(project.path("big.npz"), "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("x.npy", "w") as member,
+    ):
+        member.writelines([npy_header((66, 1 << 24)), *[bytes(1 << 24)] * 66])
+    return project.config("npz", "big.npz")
+
+
+def unwritten_chunks(project):
+    with h5py.File(project.path("big.h5"), "w") as file:
+        file.create_dataset("x", (10**15, 100), "f4", chunks=(10, 100))
+    return project.config("hdf5", "big.h5")
+
+
+def yaml_aliases(project):
+    return project.write("big.yaml", BOMB)
+
+
+def yaml_aliases_in_data(project):
+    project.write("big.yaml", BOMB + "names: [cat]\ntrain: *a59\n")
+    return project.config("yolo", "big.yaml")
+
+
+def yaml_tags(project):
+    return project.write("big.yaml", f"source: !!python/object/apply:os.mkdir [{project.output}]\n")
+
+
+def xml_entities(project):
+    entities = "".join(f'<!ENTITY a{n} "&a{n - 1};&a{n - 1};">' for n in range(1, 60))
+    project.write(
+        "big.xml", f'<!DOCTYPE a [<!ENTITY a0 "x">{entities}]><annotation><filename>&a59;</filename></annotation>'
+    )
+    return project.config("voc", "big.xml")
+
+
+def pickles(project):
+    np.save(project.path("big.npy"), np.array([{}]))
+    return project.config("npy", "big.npy")
+
+
+REFUSALS = {
+    large_record: "limits.record_size",
+    deep_objects: "limits.nesting",
+    deep_lists: "limits.rank",
+    many_axes: "limits.rank",
+    many_pixels: "limits.image_pixels",
+    gzip_bomb: "limits.growth",
+    zip_bomb: "limits.growth",
+    unwritten_chunks: "limits.growth",
+    yaml_aliases: "aliases",
+    yaml_aliases_in_data: "aliases",
+    yaml_tags: "not valid YAML",
+    xml_entities: "Entities",
+    pickles: "never loaded",
+}
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to RLIMIT_DATA")
+@pytest.mark.parametrize("make", REFUSALS)
+def test_past_a_limit_the_refusal_names_the_file(project, make):
+    words = [COMMAND, "build", make(project), "--direct_num_workers=1"]
+    done = subprocess.run(words, capture_output=True, text=True, preexec_fn=capped)
+    assert done.returncode in (1, 2) and "Traceback" not in done.stderr
+    assert REFUSALS[make] in done.stderr and "big." in done.stderr
+    assert not (project.output / "LATEST").exists()
+
+
+def test_the_config_raises_them(project, monkeypatch):
+    project.write("a.jsonl", '{"a":' * 70 + "[" * 33 + "1" + "]" * 33 + "}" * 70)
+    dataset = project.build(path="a.jsonl", limits={"nesting": 70, "rank": 33})
+    assert dataset.kind("/".join("a" * 70)) == ("int64", [1] * 33)
+
+    monkeypatch.setattr(growth, "FREE_BYTES", 0)
+    project.write("b.jsonl.gz", gzip.compress(b'{"x": 1}' + b"\n" * 10**6))
+    pq.write_table(pa.table({"x": np.zeros(10**5, np.int64)}), project.path("c.parquet"))
+    for format, path in (("jsonl", "b.jsonl.gz"), ("parquet", "c.parquet")):
+        with pytest.raises(DataError, match=rf"{path}.*limits\.growth"):
+            project.build(format, path, limits={"growth": 100})
+        assert project.build(format, path, limits={"growth": 2000}, output=format).result.records
+
+
+@pytest.mark.parametrize("name", ["../secret.jpg", "..\\secret.jpg", "%2e%2e/secret.jpg", "{root}/secret.jpg"])
+def test_no_annotation_reads_outside_its_root(project, name):
+    name = name.format(root=project.folder)
+    project.write("secret.jpg", noise())
+    project.write("secret.txt", "0 0.5 0.5 0.2 0.2")
+    project.write("set/coco.json", json.dumps({"images": [{"id": 1, "file_name": name}]}))
+    project.write("set/boxes.csv", f"image,xmin,ymin,xmax,ymax,class\n{name},1,1,5,5,cat")
+    project.write("set/Annotations/a.xml", f"<annotation><filename>{name}</filename></annotation>")
+    project.write("set/train.txt", name)
+    project.write("set/data.yaml", f"path: {project.folder}\ntrain: train.txt\nval: ..\nnames: [cat]")
+    for format, path in {"coco": "coco.json", "box_csv": "boxes.csv", "voc": ".", "yolo": "data.yaml"}.items():
+        with pytest.raises(DataError, match="image"):
+            project.build(format, f"set/{path}")
+    with pytest.raises(DataError, match="rejected"):
+        project.build("csv", "set/boxes.csv", features={"x": {"file": "set/{image}", "dtype": "bytes"}})
+
+
+def test_no_manifest_reads_or_deletes_outside_its_version(project):
+    project.jsonl([{"x": 1}])
+    old, secret = project.build(), project.write("secret", "mine")
+    project.build()
+    old.manifest["splits"]["train"]["shards"][0]["file"] = "../../secret"
+    (old.folder / "manifest.json").write_text(json.dumps(old.manifest))
+    with pytest.raises(ShardwrightError, match="not a path inside"):
+        load(old.folder)
+    prune(str(project.output), 0, None, is_dry_run=False)
+    assert secret.read_text() == "mine"

@@ -1,0 +1,229 @@
+"""Files as people save them give the records of a clean one, or a message that names the key that settles it."""
+
+import codecs
+import csv
+import datetime
+import decimal
+import gzip
+import io
+import json
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pictures import TEXT, noise
+from shardwright.pipeline import build
+from shardwright.records import DataError
+from support import Dataset
+
+ROWS = [
+    ["id", "name", "price", "count"],
+    ["007", "Zoë, jr.", "1234.5", "3"],
+    ["012", 'say "NA"\nagain', "-0.25", ""],
+    ["130", "NA", "7", "1200"],
+]
+CLEAN = {
+    "id": [b"007", b"012", b"130"],
+    "name": ["Zoë, jr.".encode(), b'say "NA"\nagain', b"NA"],
+    "price": [1234.5, -0.25, 7],
+    "count": [3, None, 1200],
+}
+
+
+def table(rows=ROWS, delimiter=",", ending="\n", **cells):
+    text = io.StringIO()
+    changed = ([cells.get(cell, cell) for cell in row] for row in rows)
+    csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(changed)
+    return text.getvalue()
+
+
+GERMAN = {"1234.5": "1.234,5", "-0.25": "-0,25", "1200": "1.200"}
+TABLES = {
+    "BOM and CRLF": (table(ending="\r\n").encode("utf-8-sig"), {}),
+    "Excel's Unicode text": (table(delimiter="\t").encode("utf-16"), {}),
+    "packed UTF-16": (gzip.compress(codecs.BOM_UTF16_BE + table().encode("utf-16-be")), {}),
+    "a code page": (table().encode("cp1252"), {"encoding": "cp1252"}),
+    "decimal commas": (table(delimiter=";", **GERMAN), {}),
+    "decimal commas between tabs": (table(delimiter="\t", **GERMAN), {"decimal": ","}),
+    "thousands": (table(**{"1234.5": "1,234.5", "1200": "1\u202f200"}), {"decimal": "."}),
+    "Excel's first line": ("sep=|\n" + table(delimiter="|"), {}),
+    "a title": ("Sales, by name\n\n" + table(delimiter=";"), {}),
+    "a padded title": (table([["Sales", "", "", ""], ["Exported", "today", "", ""], *ROWS]), {}),
+    "a stated header": ("a,b,c,d\n" + table(), {"header_line": 2}),
+    "no header": (table(ROWS[1:]), {"names": ROWS[0]}),
+    "empty rows": (table([*ROWS[:2], [""] * 4, [], ["  "], *ROWS[2:], [""] * 4]), {}),
+    "a delimiter at the end": (table([[*row, ""] for row in ROWS]), {}),
+    "spaces": (
+        'id, name, price, count\n007, "Zoë, jr.", 1234.5, 3\n012, "say ""NA""\nagain", -0.25, \n130, NA, 7, 1200',
+        {},
+    ),
+    "NA among numbers": (table(**{"": "NA"}), {}),
+    "a stated missing value": (table(**{"": "-999"}), {"missing": -999}),
+}
+
+
+def columns_of(dataset):
+    return {name: dataset.column(name) for name in dataset.features}
+
+
+@pytest.mark.parametrize("case", TABLES)
+def test_a_table(project, case):
+    content, source = TABLES[case]
+    project.write("t.csv", content)
+    dataset = project.build("csv", "t.csv", source)
+    assert columns_of(dataset) == CLEAN
+    assert ["source.header_line" in warning for warning in dataset.result.warnings] == [True] * ("title" in case)
+
+
+def test_headers_in_another_case_are_one_column(project):
+    project.write("t/1.csv", "Image Id,x\n1,2\n")
+    project.write("t/2.csv", "X , image_id\n4,3\n")
+    assert columns_of(project.build("csv", "t")) == {"Image Id": [1, 3], "x": [2, 4]}
+    assert columns_of(project.build("csv", "t", features={"image_id": "int8"})) == {"image_id": [1, 3]}
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "key"),
+    [
+        (table().encode("cp1252"), {}, "source.encoding"),
+        ("é,b\n1,2".encode("cp1252"), {}, "source.encoding"),
+        (table().encode("utf-16-le"), {}, "source.encoding"),
+        ('x\n"1,234"\n', {"features": {"x": "float32"}}, "source.decimal"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", {}, "source.names"),
+        ("Sales\na,b\nc,d\n", {}, "source.header_line"),
+        ("day\n31/01/2024\n01/02/2024\n", {"last": {"day": 1}}, "Write dates as 2024-01-31"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(project, content, settings, key):
+    project.write("t.csv", content)
+    with pytest.raises(DataError, match=key):
+        project.build("csv", "t.csv", **settings)
+
+
+@pytest.mark.parametrize(
+    ("content", "first", "warning"),
+    [
+        ("x;y\n1,234;a\n5,678;b\n", b"1,234", "source.decimal"),
+        ("x\ty\n8,20\ta\n3\tb\n", b"8,20", "source.decimal"),
+        ("x,y\nkg,\n3,a\n4,b\n", b"kg", "looks like numbers"),
+        ("x,y\na,1\nb,2\nTotal,3\n", b"a", "row of totals"),
+    ],
+)
+def test_what_is_doubtful_stays_as_written_with_a_warning(project, content, first, warning):
+    project.write("t.csv", content)
+    dataset = project.build("csv", "t.csv")
+    assert dataset.column("x")[0] == first and warning in dataset.result.warnings[0]
+
+
+def test_line_numbers_count_the_title_and_empty_rows(project):
+    project.write("t.csv", "Title\n\nx,y\n1,2\n,\nbad,3\n".encode("utf-16"))
+    assert project.build("csv", "t.csv", features={"x": "int8"}, max_rejects=1).listed()[0]["row"] == 6
+
+
+RECORDS = [{"x": 1, "s": "é\u2028"}, {"x": 2.5, "s": "b"}, {"x": float("inf"), "s": "[{"}]
+LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2).replace("\n", "\r\n").encode("utf-16"),
+        "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+        LINES.replace("\n", "\r"),
+        LINES.replace("\n", "\r\n \r\n").encode("utf-8-sig"),
+    ],
+    ids=["array", "pretty UTF-16", "pretty objects", "CR", "blank lines"],
+)
+def test_json(project, content):
+    project.write("data.json", content)
+    assert columns_of(project.build(path="data.json")) == {
+        "x": [1, 2.5, np.inf],
+        "s": ["é\u2028".encode(), b"b", b"[{"],
+    }
+
+
+def test_a_fault_in_a_json_array_is_named(project):
+    project.write("data.json", '[{"x": "1"},\n7,\n{"x": "n/a"}]')
+    dataset = project.build(path="data.json", features={"x": {"dtype": "int8", "optional": True}}, max_rejects=1)
+    assert (dataset.column("x"), dataset.listed()[0]["row"]) == ([1, None], 1)
+    project.write("data.json", '[{"x": 1},\n{"x": 2},\n]')
+    with pytest.raises(DataError, match=r"data\.json is neither.*line 3"):
+        project.build(path="data.json")
+
+
+def test_a_config_from_notepad(project):
+    project.jsonl([{"é": 1}])
+    text = "source: {format: jsonl, path: data.jsonl}\r\nfeatures: {é: int8}\r\noutput: out\r\n"
+    assert Dataset(build(project.write("c.yaml", text.encode("utf-16")))).kind("é") == ("int8", [])
+
+
+@pytest.mark.parametrize(
+    ("format", "path", "files"),
+    [
+        ("box_csv", "b.csv", {"b.csv": "Boxes\n\nimage;xmin;ymin;xmax;ymax;class\na.jpg;4,0;2;12;6;Möwe\n"}),
+        ("yolo", ".", {"a.txt": "0 0.2 0.2 0.2 0.2\r\n", "classes.txt": "Möwe\r\n"}),
+        (
+            "voc",
+            "a.xml",
+            {
+                "a.xml": "<annotation><object><name>Möwe</name><bndbox><xmin>4</xmin><ymin>2</ymin>"
+                "<xmax>12</xmax><ymax>6</ymax></bndbox></object></annotation>"
+            },
+        ),
+        (
+            "coco",
+            "c.json",
+            {
+                "c.json": '{"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": '
+                '"Möwe"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [4, 2, 8, 4]}]}'
+            },
+        ),
+    ],
+)
+def test_annotations_in_a_code_page(project, format, path, files):
+    project.write("a.jpg", noise())
+    for name, text in files.items():
+        project.write(name, text.encode("cp1252"))
+    with pytest.raises(DataError, match=r"source\.encoding"):
+        project.build(format, path)
+    (record,) = project.build(format, path, {"encoding": "windows-1252"}).records()
+    assert record[TEXT].tolist() == ["Möwe".encode()] and np.allclose(record["bbox"], [[4, 2, 12, 6]])
+
+
+def test_parquet_types(project):
+    moment, price = datetime.datetime(2024, 1, 31, 12, 0, 1), decimal.Decimal("0.10")
+    columns = {
+        "at": pa.array([moment], pa.timestamp("ms", "UTC")),
+        "time": pa.array([moment.time()], pa.time32("ms")),
+        "price": pa.array([price], pa.decimal128(9, 2)),
+        "long": pa.array([price + 10**20], pa.decimal128(25, 2)),
+        "id": pa.array([10**17 + 1], pa.decimal128(18, 0)),
+        "kind": pa.array(["a"]).dictionary_encode(),
+        "tags": pa.array([[("k", 1), ("l", 2)]], pa.map_(pa.string(), pa.int8())),
+    }
+    pq.write_table(pa.table(columns), project.path("t.parquet"))
+    assert {name: values[0] for name, values in columns_of(project.build("parquet", "t.parquet")).items()} == {
+        "at": b"2024-01-31 12:00:01.000Z",
+        "time": b"12:00:01.000",
+        "price": 0.1,
+        "long": b"100000000000000000000.10",
+        "id": 10**17 + 1,
+        "kind": b"a",
+        "tags/key": [b"k", b"l"],
+        "tags/value": [1, 2],
+    }
+
+
+def test_hdf5_and_numpy_types(project):
+    with h5py.File(project.path("t.h5"), "w") as file:
+        file["g/table"] = np.array([(1, [2.5, 3]), (4, [5, 6])], [("a", "i2"), ("b", "f4", 2)])
+        rows = file.create_dataset("rows", (2,), h5py.vlen_dtype("i4"))
+        rows[0], rows[1] = [1, 2, 3], [4]
+    expected = {"g/table/a": [1, 4], "g/table/b": [[2.5, 3], [5, 6]], "rows": [[1, 2, 3], [4]]}
+    assert columns_of(project.build("hdf5", "t.h5")) == expected
+    np.save(project.path("day.npy"), np.array(["2024-01-31"], "M8[D]"))
+    assert project.build("npy", "day.npy").column("day") == [b"2024-01-31"]

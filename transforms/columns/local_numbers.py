@@ -1,0 +1,42 @@
+"""Numbers as a spreadsheet writes them in one locale or another, such as 1.234,5."""
+
+import re
+from collections.abc import Container
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.transforms.columns.text import NO_VALUE
+
+# On UTF-8 bytes: a space, a no-break space, a narrow one, or an apostrophe.
+_GROUPING = {",": r"(?:[. ']|\xc2\xa0|\xe2\x80\xaf)", ".": r"(?:[, ']|\xc2\xa0|\xe2\x80\xaf)"}
+_NUMBERS = {
+    mark: rf"^\s*[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][+-]?\d+)?\s*$"
+    for mark, grouping in _GROUPING.items()
+}
+_SURELY_DECIMAL = re.compile(
+    r"[+-]?(0,\d+|\d{4,},\d+|[\d. \xa0\u202f]+,(\d{1,2}|\d{4,})|\d+\.\d{3},\d+)([eE][+-]?\d+)?"
+)
+
+
+def numeric_columns(rows: list[list[str]], mark: str) -> list[int]:
+    """Those in which most cells are numbers with that decimal mark, or that are empty."""
+    number, width = re.compile(_NUMBERS[mark].encode()), max(map(len, rows), default=0)
+    columns = ([row[at] for row in rows if row[at:] and row[at].lower() not in ("", *NO_VALUE)] for at in range(width))
+    return [
+        at
+        for at, own in enumerate(columns)
+        if 10 * sum(bool(number.match(one.encode())) for one in own) >= 9 * len(own)
+    ]
+
+
+def has_decimal_commas(rows: list[list[str]], texts: Container[int]) -> bool:
+    """1,234 alone does not show it. `texts` are the columns that have no say."""
+    columns = [at for at in numeric_columns(rows, ",") if at not in texts]
+    return any(_SURELY_DECIMAL.fullmatch(row[at]) for row in rows for at in columns if row[at:])
+
+
+def to_plain(cells: pa.Array, mark: str) -> pa.Array:
+    """With a decimal point and no grouping. Other cells stay as they are."""
+    plain = pc.replace_substring(pc.replace_substring_regex(cells, _GROUPING[mark], ""), mark, ".")
+    return pc.if_else(pc.match_substring_regex(cells, _NUMBERS[mark]), plain, cells)
