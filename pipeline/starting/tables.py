@@ -86,9 +86,7 @@ def _look_at_lines(path: str) -> _Start:
 
 def _look_at_csv(path: str) -> _Start:
     header, *rows = first_cells(path) or [[]]
-    return _Start(
-        frozenset(map(fold_name, header)), [dict(zip(header, row, strict=False)) for row in rows[:-1] or rows]
-    )
+    return _Start(frozenset(map(fold_name, header)), [dict(zip(header, row, strict=False)) for row in rows])
 
 
 def _look_at_parquet(path: str) -> _Start:

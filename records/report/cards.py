@@ -132,7 +132,7 @@ def _class_of(record: Mapping[str, Array], position: int) -> tuple[int, str]:
 
 
 def _first_text(values: Array | None) -> str:
-    return _text(values.flat[0]) if values is not None and values.size and values.dtype == object else ""
+    return _text(values.item(0)) if values is not None and values.size and values.dtype == object else ""
 
 
 def _text(value: bytes) -> str:
@@ -149,5 +149,5 @@ def _preview(values: Array, class_names: Mapping[int, str]) -> str:
             return f"{value} ({shown(class_names[value], 40)})" if value in class_names else str(value)
         return f"{value:.6g}"
 
-    start = ", ".join(map(spell, values.flat[:_VALUES].tolist())) + ", ..." * (values.size > _VALUES)
+    start = ", ".join(map(spell, values.reshape(-1)[:_VALUES].tolist())) + ", ..." * (values.size > _VALUES)
     return f"shape {list(values.shape)}: {start or 'empty'}" if values.ndim else start

@@ -150,7 +150,7 @@ class Scope:
             strings = np.empty(shape, object)
             for number in range(strings.size):
                 one = start + _STRING_BYTES * number
-                strings.flat[number] = ctypes.string_at(c.TF_StringGetDataPointer(one), c.TF_StringGetSize(one))
+                strings.reshape(-1)[number] = ctypes.string_at(c.TF_StringGetDataPointer(one), c.TF_StringGetSize(one))
             return strings
         finally:
             c.TF_DeleteTensor(tensor)

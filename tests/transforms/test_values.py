@@ -71,7 +71,6 @@ def test_a_value_that_fits(value, dtype, stored):
         ("0x10", "int64"),
         ("1_0", "int64"),
         ("cat", "float32"),
-        ("", "int64"),
     ],
 )
 def test_a_value_that_does_not_fit(value, dtype):

@@ -40,3 +40,9 @@ def to_plain(cells: pa.Array, mark: str) -> pa.Array:
     """With a decimal point and no grouping. Other cells stay as they are."""
     plain = pc.replace_substring(pc.replace_substring_regex(cells, _GROUPING[mark], ""), mark, ".")
     return pc.if_else(pc.match_substring_regex(cells, _NUMBERS[mark]), plain, cells)
+
+
+def to_plain_cell(cell: str, mark: str) -> str:
+    if not re.match(_NUMBERS[mark].encode(), written := cell.encode(errors="replace")):
+        return cell
+    return re.sub(_GROUPING[mark].encode(), b"", written).decode().replace(mark, ".")

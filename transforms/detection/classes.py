@@ -1,5 +1,6 @@
 """Renames and leaves out classes, and gives each an id that lasts from version to version."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from shardwright.records import storage
@@ -14,11 +15,17 @@ from shardwright.transforms.sources.decoding import read_text
 
 def final_name(name: str, source: SourceSpec) -> str | None:
     """None for a class that is left out. Either of a renamed class's names selects it."""
+    name = name if name in source.rename_classes else composed(name)
     renamed = source.rename_classes.get(name, name)
     if name in source.drop_classes or renamed in source.drop_classes:
         return None
     is_kept = source.keep_classes is None or name in source.keep_classes or renamed in source.keep_classes
     return renamed if is_kept else None
+
+
+def composed(name: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFC", name)
 
 
 def settle_labels(job: Job, names: list[str], given_names: set[tuple[int, str]]) -> tuple[dict[str, int], list[str]]:
@@ -69,7 +76,7 @@ def _given_labels(job: Job, names: list[str]) -> dict[str, int]:
             parse_label_map(text, given, names) if is_pbtxt else list(filter(None, map(str.strip, text.splitlines())))
         )
     pairs = list(given.items()) if isinstance(given, dict) else [(name, n) for n, name in enumerate(given or (), 1)]
-    labels = {name: number for name, number in pairs if number or "background" not in name.lower()}
+    labels = {composed(name): number for name, number in pairs if number or "background" not in name.lower()}
     if len(dict(pairs)) < len(pairs) or len(set(labels.values())) < len(labels) or min(labels.values(), default=0) < 1:
         raise ConfigError(
             "`label_map` must give each class once, with an id of its own from 1 up (0 is the background), but it has "

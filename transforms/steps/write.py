@@ -7,7 +7,7 @@ from typing import Any
 
 from shardwright.records import storage, tfds
 from shardwright.records.encoding.shard import Block, companion_names, shard_name, write_shard
-from shardwright.records.errors import DataError, counted, suggest
+from shardwright.records.errors import DataError, counted, some_of, suggest
 from shardwright.records.manifest import Shard, store
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import STATISTICS
@@ -98,7 +98,8 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
     if not tally.read and settings.source.format == GIVEN:
         raise DataError("The input has no record.")
     if not tally.read:
-        raise DataError("The input has no record. Check `source.path`, and that the files are not empty.")
+        paths = some_of(str(source.path or source.columns) for source in settings.sources)
+        raise DataError(f"The input has no record. Check `source.path` ({paths}), and that the files are not empty.")
     published = job.previous.record_schema.features if job.previous else {}
     lacking = {name for name, feature in published.items() if tally.carried and feature.optional}
     features = {

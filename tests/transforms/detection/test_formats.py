@@ -11,8 +11,9 @@ from pycocotools import mask as coco_mask
 
 from pictures import all_boxes, by_name, decoded, noise, voc_xml, write_coco
 from shardwright.records import ConfigError, DataError
-from shardwright.transforms.detection.formats import grouping, json_stream
+from shardwright.transforms.detection.formats import grouping
 from shardwright.transforms.detection.masks import _rasterise
+from shardwright.transforms.sources import json_stream
 
 CAT = ["cat", 10, 5, 30, 15]
 JSON = st.recursive(

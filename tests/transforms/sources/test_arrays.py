@@ -120,7 +120,7 @@ def test_a_bundle_gives_splits(project, names, expected):
     [
         ({"x": np.zeros(3), "y": np.zeros(4)}, r"x is \[3\], y is \[4\].*records: files"),
         ({"x_train": np.zeros(3), "x_test": np.zeros(4), "y": np.zeros(9)}, r"exclude: \[y\]"),
-        ({"x": np.zeros(3), "y": np.zeros(3, "datetime64[s]")}, r"'y' is of type datetime64.*exclude: \[y\]"),
+        ({"x": np.zeros(3), "y": np.zeros(3, "timedelta64[s]")}, r"'y' is of type timedelta64.*exclude: \[y\]"),
         ({"x": np.zeros(3), "y": np.array([{}, {}, {}])}, "array y: it holds pickled"),
     ],
 )

@@ -194,6 +194,14 @@ def test_annotations_in_a_code_page(project, format, path, files):
     assert record[TEXT].tolist() == ["Möwe".encode()] and np.allclose(record["bbox"], [[4, 2, 12, 6]])
 
 
+def test_boxes_with_grouped_numbers_and_accents_composed_either_way(project):
+    project.write("a.jpg", noise((1400, 8)))
+    project.write("b.csv", "image;xmin;ymin;xmax;ymax;class\na.jpg;1.200;1;1.300,5;6;é\na.jpg;1;1;2,5;6;e\u0301\n")
+    dataset = project.build("box_csv", "b.csv")
+    assert dataset.column("bbox") == [[[1200, 1, 1300.5, 6], [1, 1, 2.5, 6]]]
+    assert dataset.manifest["labels"] == {"é": 1}
+
+
 def test_parquet_types(project):
     moment, price = datetime.datetime(2024, 1, 31, 12, 0, 1), decimal.Decimal("0.10")
     columns = {

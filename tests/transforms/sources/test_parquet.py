@@ -35,7 +35,7 @@ def test_arrow_types_keep_their_values(project):
 def test_lists_without_a_shape_reject_their_own_record(project):
     rows = [[[1, 2], [3, 4]], [[1], [2, 3]], [], [[1, None]], [None, [1]], [[5], [6]], [[], []]]
     pq.write_table(pa.table({"x": rows}), project.path("a.parquet"))
-    dataset = project.build("parquet", "a.parquet", max_rejects=3)
+    dataset = project.build("parquet", "a.parquet", max_rejects=3, features={"x": {"shape": [None, None]}})
     assert dataset.column("x") == [rows[0], [], rows[5], rows[6]]
     assert [(one["row"], one["reason"]) for one in dataset.listed()] == [
         (1, "uneven lists"),
@@ -56,9 +56,7 @@ def test_one_file_is_work_for_many(project, small_ranges, monkeypatch, group_siz
 
 
 def test_a_type_with_no_faithful_form_is_named(project):
-    pq.write_table(
-        pa.table({"x": [1], "m": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8()))}), project.path("a.parquet")
-    )
+    pq.write_table(pa.table({"x": [1], "m": pa.array([1], pa.duration("s"))}), project.path("a.parquet"))
     with pytest.raises(DataError, match=r"exclude: \[m\]"):
         project.build("parquet", "a.parquet")
     assert project.build("parquet", "a.parquet", exclude="m").result.left_out == ["m"]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from shardwright.records.errors import DataError, counted
+from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.text import NO_VALUE
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
@@ -17,7 +18,7 @@ from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, us
 from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.decoding import START_BYTES, open_text
-from shardwright.transforms.sources.dialect import find_dialect
+from shardwright.transforms.sources.dialect import find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
 
 # By which of the cells after the image's name are numbers.
@@ -29,7 +30,7 @@ _HEADERLESS: dict[tuple[bool, ...], list[str]] = {
 
 class BoxCsvReader(ImageReader):
     suffixes = CsvReader.suffixes
-    options = (*BOX_OPTIONS, "columns", "delimiter", "header_line")
+    options = (*BOX_OPTIONS, "columns", "delimiter", "header_line", "decimal")
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:
@@ -64,8 +65,10 @@ class BoxCsvReader(ImageReader):
 
     def _scan(self, file: Input, text: TextIO, by_image: Grouping) -> tuple[BoxColumns, bool, bool]:
         """Groups the rows. Returns the columns, whether a comma is surely decimal, and whether boxes are fractions."""
-        dialect = find_dialect(text.read(START_BYTES), self.source.delimiter, self.source.header_line)
-        delimiter = dialect.delimiter
+        dialect = find_dialect(start := text.read(START_BYTES), self.source.delimiter, self.source.header_line)
+        delimiter, mark = dialect.delimiter, self.source.decimal
+        if not mark and delimiter != "," and local_numbers.has_decimal_commas(table_of(start, dialect)[1:], ()):
+            mark = ","
         text.seek(0)
         lines = ("\n" if number < dialect.lines_above else line for number, line in enumerate(text))
         rows = _numbered(file, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
@@ -77,7 +80,12 @@ class BoxCsvReader(ImageReader):
             rows, header = itertools.chain([(line, header)], rows), names
         columns = find_columns(file.name, header, self.source)
         boxes = small = 0
+        numeric = {at for role, at in columns.positions.items() if role not in ("image", "label", "box")}
         for line, cells in rows:
+            if mark:
+                cells = [
+                    local_numbers.to_plain_cell(one, mark) if at in numeric else one for at, one in enumerate(cells)
+                ]
             name = columns.cell(cells, "image").removeprefix("./") or f"line {line}"
             by_image.add(name, (line, cells), 64 * (2 + len(cells)))
             written = _coordinates(columns, cells)
@@ -107,7 +115,7 @@ class BoxCsvReader(ImageReader):
             image.reject(
                 "bbox",
                 "ambiguous number",
-                f"has {odd} on line {line}, whose comma may be decimal or not. Write it without one.",
+                f"has {odd} on line {line}, whose comma may be decimal or not. Give `source.decimal`.",
             )
         if not label and "label" in columns.positions:
             image.reject("image/object/class/text", "faulty class name", f"has no class on line {line}. Add it.")
