@@ -10,6 +10,7 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from shardwright.records import storage
 from shardwright.records.decoding import Decoder
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import ConfigError, DataError, counted
@@ -23,6 +24,7 @@ from shardwright.records.schema import Feature
 from shardwright.records.versions import find_version
 
 Record = dict[str, Any]
+_LARGE_BYTES = 16 << 10
 
 
 class Records(Sequence[Record]):
@@ -50,6 +52,8 @@ class Records(Sequence[Record]):
         manifest = read_manifest(self._folder)
         self._schema = choose_features(manifest, features)
         self._stretches = find_stretches(self._folder, manifest.split(split), *check_part(part))
+        sizes = [shard.bytes // max(1, shard.records) for shard in manifest.split(split).shards]
+        self._has_large_records = manifest.compression == "none" and min(sizes, default=0) >= _LARGE_BYTES
         self._starts = [0, *itertools.accumulate(stretch.take for stretch in self._stretches)]
         self._manifest = manifest.model_copy(update={"inputs": [], "splits": {}, "statistics": {}})
         self._arguments = f"{self._folder!r}, {split!r}, features={features!r}, part={part!r}"
@@ -84,7 +88,10 @@ class Records(Sequence[Record]):
         return self._record(self._reader.read(path, index, skip + number - self._starts[shard]))
 
     def __iter__(self) -> Iterator[Record]:
-        for path, skip, take, _, _ in self._stretches:
+        for path, skip, take, _, index in self._stretches:
+            if self._has_large_records and not storage.is_remote(path):  # spares them a copy out of a buffer
+                yield from (self._record(self._reader.read(path, index, at)) for at in range(skip, skip + take))
+                continue
             for messages in fetch_records(self._manifest.compression, path, skip, take):
                 yield from map(self._record, messages)
 

@@ -97,6 +97,11 @@ def test_it_imports_neither_tensorflow_nor_beam(folder):
     assert subprocess.run([sys.executable, "-c", code, folder]).returncode == 0
 
 
+def test_large_records_are_iterated_in_order_and_in_parts(project):
+    write(({"id": n, "x": bytes(20_000)} for n in range(7)), project.output, shuffle=False, num_shards=2)
+    assert [ids(Records(project.output, part=(part, 3))) for part in range(3)] == [[0, 1], [2, 3], [4, 5, 6]]
+
+
 def test_compressed_shards_are_read_in_order_only(project):
     records = Records(written(project.output, compression="gzip").folder)
     assert ids(records) == list(range(23))
