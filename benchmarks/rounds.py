@@ -130,7 +130,6 @@ class Rounds:
                 "validate": [Path(sys.executable).with_name("shardwright"), "validate", file],
                 "tf.data": [python, peer, file, batch_size],
                 "tf.data, less its import": [python, peer, file, batch_size],
-                "one by one, less its import": [python, peer, file, 1],
             }
             entrants += [
                 Entrant(f"{kind}, {name}", file, functools.partial(_given, words), times_itself="import" in name)

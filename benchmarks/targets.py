@@ -26,7 +26,7 @@ _LEADS = (
     *(
         ("validate", f"{kind}, {peer}", f"{kind}, validate", least)
         for kind in ("sequences", "arrays", "detection")
-        for peer, least in (("tf.data", 1), ("tf.data, less its import", None), ("one by one, less its import", None))
+        for peer, least in (("tf.data", 1), ("tf.data, less its import", None))
     ),
     ("cliffs", "tiny files, loop", "tiny files, inferred", None),
 )

@@ -9,7 +9,7 @@ import tensorflow as tf
 def main(path: str, batch_size: str) -> None:
     started = time.perf_counter()
     records = tf.data.TFRecordDataset(path, buffer_size=1 << 20)
-    for _ in records.batch(int(batch_size)).prefetch(tf.data.AUTOTUNE) if int(batch_size) > 1 else records:
+    for _ in records.batch(int(batch_size)).prefetch(tf.data.AUTOTUNE):
         pass
     print(time.perf_counter() - started)
 
