@@ -5,6 +5,7 @@ from fuzzing import TARGETS, attempt
 from shardwright.records import DataError
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_mutated_file_gives_a_result_or_a_message(tmp_path, target):
     assert {attempt(target, tmp_path, seed) for seed in range(100)} == {True, False}
