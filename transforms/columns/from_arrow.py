@@ -123,7 +123,9 @@ def _descend(level: _Level, lists: pa.Array) -> _Level:
     is_null = _to_numpy(lists.is_null())
 
     def records_with(is_set: Array) -> Array:
-        return np.isin(np.arange(len(items)), np.searchsorted(level.bounds, np.flatnonzero(is_set), side="right") - 1)
+        marked = np.zeros(len(items), bool)
+        marked[np.searchsorted(level.bounds, np.flatnonzero(is_set), side="right") - 1] = True
+        return marked
 
     is_uneven = level.is_uneven | records_with((lengths != np.repeat(sizes, items)) | is_null)
     own = Column("int64", level.rows, lengths, items[:, None], np.ones(len(items), np.int64))

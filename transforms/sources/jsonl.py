@@ -39,7 +39,8 @@ class JsonLinesReader(TextReader):
 
     def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
         """All that `parse` needs is whether a line stands for an item."""
-        return bool(_NOT_LINES.match(start)), -bool(_NOT_LINES.match(start))  # items count from 0
+        has_items = bool(_NOT_LINES.match(start))
+        return has_items, -1 if has_items else 0  # items count from 0
 
     def whole_records(self, block: bytes, header: Any) -> int:
         return block.rfind(b"\n") + 1
