@@ -20,7 +20,7 @@ from shardwright.records.manifest import InputFile, Shard, StoredFile, write_man
 from shardwright.records.schema import Schema, make_feature
 from shardwright.records.statistics import STATISTICS, Distribution, FeatureStatistics
 from shardwright.records.validation.problems import ShardReport
-from shardwright.transforms.checking import check_config
+from shardwright.transforms.config.checking import check_config
 from shardwright.transforms.job import Job, Request, Site
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.phases import planning, running, sharding

@@ -8,8 +8,9 @@ import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.transforms.checking import Location, check_config
-from shardwright.transforms.settings import FeatureSpec, Settings
+from shardwright.transforms.config.checking import Location, check_config
+from shardwright.transforms.config.feature_spec import FeatureSpec
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.sources.decoding import read_text
 from shardwright.transforms.sources.yaml_aliases import require_modest
 

@@ -12,9 +12,9 @@ import numpy as np
 from shardwright.pipeline import runner
 from shardwright.pipeline.run import run_request
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.transforms.checking import check_given
 from shardwright.transforms.columns.batch import Batch, Origin
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.config.checking import check_given
 from shardwright.transforms.flow.batcher import RecordBatcher
 from shardwright.transforms.flow.snapshot import hash_content, snapshot
 from shardwright.transforms.flow.spool import write_spool

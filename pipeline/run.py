@@ -16,7 +16,7 @@ from shardwright.records.reading.options import check_count
 from shardwright.records.staging import Staging, sweep
 from shardwright.records.validation import sampler
 from shardwright.records.versions import latest_version
-from shardwright.transforms.checking import check_config
+from shardwright.transforms.config.checking import check_config
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.job import Request
 from shardwright.transforms.steps.outcome import BuildResult, read_outcome

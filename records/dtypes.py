@@ -61,6 +61,7 @@ DTYPES = {
     )
 }
 DTYPES_BY_CODE = {dtype.tensor_code: dtype for dtype in reversed(DTYPES.values())}
+SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # decode_raw has no kernel for the unsigned ones
 KIND_FIELDS: dict[ListKind, int] = {"bytes_list": 1, "float_list": 2, "int64_list": 3}  # of a tf.train.Feature
 
 

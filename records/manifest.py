@@ -108,8 +108,16 @@ class Manifest(BaseModel):
     @model_validator(mode="after")
     def _has_row_lengths(self) -> Self:
         features = self.record_schema.features
-        if lacking := {key for feature in features.values() for key in feature.row_lengths} - features.keys():
-            raise ValueError(f"{min(lacking)!r} is to hold row lengths, but is no feature")
+        for name, feature in features.items():
+            for key in feature.row_lengths:
+                own = features.get(key)
+                if not own or (own.dtype, own.encoding, own.shape, feature.shape) != (
+                    "int64",
+                    "list",
+                    (None,),
+                    (None,),
+                ):
+                    raise ValueError(f"{key!r} is no list of integers that could hold the row lengths of {name!r}")
         return self
 
     @property
@@ -119,10 +127,7 @@ class Manifest(BaseModel):
     @property
     def stored_files(self) -> list[StoredFile]:
         """All of the version's, but for the manifest."""
-        return [
-            *self.files,
-            *(one for shard in self.shards for one in shard.files),
-        ]
+        return [*self.files, *(one for shard in self.shards for one in shard.files)]
 
     def class_names(self, feature: str) -> dict[int, str]:
         """By id, for a feature that holds classes."""

@@ -13,6 +13,7 @@ from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST
 
 LATEST, HOLD, WITHDRAWN = "LATEST", "HOLD", "WITHDRAWN"
+TRIAL = "trial"  # the folder of a trial run
 _TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
 _VERSION = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-[0-9a-f]+")
 

@@ -21,3 +21,9 @@ def test_a_character_past_unicode_in_an_npy(project):
     np.save(project.path("a.npy"), np.array([97, 2**31], np.uint32).view("U1"))
     dataset = project.build("npy", "a.npy", max_rejects=1)
     assert (dataset.column("a"), dataset.listed()[0]["reason"]) == ([b"a"], "not UTF-8")
+
+
+def test_half_a_surrogate_pair_as_a_json_key(project):
+    project.write("data.jsonl", '{"a": 1}\n{"\\ud800": 1}\n{"a": 2, "b": {"\\udc00": 1}}')
+    dataset = project.build(max_rejects=2)
+    assert (dataset.column("a"), [one["reason"] for one in dataset.listed()]) == ([1], ["faulty key"] * 2)

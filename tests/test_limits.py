@@ -76,6 +76,12 @@ def zip_bomb(project):
     return project.config("npz", "big.npz")
 
 
+def linked_zip_bomb(project):
+    zip_bomb(project)
+    project.write("names.csv", "name\nbig")
+    return project.config("csv", "names.csv", features={"x": {"file": "{name}.npz"}})
+
+
 def unwritten_chunks(project):
     with h5py.File(project.path("big.h5"), "w") as file:
         file.create_dataset("x", (10**15, 100), "f4", chunks=(10, 100))
@@ -116,6 +122,7 @@ REFUSALS = {
     many_pixels: "limits.image_pixels",
     gzip_bomb: "limits.growth",
     zip_bomb: "limits.growth",
+    linked_zip_bomb: "limits.record_size",
     unwritten_chunks: "limits.growth",
     yaml_aliases: "aliases",
     yaml_aliases_in_data: "aliases",

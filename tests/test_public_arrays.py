@@ -1,6 +1,8 @@
 """Real inputs, built with no `features` and read back through `load`."""
 
 import csv
+import datetime
+import decimal
 import json
 
 import h5py
@@ -39,6 +41,8 @@ def test_npz_bundle(project, split):
         "hdf5-caffe/sample_data_2_gzip.h5",
         "hdf5-caffe/solver_data.h5",
         "hdf5-h5py/vlen_string_s390x.h5",
+        "hdf5-h5py/vlen_string_dset.h5",
+        "hdf5-h5py/vlen_string_dset_utc.h5",
         "hdf5-h5py/compound-dtype-complex.h5",
     ],
 )
@@ -64,7 +68,9 @@ def test_npy(project, records):
     assert_same(batch["ilsvrc_2012_mean"], np.load(path) if records == "rows" else np.load(path)[None])
 
 
-@pytest.mark.parametrize("name", ["py2-objarr.npy", "py3-objarr.npz"])
+@pytest.mark.parametrize(
+    "name", ["py2-np0-objarr.npy", "py2-objarr.npy", "py2-objarr.npz", "py3-objarr.npy", "py3-objarr.npz"]
+)
 def test_pickles_are_refused(project, name):
     with pytest.raises(DataError, match=r"never loaded.*save it again"):
         project.build(name[-3:], public_data("npy-numpy-legacy") / name)
@@ -76,6 +82,93 @@ def test_parquet(project):
     for name, values in pq.read_table(folder / "external/parquet/data.parquet").to_pydict().items():
         assert as_list(batch, name) == values
         assert (f"{name}_present" in batch) == (None in values)
+
+
+def plain(value):
+    """As a value of Arrow's or of JSON is stored."""
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if isinstance(value, datetime.datetime):
+        value = f"{value:%Y-%m-%d %H:%M:%S.%f}000"
+    return str(value).encode() if isinstance(value, str | decimal.Decimal) else value
+
+
+def assert_columns(dataset, columns):
+    assert dataset.features.keys() == columns.keys()
+    np.testing.assert_equal({name: dataset.column(name) for name in columns}, {n: plain(c) for n, c in columns.items()})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("alltypes_plain", "binary", "byte_stream_split.zstd", "datapage_v2.snappy", "fixed_length_decimal"),
+        *("float16_nonzeros_and_nans", "null_list", "old_list_structure", "repeated_primitive_no_list"),
+    ],
+)
+def test_parquet_of_many_writers(project, name):
+    path = public_data(f"parquet-apache/{name}.parquet")
+    columns = pq.read_table(path).flatten().to_pydict()
+    assert_columns(project.build("parquet", path), {name.replace(".", "/"): own for name, own in columns.items()})
+
+
+@pytest.mark.parametrize("name", ["basic.json", "basic_nulls.json"])
+def test_json_with_missing_keys(project, name):
+    lines = list(map(json.loads, (path := public_data("jsonl-arrow") / name).read_bytes().splitlines()))
+    assert_columns(
+        project.build("jsonl", path), {key: [one.get(key) for one in lines] for line in lines for key in line}
+    )
+
+
+MIXED = (
+    r"No one dtype holds all the values of d.*`exclude: \[d\]`",
+    {"exclude": ["d"], "features": {"b": {"default": 0}, "c": {"default": False}}, "other_columns": "keep"},
+    {"a": [1, -10, 2, 3], "b": [[2, 1.3, -6.1], [2, 1.3, -6.1], [2, 0, -6.1], 4]},
+)
+REFUSED = {  # the message, the config that follows its advice, and what is then stored
+    "parquet-apache/list_columns.parquet": (
+        "row 1: int64_list has a null inside a list.*`default`",
+        {"features": {"int64_list": {"default": -1}, "utf8_list": {"default": "?", "optional": True}}},
+        {
+            "int64_list": [[1, 2, 3], [-1, 1], [4]],
+            "utf8_list": [["abc", "efg", "hij"], None, ["efg", "?", "hij", "xyz"]],
+        },
+    ),
+    "parquet-apache/nested_lists.snappy.parquet": (
+        r"row 0: a has a null.*`exclude: \[a\]`",
+        {"exclude": "a"},
+        {"b": [1] * 3},
+    ),
+    "parquet-apache/nullable.impala.parquet": (
+        r"row 2: int_array_Array has a null.*`exclude: \[int_array_Array\]`",
+        {
+            "exclude": [
+                "int_array",
+                "int_array_Array",
+                "int_Map_Array",
+                "nested_struct/b",
+                "nested_struct/C",
+                "nested_struct/g",
+            ]
+        },
+        {"id": [1, 2, 3, 4, 5, 6, 7], "int_map/key": [["k1", "k2"], ["k1", "k2"], [], [], [], None, ["k1", "k3"]]},
+    ),
+    "jsonl-arrow/arrays.json": (
+        "line 3: b has a null inside a list.*`default`",
+        {"features": {"b": {"default": 0}, "c": {"default": False, "optional": True}}, "other_columns": "keep"},
+        {"a": [1, -10, 2], "b": [[2, 1.3, -6.1], [2, 1.3, -6.1], [2, 0, -6.1]]},
+    ),
+    "jsonl-arrow/mixed_arrays.json": MIXED,
+    "jsonl-arrow/mixed_arrays.json.gz": MIXED,
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_is_refused_builds_by_the_advice(project, name):
+    (message, advice, columns), source = REFUSED[name], (name.partition("-")[0], public_data(name))
+    with pytest.raises(DataError, match=message):
+        project.build(*source)
+    dataset = project.build(*source, **advice)
+    assert {name: dataset.column(name) for name in columns} == {name: plain(own) for name, own in columns.items()}
 
 
 def test_jsonl(project):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from examples import answer, command, generated_reader
+from shardwright.records import DataError
 from support import public_data
 
 CASES = [
@@ -56,9 +57,12 @@ def test_whole_folders(case):
     assert ["lacks 9 of its 12 files" in message for message in others] == [True] * (case == "tfrecord-tfx")
 
 
-@pytest.mark.parametrize("case", ["multi-raccoon", "tfrecord-tfrecorder", "tfrecord-tfx"])
+@pytest.mark.parametrize("case", CASES)
 def test_as_a_source(project, case):
     for number, (path, expected) in enumerate(files_of(case)):
-        if expected["records"] and "-of-00012" not in path.name.replace("00000-of", ""):
+        if "Example" in (expected["message"] or ""):
             built = project.build("tfrecord", str(path), output=f"out{number}")
             assert built.result.records == {"train": expected["records"]}
+        else:
+            with pytest.raises(DataError, match="shardwright inspect" if expected["records"] else "has no record"):
+                project.build("tfrecord", str(path))

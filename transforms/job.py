@@ -13,8 +13,8 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.staging import MARK, Staging
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,8 @@ def build(
             with importing():
                 if is_local := not any(word.startswith("--runner") for word in words):
                     workers.warm_up()  # the helpers load on another core meanwhile
-                from shardwright.pipeline import overhead, run, runner, summary
+                from shardwright.pipeline import overhead, run, runner
+                from shardwright.pipeline.summaries import build as summary
                 from shardwright.records.validation import sampler
 
                 if is_local:

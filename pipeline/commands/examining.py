@@ -25,7 +25,7 @@ def validate(
     verbose: VerboseFlag = False,
 ) -> None:
     """Check every record of a dataset, or of any TFRecord files. Further flags go to Beam."""
-    from shardwright.pipeline.inspection_summary import describe_verdict
+    from shardwright.pipeline.summaries.inspection import describe_verdict
     from shardwright.pipeline.validating import split_words, validate_paths
 
     with working(as_json):
@@ -48,7 +48,7 @@ def inspect(
     verbose: VerboseFlag = False,
 ) -> None:
     """Say what is in TFRecord files, and how to read them."""
-    from shardwright.pipeline import inspection_summary as summary
+    from shardwright.pipeline.summaries import inspection as summary
     from shardwright.pipeline.validating import inspect_paths
     from shardwright.records.foreign.describing import describe_features
     from shardwright.records.foreign.parser_code import write_code
@@ -78,7 +78,7 @@ def repair(
     verbose: VerboseFlag = False,
 ) -> None:
     """Copy every sound record of damaged TFRecord files, and say which bytes are lost."""
-    from shardwright.pipeline.inspection_summary import describe_repair
+    from shardwright.pipeline.summaries.inspection import describe_repair
     from shardwright.records.foreign.files import find_files
     from shardwright.records.foreign.repair import repair as repair_files
 

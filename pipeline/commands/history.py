@@ -18,7 +18,7 @@ from shardwright.pipeline.commands.terminal import (
 
 def versions(path: RootArgument, as_json: JsonFlag = False, verbose: VerboseFlag = False) -> None:
     """List a dataset's versions, from the oldest."""
-    from shardwright.pipeline.history_summary import describe_history
+    from shardwright.pipeline.summaries.history import describe_history
     from shardwright.records.history.listing import list_versions
 
     with working(as_json):
@@ -35,7 +35,7 @@ def diff(
     verbose: VerboseFlag = False,
 ) -> None:
     """Say what differs between two versions."""
-    from shardwright.pipeline.history_summary import describe_difference
+    from shardwright.pipeline.summaries.history import describe_difference
     from shardwright.records.history.diff import diff_versions
 
     with working(as_json):
@@ -54,7 +54,7 @@ def rollback(
     verbose: VerboseFlag = False,
 ) -> None:
     """Point LATEST at another version, and refuse builds until --release."""
-    from shardwright.pipeline.history_summary import describe_rollback
+    from shardwright.pipeline.summaries.history import describe_rollback
     from shardwright.records.history.rollback import release, roll_back
 
     if releases and version:
@@ -75,7 +75,7 @@ def prune(
     verbose: VerboseFlag = False,
 ) -> None:
     """Delete old versions. The published one, running builds and other people's files are always kept."""
-    from shardwright.pipeline.history_summary import describe_pruning
+    from shardwright.pipeline.summaries.history import describe_pruning
     from shardwright.records.durations import parse_duration
     from shardwright.records.history import prune as pruner
 

@@ -5,19 +5,20 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, group_by
+from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, group_by
 from shardwright.pipeline.starting.tables import first_cells, is_json_lines
 from shardwright.records import storage
 from shardwright.records.errors import DataError
+from shardwright.records.names import SPLIT_WORD
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.formats.box_columns import find_columns
-from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.decoding import start_of
 
 _YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*(\n|$)")
 _NO_CLASS = re.compile(
-    rf"(\w*[_-])?({SPLIT.pattern}|images?|imgs|masks?|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
+    rf"(\w*[_-])?({SPLIT_WORD.pattern}|images?|imgs|masks?|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
 )
 _SNIFFED_FILES, _END_BYTES = 5, 1 << 16
 _NO_IMAGES = "No images were found, so the annotations are stored alone. Give their folder here to store them too."
@@ -79,7 +80,7 @@ def _yolo(listing: Listing) -> Iterator[Draft]:
 
 
 def _split_of(folder: str) -> str:
-    return word[1].lower() if (word := SPLIT.search(folder)) else ""
+    return word[1].lower() if (word := SPLIT_WORD.search(folder)) else ""
 
 
 def _sets(listing: Listing, files: list[str], pattern: re.Pattern[str]) -> list[list[str]]:
@@ -92,7 +93,7 @@ def _sets(listing: Listing, files: list[str], pattern: re.Pattern[str]) -> list[
     ]
 
     def stem(file: str) -> str:
-        folder = SPLIT.split(posixpath.dirname(listing.inside(file)))[0]
+        folder = SPLIT_WORD.split(posixpath.dirname(listing.inside(file)))[0]
         return re.sub(r"(?i)\b(annotations|labels)/.*", r"\1/", f"{folder}/")
 
     return list(group_by(found, stem).values())

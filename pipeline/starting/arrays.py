@@ -4,17 +4,17 @@ import contextlib
 import math
 import posixpath
 import re
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, splits_of
+from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, splits_of
 from shardwright.records import storage
 from shardwright.records.errors import DataError, some_of
+from shardwright.records.names import SPLIT_WORD
 from shardwright.transforms.sources import reader_class
 from shardwright.transforms.sources.npy import NpyArray
+from shardwright.transforms.sources.npz import open_zip
 
 _MANY_FILES, _FEW_COLUMNS = 20, 6
 _PART = re.compile(r"(?i)part|shard|chunk|batch|-of-")
@@ -59,8 +59,8 @@ def _container_ways(draft: Draft, headers: dict[str, _Header]) -> list[Draft]:
 
 
 def _odd_arrays(headers: dict[str, _Header]) -> list[str]:
-    if len({word[1].lower() for name in headers if (word := SPLIT.search(name))}) > 1:
-        return [name for name in headers if not SPLIT.search(name)]
+    if len({word[1].lower() for name in headers if (word := SPLIT_WORD.search(name))}) > 1:
+        return [name for name in headers if not SPLIT_WORD.search(name)]
     values = Counter[int | None]()
     for header in headers.values():
         values[header.rows] += math.prod(header.shape)
@@ -112,7 +112,9 @@ def _side_by_side(groups: list[list[str]], listing: Listing) -> Draft | None:
 
 def _column_name(files: list[str], listing: Listing) -> str:
     for part in reversed(listing.inside(files[0]).removesuffix(".npy").split("/")):
-        name = re.sub(r"[\W_]+", "_", re.sub(r"\d+" if len(files) > 1 else "^$", "", SPLIT.sub("", part))).strip("_")
+        name = re.sub(r"[\W_]+", "_", re.sub(r"\d+" if len(files) > 1 else "^$", "", SPLIT_WORD.sub("", part))).strip(
+            "_"
+        )
         if name and all(name.split("_")[0] in listing.inside(file) for file in files):
             return name
     return "data"
@@ -142,8 +144,7 @@ def _header(array: NpyArray) -> _Header:
 
 
 def _npz_headers(path: str) -> dict[str, _Header]:
-    faults = DataError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
-    with contextlib.suppress(*faults), storage.open_file(path) as stream, zipfile.ZipFile(stream) as archive:
+    with contextlib.suppress(DataError), storage.open_file(path) as stream, open_zip(stream, path) as archive:
         return {
             member.filename.removesuffix(".npy"): _header(NpyArray(archive.open(member), member.file_size, path))
             for member in archive.infolist()

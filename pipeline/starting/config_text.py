@@ -45,10 +45,13 @@ def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None)
 
 def _features(manifest: Manifest) -> Iterator[str]:
     yield "features:"
-    features = manifest.record_schema.features
+    stored = manifest.record_schema.features
+    of_rows = {key for one in stored.values() for key in one.row_lengths}
+    features = {name: one for name, one in stored.items() if name not in of_rows}
     for name, one in list(features.items())[:_MOST_FEATURES]:
         spec: dict[str, Any] = {"dtype": one.dtype}
         spec |= {"shape": one.shape if one.shape == "any" else list(one.shape)} if one.shape else {}
+        spec |= {"shape": [None] * (1 + len(one.row_lengths)), "ragged": True} if one.row_lengths else {}
         spec |= {"optional": True} if one.optional else {}
         yield f"  {_flow(name)}: {_flow(spec)}"
     if len(features) > _MOST_FEATURES:

@@ -10,11 +10,11 @@ from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
+from shardwright.records.names import SPLIT_WORD
 from shardwright.records.storage.finding import expand, files_below, natural_order, split_glob
 from shardwright.records.versions import LATEST
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 
-SPLIT = re.compile(r"(?<![a-z])(training|train|validation|valid|val|dev|eval|testing|test)(?![a-z])", re.IGNORECASE)
 _MOST_FAMILIES = 200  # past this, names say nothing: they are ids or hashes
 
 
@@ -102,7 +102,7 @@ class Listing:
 
     def families(self, files: list[str]) -> list[list[str]]:
         """Files whose paths differ only in numbers and splits."""
-        found = group_by(files, lambda file: re.sub(r"\d+", "0", SPLIT.sub("0", self.inside(file))))
+        found = group_by(files, lambda file: re.sub(r"\d+", "0", SPLIT_WORD.sub("0", self.inside(file))))
         if len(found) > _MOST_FAMILIES:
             found = group_by(files, lambda file: re.sub(r"\d+", "0", posixpath.dirname(file)))
         return list(found.values())
@@ -111,7 +111,7 @@ class Listing:
 def splits_of(files: list[str]) -> dict[str, list[str]]:
     """Empty unless every path names a split."""
     start = len(common_folder(files))
-    found = group_by(files, lambda file: word[1].lower() if (word := SPLIT.search(file[start:])) else "")
+    found = group_by(files, lambda file: word[1].lower() if (word := SPLIT_WORD.search(file[start:])) else "")
     return {} if "" in found else dict(sorted(found.items(), key=lambda one: not one[0].startswith("train")))
 
 

@@ -4,8 +4,9 @@ import posixpath
 from dataclasses import replace
 from typing import Any
 
-from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, splits_of
+from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, splits_of
 from shardwright.records import storage
+from shardwright.records.names import SPLIT_WORD
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 
 Rows = list[dict[str, Any]]
@@ -49,7 +50,7 @@ def _folder_with(names: list[str], split: str, home: str, files: list[str]) -> s
     """One that is named for the split comes first, and one that is named for another is never taken."""
     seen = [file.removesuffix(f"/{name}") for name in names[:1] for file in files if file.endswith(f"/{name}")]
     usual = [home, *(f"{home}/{name}" for name in (split, f"{split}_images", "images", f"images/{split}") if name)]
-    words = {folder: SPLIT.search(folder.removeprefix(home)) for folder in (*usual, *seen[:9])}
+    words = {folder: SPLIT_WORD.search(folder.removeprefix(home)) for folder in (*usual, *seen[:9])}
     fitting = [folder for folder, word in words.items() if not (word and split) or word[1].lower()[:3] == split[:3]]
     for folder in sorted(fitting, key=lambda folder: (split or "train") not in folder.removeprefix(home).lower()):
         if 2 * sum(storage.is_file(f"{folder}/{name}") for name in names) > len(names):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright.pipeline.starting.drafts import SPLIT, Draft, Listing, common_folder, group_by, splits_of
+from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, group_by, splits_of
 from shardwright.pipeline.starting.named_files import with_named_files
 from shardwright.records import storage
 from shardwright.records.errors import some_of
 from shardwright.records.foreign.files import choose_tfrecords, is_dataset
+from shardwright.records.names import SPLIT_WORD
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns import from_arrow
 from shardwright.transforms.sources import reader_class
@@ -51,7 +52,7 @@ def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
 def _named_splits_apart(files: list[str]) -> Iterable[list[str]]:
     """Beside train.csv, an all.csv or a sample_submission.csv is not more of the same."""
     root = len(common_folder(files))
-    return group_by(sorted(files, key=natural_order), lambda file: bool(SPLIT.search(file[root:]))).values()
+    return group_by(sorted(files, key=natural_order), lambda file: bool(SPLIT_WORD.search(file[root:]))).values()
 
 
 def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]]:
@@ -120,6 +121,6 @@ def _fit_types(draft: Draft, schema: Any) -> Draft:
 
 def _with_split_column(draft: Draft, rows: list[dict[str, Any]]) -> Draft:
     for column in rows[0] if rows and not isinstance(draft.source["path"], dict) else ():
-        if all(SPLIT.fullmatch(str(row.get(column))) for row in rows):
+        if all(SPLIT_WORD.fullmatch(str(row.get(column))) for row in rows):
             return draft.setting("splits", {"column": column}, f"The column {column} gives the splits.")
     return draft

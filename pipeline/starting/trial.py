@@ -9,7 +9,7 @@ from shardwright.pipeline.starting.drafts import Draft, Listing, total_size
 from shardwright.records.errors import DataError, counted
 from shardwright.records.manifest import REJECTS, Manifest, read_manifest
 from shardwright.records.report.picking import first_entries
-from shardwright.transforms.checking import check_config
+from shardwright.transforms.config.checking import check_config
 from shardwright.transforms.job import Request
 from shardwright.transforms.steps.outcome import BuildResult
 

@@ -94,13 +94,8 @@ class KeyCensus:
             self.axes[axis].add(shapes[ranks > axis, axis])
 
     def add_values(self, values: Array) -> None:
-        values = (
-            np.abs(values)
-            if values.dtype.kind == "c"
-            else values.astype(np.float32)
-            if values.dtype.kind == "V"
-            else values
-        )
+        if values.dtype.kind in "cV":  # complex, and bfloat16
+            values = np.abs(values) if values.dtype.kind == "c" else values.astype(np.float32)
         if values.dtype.kind == "f" and not (is_finite := np.isfinite(values)).all():
             self.not_finite, values = self.not_finite + int((~is_finite).sum()), values[is_finite]
         self.values.add(values)

@@ -22,6 +22,7 @@ from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.scalars import role_of
 from shardwright.records.foreign.scan import Brief, message_of, scan_file
 from shardwright.records.foreign.table import BYTES, INTEGERS, UNSET, join_messages, read_table
+from shardwright.records.spacing import evenly_spaced
 from shardwright.records.validation.dataset import CHECKING, Spreader, Verdict, in_threads
 from shardwright.records.validation.problems import Problem
 
@@ -102,9 +103,8 @@ def examine(
 
 def find_forms(paths: list[str]) -> Forms:
     """From the first records of files that are evenly spaced, and from the manifest if there is one."""
-    count = min(len(paths), _SAMPLE_FILES)
-    chosen = [paths[len(paths) * number // count] for number in range(count)]
-    samples = in_threads(functools.partial(_first_examples, share=count), chosen)
+    chosen = evenly_spaced(paths, _SAMPLE_FILES)
+    samples = in_threads(functools.partial(_first_examples, share=len(chosen)), chosen)
     table = read_table(*join_messages([message for sample in samples for message in sample]))
     forms = infer_forms(table, list(table.features)[:MOST_KEYS])
     if (manifest := manifest_of(paths)) is None:

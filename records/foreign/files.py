@@ -13,7 +13,7 @@ from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.foreign.salvage import find_compression, find_headers
 from shardwright.records.manifest import MANIFEST, Manifest, read_manifest
 from shardwright.records.storage.finding import expand, files_below, natural_order, split_glob
-from shardwright.records.validation.inflating import Decompressed
+from shardwright.records.validation.inflating import read_start
 from shardwright.records.versions import HOLD, LATEST, WITHDRAWN, latest_version
 
 _NAMED = re.compile(
@@ -125,8 +125,6 @@ def _family(path: str) -> str:
 
 
 def _has_records(path: str) -> bool:
-    buffer = memoryview(bytearray(_SNIFFED_BYTES))
-    with storage.open_file(path) as stream:
-        start = bytes(buffer[: Decompressed(stream, find_compression(path)).readinto(buffer)])  # type: ignore[arg-type]
+    start = read_start(path, find_compression(path), _SNIFFED_BYTES)
     is_archive = start[:2] == b"PK" or start[257:262] == b"ustar"  # which can hold them as they are
     return len(find_headers(start)) > 0 and not is_archive

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 
 from shardwright.records import storage
-from shardwright.records.dtypes import DTYPES
+from shardwright.records.dtypes import DTYPES, SIGNED_TWINS
 from shardwright.records.errors import DataError
 from shardwright.records.foreign import contents
 from shardwright.records.foreign.describing import Description
@@ -18,7 +18,6 @@ from shardwright.records.foreign.values import KIND_DTYPES
 from shardwright.records.schema import named_axes
 
 _LISTED_FILES = 8
-_SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # decode_raw has no kernel for the unsigned ones
 _TEMPLATE = '''import tensorflow as tf
 
 {specs}
@@ -170,8 +169,8 @@ def _decoded(one: Description, stored: str) -> str:
     dtype = _tf(one.dtype)
     if one.form.encoding == "tensor":
         return f"tf.io.parse_tensor({stored}, {dtype})"
-    if one.form.encoding == "raw" and one.dtype in _SIGNED_TWINS:
-        return f"tf.bitcast(tf.io.decode_raw({stored}, {_tf(_SIGNED_TWINS[one.dtype])}), {dtype})"
+    if one.form.encoding == "raw" and one.dtype in SIGNED_TWINS:
+        return f"tf.bitcast(tf.io.decode_raw({stored}, {_tf(SIGNED_TWINS[one.dtype])}), {dtype})"
     if one.form.encoding == "raw":
         return f"tf.io.decode_raw({stored}, {dtype})"
     if dtype == _tf(KIND_DTYPES[one.form.kind]):

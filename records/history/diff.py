@@ -93,6 +93,8 @@ def _feature_changes(name: str, old: Feature, new: Feature) -> Iterator[SchemaCh
         yield SchemaChange(
             name, change, breaks_readers=old.is_scalar != new.is_scalar or not _fits(new.shape, old.shape)
         )
+    if len(old.row_lengths) != len(new.row_lengths):
+        yield SchemaChange(name, f"ragged axes {len(old.row_lengths)} -> {len(new.row_lengths)}", breaks_readers=True)
     if old.keys.values != new.keys.values:
         yield SchemaChange(name, f"key {old.keys.values} -> {new.keys.values}", breaks_readers=True)
     if old.keys.shape and new.keys.shape and old.keys.shape != new.keys.shape:

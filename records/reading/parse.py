@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from shardwright.records.dtypes import DTYPES, Array
+from shardwright.records.dtypes import DTYPES, SIGNED_TWINS, Array
 from shardwright.records.schema import Feature, Schema
 
 Tensor = Any
 
 _LIST_DTYPES = {"int64_list": "int64", "float_list": "float32", "bytes_list": "bytes"}
-_SIGNED_TWINS = {"uint32": "int32", "uint64": "int64"}  # DecodeRaw has no kernel for the unsigned ones
 _INT64 = DTYPES["int64"].tensor_code
 
 
@@ -161,7 +160,7 @@ class _Parser:
             return self._narrow(feature, stored)
         if _uniform_shape(feature) is None:
             stored = run("ReduceJoin", inputs=stored, reduction_indices=np.int32(0))
-        if twin := _SIGNED_TWINS.get(feature.dtype):
+        if twin := SIGNED_TWINS.get(feature.dtype):
             return run("Bitcast", input=run("DecodeRaw", bytes=stored, out_type=DTYPES[twin].tensor_code), type=code)
         return run("DecodeRaw", bytes=stored, out_type=code)
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import posixpath
-import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -17,14 +16,15 @@ from shardwright.records.foreign.detection import CORNERS, LABEL
 from shardwright.records.foreign.examining import Examination, first_messages
 from shardwright.records.foreign.parser_code import write_code
 from shardwright.records.foreign.values import decode_messages
+from shardwright.records.names import SPLIT_WORD
 from shardwright.records.report.cards import make_card
 from shardwright.records.report.facts import ClassFacts, Facts, FeatureFacts, Notes, SplitFacts
 from shardwright.records.report.picking import PICTURES, PLAIN_RECORDS
 from shardwright.records.schema import format_shape
+from shardwright.records.spacing import evenly_spaced
 from shardwright.records.statistics import FeatureStatistics
 from shardwright.records.validation.sampling import BoxSample, FeatureSample
 
-_SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|eval|dev|test(?:ing)?)(?![a-z])")
 _FILES, _RECORDS, _BYTES = 16, 2048, 64 << 20  # of the sample
 _CODE_CHARACTERS = 100_000
 
@@ -33,11 +33,11 @@ def facts_of_files(examination: Examination) -> Facts:
     files, verdict, features = examination.files, examination.verdict, describe_features(examination)
     by_split = defaultdict[str, list[FileSummary]](list)
     for file in examination.census.files:
-        by_split[match[-1] if (match := _SPLIT.findall(file.file.lower())) else "all"].append(file)
+        by_split[match[-1] if (match := SPLIT_WORD.findall(file.file.lower())) else "all"].append(file)
     sample = _sample(examination, features)
     found = _statistics(features, [record for _, record in sample])
     has_pictures = bool(sample and make_card(sample[0][1], "", {}).size)
-    count, code = min(len(sample), PICTURES if has_pictures else PLAIN_RECORDS), {}
+    count, code = PICTURES if has_pictures else PLAIN_RECORDS, {}
     with contextlib.suppress(DataError):  # no record is an Example
         code["Plain TensorFlow"] = write_code(examination, features)
     return Facts(
@@ -61,9 +61,7 @@ def facts_of_files(examination: Examination) -> Facts:
             for key, one in features.items()
         ],
         classes=_classes(by_split),
-        gallery=[
-            make_card(record, place, {}) for place, record in (sample[len(sample) * at // count] for at in range(count))
-        ],
+        gallery=[make_card(record, place, {}) for place, record in evenly_spaced(sample, count)],
         code={name: text for name, text in code.items() if len(text) <= _CODE_CHARACTERS},
         notes=Notes(warnings=verdict.warnings),
     )
@@ -74,7 +72,7 @@ def _sample(examination: Examination, features: dict[str, Description]) -> list[
     files = [file.file for file in examination.census.files if file.records and file.message != "other"]
     count, sample = min(len(files), _FILES), []
     forms = {key: one.form for key, one in features.items() if not one.shape_of}
-    for file in (files[len(files) * at // count] for at in range(count)):
+    for file in evenly_spaced(files, count):
         first = list(first_messages(posixpath.join(examination.files.root, file), _RECORDS // count, _BYTES // count))
         records = decode_messages([message for _, _, message in first], forms)
         sample += [(f"{shown(file)}, record {one[0]}", record) for one, record in zip(first, records, strict=True)]
@@ -94,9 +92,8 @@ def _statistics(features: dict[str, Description], records: list[dict[str, Array]
         found[key] = own.model_copy(update={"not_finite": seen.not_finite})
     for record in records if CORNERS[0] in found else ():
         parts = [record.get(key, np.zeros(0)).reshape(-1) for key in (*CORNERS, "image/width", "image/height")]
-        if all(one.dtype.kind in "fi" for one in parts) and len({*map(len, parts[:4])}) == 1 == len(parts[4]) == len(
-            parts[5]
-        ):
+        lengths = list(map(len, parts))
+        if all(one.dtype.kind in "fi" for one in parts) and lengths == [lengths[0]] * 4 + [1, 1]:
             boxes.add(np.column_stack(parts[:4]) * np.tile(np.concatenate(parts[4:]), 2))
     if CORNERS[0] in found:
         found[CORNERS[0]] = boxes.add_to(found[CORNERS[0]])

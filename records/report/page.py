@@ -1,5 +1,6 @@
 """Renders the facts. Names and values from the data pass through the template's escaping, and go in no other way."""
 
+import contextlib
 import functools
 import importlib.resources
 
@@ -12,6 +13,7 @@ from shardwright.records.report.charts import format_number, histogram
 from shardwright.records.report.facts import Facts
 
 REPORT = "report.html"
+_TEMPLATE = f"shardwright-report-{jinja2.__version__}"
 
 
 def render(facts: Facts) -> bytes:
@@ -21,11 +23,22 @@ def render(facts: Facts) -> bytes:
 
 @functools.cache
 def template() -> jinja2.Template:
+    files, cache = importlib.resources.files(__package__), None
+    with contextlib.suppress(OSError, RuntimeError):  # where there is no private temporary folder
+        cache = jinja2.FileSystemBytecodeCache()  # compiling takes longer than all the rest of a report
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
+        loader=jinja2.DictLoader({_TEMPLATE: files.joinpath("page.html").read_text("utf-8")}),
+        bytecode_cache=cache,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
     )
     environment.filters |= {"number": format_number, "whole": "{:,}".format, "size": format_size, "text": shown}
-    files = importlib.resources.files(__package__)
     style = files.joinpath("page.css").read_text("utf-8")
     environment.globals |= {"counted": counted, "histogram": histogram, "colour_of": colour_of, "style": style}
-    return environment.from_string(files.joinpath("page.html").read_text("utf-8"))
+    try:
+        return environment.get_template(_TEMPLATE)
+    except OSError:  # a full disk
+        return environment.overlay(bytecode_cache=None).get_template(_TEMPLATE)

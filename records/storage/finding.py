@@ -3,16 +3,46 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shardwright.records.errors import ConfigError
+from shardwright.records.names import composed
 from shardwright.records.storage import files
 from shardwright.records.storage.paths import is_remote
 
 _WILDCARD = re.compile(r"[*?\[]")
 _DIGITS = re.compile(r"([0-9]{1,100})")
-_LITTER = ("__MACOSX", "_SUCCESS", "_temporary", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+_LITTER = re.compile(
+    r"(\.|~\$|_started_\d|_committed_\d).*|__MACOSX|Icon\r|@eaDir|\$RECYCLE\.BIN|(?i:thumbs\.db|desktop\.ini)|"
+    "_SUCCESS|_temporary|_metadata|_common_metadata"
+)
+_EXTENSION = re.compile(r"\.[A-Za-z0-9]+\Z")
+
+Skips = Callable[[str], bool]  # whether a file or a folder is passed over
+
+
+def _nothing(path: str) -> bool:
+    return False
+
+
+def as_stored(path: str) -> str:
+    """The path that is there, if this one differs from it only in how accents are composed or its extension's case."""
+    if _exists(path):
+        return path
+    folder, name = posixpath.split(path)
+    folder, (stem, extension) = folder if folder.isascii() else as_stored(folder), posixpath.splitext(name)
+    spellings = dict.fromkeys(
+        posixpath.join(folder, unicodedata.normalize(form, stem) + ending)
+        for form in ("NFC", "NFD")
+        for ending in (extension, extension.lower(), extension.upper())
+    )
+    return next((one for one in spellings if one != path and _exists(one)), posixpath.join(folder, name))
+
+
+def _exists(path: str) -> bool:
+    return files.is_file(path) or files.is_folder(path)
 
 
 def split_glob(path: str) -> tuple[str, list[str]]:
@@ -26,15 +56,16 @@ def split_glob(path: str) -> tuple[str, list[str]]:
     return root, parts
 
 
-def files_below(folder: str, skipped: str = "") -> Iterator[str]:
-    """`skipped` is a folder that is not entered."""
-    for file in files.walk(folder, lambda below: below != skipped and not is_litter(posixpath.basename(below))):
-        if not is_litter(file.rpartition("/")[2]):
-            yield file
+def files_below(folder: str, skips: Skips = _nothing) -> Iterator[str]:
+    def is_wanted(path: str) -> bool:
+        return not (is_litter(path.rpartition("/")[2]) or skips(path))
+
+    return filter(is_wanted, files.walk(folder, is_wanted))
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
+    """What operating systems, editors and Spark leave beside the data."""
+    return _LITTER.fullmatch(name) is not None
 
 
 def natural_order(path: str) -> tuple[list[str | int], str]:
@@ -44,24 +75,30 @@ def natural_order(path: str) -> tuple[list[str | int], str]:
     return pieces, path
 
 
-def expand(folder: str, parts: list[str], skipped: str = "") -> Iterator[str]:
+def expand(folder: str, parts: list[str], skips: Skips = _nothing) -> Iterator[str]:
     """The files and folders that a glob's parts match."""
     if not parts:
         yield folder
         return
     part, rest = parts[0], parts[1:]
-    literal = posixpath.join(folder, part)
-    if files.is_file(literal) or files.is_folder(literal):
-        yield from expand(literal, rest, skipped)
+    if _exists(literal := as_stored(posixpath.join(folder, part))):
+        yield from expand(literal, rest, skips)
     elif part == "**" and files.is_folder(folder):
-        below = {posixpath.dirname(file) for file in files_below(folder, skipped)}
+        below = {posixpath.dirname(file) for file in files_below(folder, skips)}
         for current in {parent for one in below for parent in _from(folder, one)}:
-            yield from expand(current, rest, skipped)
+            yield from expand(current, rest, skips)
     elif _WILDCARD.search(part):
-        for name in fnmatch.filter(files.list_names(folder), part):
+        for name in files.list_names(folder):
             path = posixpath.join(folder, name)
-            if path != skipped and (part.startswith(".") or not is_litter(name)):
-                yield from expand(path, rest, skipped)
+            if _matches(name, part) and (part.startswith(".") or not is_litter(name)) and not skips(path):
+                yield from expand(path, rest, skips)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """*.jpg also means a.JPG."""
+    if _EXTENSION.search(pattern):
+        name, pattern = (_EXTENSION.sub(lambda extension: extension[0].lower(), one) for one in (name, pattern))
+    return fnmatch.fnmatchcase(composed(name), composed(pattern))
 
 
 def _from(top: str, folder: str) -> Iterator[str]:

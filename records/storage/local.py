@@ -43,7 +43,7 @@ class Disk:
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[str]:
         def below(current: str, above: frozenset[str]) -> Iterator[str]:
             real = os.path.realpath(current)
-            if real in above:
+            if any(f"{one}/".startswith(real.rstrip("/") + "/") for one in above):  # a link that leads back up
                 return
             for entry in list(os.scandir(current)):
                 if not entry.is_dir():

@@ -4,6 +4,7 @@ import copy
 import zlib
 from typing import BinaryIO, Protocol
 
+from shardwright.records import storage
 from shardwright.records.manifest import Compression
 
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -76,3 +77,10 @@ class Decompressed:
         if not (packed or part or self._inflater.eof):
             self.damage = f"the {self._compression} stream is truncated."
         return part
+
+
+def read_start(path: str, compression: Compression, size: int) -> bytes:
+    """At most `size` bytes, after decompression, and as far as the file is sound."""
+    buffer = memoryview(bytearray(size))
+    with storage.open_file(path) as stream:
+        return bytes(buffer[: Decompressed(stream, compression).readinto(buffer)])  # type: ignore[arg-type]

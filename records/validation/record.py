@@ -38,6 +38,7 @@ def check_record(message: bytes, schema: Schema) -> Iterator[Finding]:
             shape = _check_shape(name, feature, stored)
             _check_values(name, feature, shape, stored)
             _check_dimensions(name, feature, shape, stored)
+            _check_row_lengths(name, feature, shape, stored)
         except _MismatchError as mismatch:
             yield name, str(mismatch)
     for key in sorted(stored.keys() - known):
@@ -75,6 +76,17 @@ def _check_dimensions(name: str, feature: Feature, shape: list[int], stored: dic
             raise _MismatchError(
                 f"{name} has the shape {shape}, so {dimension} is {shape[axis]}, but {found} is stored."
             )
+
+
+def _check_row_lengths(name: str, feature: Feature, shape: list[int], stored: dict[str, Any]) -> None:
+    count = math.prod(shape)
+    for key in reversed(feature.row_lengths):
+        lengths = list(_values(stored, key, "int64_list"))
+        if min(lengths, default=0) < 0:
+            raise _MismatchError(f"{key} has the negative length {min(lengths)}.")
+        if sum(lengths) != count:
+            raise _MismatchError(f"{name} has {counted(count, 'value')}, but {key} adds up to {sum(lengths):,}.")
+        name, count = key, len(lengths)
 
 
 def _check_values(name: str, feature: Feature, shape: list[int], stored: dict[str, Any]) -> None:

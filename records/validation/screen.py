@@ -4,6 +4,7 @@ The screen only ever passes a record. One that it does not pass, because it is f
 goes to `record.check_record`, which has the last word. Protobuf alone would make checking slower than writing.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ def screen_records(
             for axis, axis_name in schema.features[name].named_axes:
                 if axis_name == dimension:
                     scan.require((count == 1) & (stored[:, 0] == sizes[:, axis]), lists[name].present)
+    for name, feature in schema.features.items():
+        for outer, inner in pairwise([*feature.row_lengths, name]):
+            lengths, counts = scan.all_integers(scan.packed(lists[outer]))
+            totals = np.bincount(np.repeat(np.arange(len(counts)), counts), lengths, len(counts))
+            scan.require(lists[outer].present & (totals == shapes[inner][0][:, 0]), lists[name].present)
     scan.sound &= scan.position == ends
     is_screened = images is None or screen_images(scan, lists, images)
     return Screening(scan.sound & is_screened, scan, lists, shapes)

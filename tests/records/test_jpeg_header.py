@@ -8,8 +8,8 @@ from PIL import Image
 
 from pictures import noise, saved, turned
 from shardwright.records.jpeg_header import plain_jpeg_size
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.detection import pictures
-from shardwright.transforms.settings import Settings
 
 SETTINGS = Settings.model_validate({"source": {"format": "coco", "path": "a"}, "output": "b", "image_check": "header"})
 IMAGE = Image.new("RGB", (300, 20), "red")

@@ -75,6 +75,24 @@ def test_a_fault_is_named(kind, lists, expected):
     assert not screen([message], schema).any()
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner", "expected"),
+    [
+        ([2, 0], [1, 2], None),
+        ([2, 0], [1, 1], "x has 3 values, but inner adds up to 2"),
+        ([1, 2], [1, 2], "inner has 2 values, but outer adds up to 3"),
+        ([2, 0], [4, -1], "inner has the negative length -1"),
+        ([3, 1], [2**63 - 1, 2**63 - 1, 2, 3], "adds up to"),
+    ],
+)
+def test_row_lengths_add_up(outer, inner, expected):
+    features = {name: make_feature(name, "int64", (None,)) for name in ("x", "outer", "inner")}
+    schema = Schema(features=features | {"x": features["x"].model_copy(update={"row_lengths": ("outer", "inner")})})
+    message = example(x=[7, 8, 9], x_shape=[3], outer=outer, outer_shape=[2], inner=inner, inner_shape=[len(inner)])
+    assert [expected in found for _, found in check_record(message, schema)] == [True] * bool(expected)
+    assert screen([message], schema).all() == (expected is None)
+
+
 def test_the_screen_passes_the_sound_twin_of_those_faults():
     schema = Schema(features={"x": make_feature("x", *LIST)})
     assert screen([example(x=[1, 300, 3], x_shape=[3], n=[3])], schema).all()

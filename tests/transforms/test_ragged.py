@@ -68,6 +68,21 @@ def test_a_declared_shape_rejects_them_unless_it_is_ragged(project):
     assert next(iter(load(project.output, batch_size=9)))["x"].to_list() == [[[1, 2], [3]], [[9]]]
 
 
+@pytest.mark.parametrize("spec", [{}, {"dtype": "int8", "shape": [None, None]}])
+def test_in_the_cells_of_a_table(project, spec):
+    project.write("a.csv", 'x\n"[[1], [2, 3]]"\n"[[4, 5]]"\n[]')
+    assert not project.build("csv", "a.csv", features={"x": spec | {"ragged": True}}).result.warnings
+    assert next(iter(load(project.output, batch_size=9)))["x"].to_list() == [[[1], [2, 3]], [[4, 5]], []]
+
+
+def test_a_list_that_turns_ragged_breaks_readers(project):
+    project.jsonl([{"x": [1, 2]}])
+    project.build(features={"x": {"dtype": "int64", "shape": [None]}})
+    project.jsonl([{"x": [[1], [2, 3]]}])
+    with pytest.raises(DataError, match="x: ragged axes 0 -> 1"):
+        project.build(features={"x": {"ragged": True}}, gates={})
+
+
 def test_a_rebuild_keeps_them_ragged_and_reuses_their_shards(project, incremental):
     project.jsonl(RECORDS, "data/1.jsonl")
     project.build(path="data")

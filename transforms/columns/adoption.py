@@ -9,7 +9,7 @@ from shardwright.records.foreign.forms import Assumption, Form, likely_encoding
 from shardwright.records.foreign.scalars import is_picture
 from shardwright.records.foreign.table import UNSET
 from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.settings import Settings
+from shardwright.transforms.config.settings import Settings
 
 
 class Adoption:

@@ -1,28 +1,25 @@
 """Makes a batch's columns fit the schema, and finds the records that cannot."""
 
-import json
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
+from shardwright.records.encoding.column import Column, merge_columns
 from shardwright.records.errors import ConfigError, nearest
-from shardwright.records.schema import Feature, format_shape, make_feature
+from shardwright.records.schema import Feature, make_feature
 from shardwright.transforms.columns import uneven
-from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Fault
+from shardwright.transforms.columns.batch import NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.cast import cast_column, empty_values
+from shardwright.transforms.columns.cell_lists import with_lists
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.columns.shapes import UNSTATED, fit_shape
 from shardwright.transforms.columns.texts import class_names, without_nans
 from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.plan import Binding, Plan
-from shardwright.transforms.settings import Settings
-
-_UNSTATED = -1  # the size of an axis below an empty list
 
 
 @dataclass
@@ -63,23 +60,24 @@ def default_column(name: str, feature: Feature, default: Any) -> Column:
             everywhere = np.zeros(np.prod(feature.fixed_shape), np.int64)
             return Column.uniform(feature.dtype, column.rows, column.values.take(everywhere), feature.fixed_shape)
         if not faults and column.ranks[0] > 0:
-            column = _fit_shape(name, column, feature, faults)
+            column = fit_shape(name, column, feature, faults)
     if faults or column.holes is not None:
         raise ConfigError(f"The default of {name} {faults[0].message if faults else 'has a null in it.'}")
     return column
 
 
 def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
+    batch = batch if feature.is_scalar else with_lists(batch, [binding.column])
     faults += [fault._replace(feature=name) for fault in batch.faults if fault.feature == binding.column]
     parts = [Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))]
-    for given in _input_parts(batch, name, feature, binding.column, faults):
+    for given in _input_parts(batch, feature, binding.column):
         given = given if binding.classes is None else _class_ids(name, given, binding.classes, faults)
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
         part = part if binding.null_marks else _fill_holes(name, part, feature, binding, faults)
-        parts.append(_fit_shape(name, part, feature, faults))
+        parts.append(fit_shape(name, part, feature, faults))
     column = _merge(
-        [part for part in parts if len(part.rows)] or [_fit_shape(name, parts[0], feature, faults)], faults, name
+        [part for part in parts if len(part.rows)] or [fit_shape(name, parts[0], feature, faults)], faults, name
     )
 
     if binding.default is not None and len(column.rows) < len(batch):
@@ -97,6 +95,7 @@ def _conform_ragged(
     batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]
 ) -> dict[str, Column]:
     """The flat values, and the lengths of their rows."""
+    batch = with_lists(batch, [binding.column])
     rank, own = 1 + len(feature.row_lengths), list[Fault]()
     flat_binding = replace(
         binding,
@@ -150,12 +149,12 @@ def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
     return column.where(is_first)
 
 
-def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults: list[Fault]) -> list[Column]:
+def _input_parts(batch: Batch, feature: Feature, source: str) -> list[Column]:
     parts = []
     for part in batch.columns.get(source, []):
         if source in batch.flat and feature.shape != "any" and len(feature.shape) <= 1:
             part = replace(part, ranks=np.where(part.counts == 1, len(feature.shape), part.ranks))
-        parts += [part] if feature.is_scalar else _parse_lists(name, part, faults)
+        parts.append(part)
     # Where no object of a list has the field, the list still gives its length: all nulls, or empty.
     for lists in (part for parent in parents_of(source) for part in batch.columns.get(parent, [])):
         is_open = (lists.counts == 0) | ((lists.dtype == OBJECTS) & (lists.ranks == len(feature.shape)))
@@ -163,30 +162,6 @@ def _input_parts(batch: Batch, name: str, feature: Feature, source: str, faults:
             is_open &= ~np.isin(lists.rows, part.rows)
         parts.append(lists.where(is_open))
     return parts
-
-
-def parse_declared_lists(batch: Batch, settings: Settings, faults: list[Fault]) -> None:
-    """Parses the cells of the columns whose features declare a shape."""
-    for name, spec in (settings.features or {}).items():
-        if spec.shape and (column := spec.source_column(name)) in batch.columns:
-            batch.columns[column] = [one for part in batch.columns[column] for one in _parse_lists(name, part, faults)]
-
-
-def _parse_lists(name: str, cells: Column, faults: list[Fault]) -> list[Column]:
-    """A table's cell holds a list as JSON."""
-    if cells.dtype != CELL:
-        return [cells]
-    is_list = pc.match_substring_regex(cells.values, r"^\s*\[").to_numpy(zero_copy_only=False)
-    lists, entries = cells.where(is_list), []
-    for row, text in zip(lists.rows.tolist(), lists.values.to_pylist(), strict=True):
-        try:
-            entries.append((row, json.loads(text)))
-        except (ValueError, RecursionError):
-            shown = text[:60].decode(errors="replace")
-            faults.append(Fault(row, name, "not a list", f"is {shown!r}. Write a list as JSON, such as [1, 2]."))
-    columns, unfit = columns_from_values(name, entries)
-    faults += unfit
-    return [cells.where(~is_list), *columns]
 
 
 def _fill_holes(name: str, column: Column, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
@@ -201,39 +176,16 @@ def _fill_holes(name: str, column: Column, feature: Feature, binding: Binding, f
         return replace(whole, values=join([column.values, filler]).take(sources))
     nulls = np.bincount(column.entries_of(np.flatnonzero(column.holes)), minlength=len(column.rows))
     is_absent = (nulls == column.counts) & feature.optional & ("/" in source)  # no object has the field
-    message = "has a null inside a list. Give the feature a scalar `default` to fill such places."
+    message = "has a null inside a list. Give the feature a scalar `default` to fill such places, or `exclude` it."
     faults += [Fault(row, name, "null in a list", message) for row in column.rows[(nulls > 0) & ~is_absent].tolist()]
     return whole.where(nulls == 0)
-
-
-def _fit_shape(name: str, column: Column, feature: Feature, faults: list[Fault]) -> Column:
-    if feature.shape == "any":
-        return column
-    rank = len(feature.shape)
-    shapes, fits = widen_shapes(column.shapes, rank)[:, :rank].copy(), column.ranks == rank
-    is_short = (column.ranks < rank) & (column.ranks > 0)
-    if is_short.any():  # `[]` cannot show the axes below it, so they are taken from the schema
-        fits |= is_short & (shapes[np.arange(len(shapes)), np.clip(column.ranks, 1, rank) - 1] == 0)
-        for axis, size in enumerate(feature.shape):
-            shapes[column.ranks <= axis, axis] = size if isinstance(size, int) else _UNSTATED
-    for axis, size in enumerate(feature.shape):
-        if isinstance(size, int):
-            fits &= shapes[:, axis] == size
-
-    expected = "a scalar" if feature.is_scalar else format_shape(feature.shape)
-    for entry in np.flatnonzero(~fits).tolist():
-        found = f"has the shape {column.shape_of(entry)}" if column.ranks[entry] else "is a scalar"
-        message = f"{found}, but the schema says {expected}. Correct the record, or the feature's `shape`."
-        faults.append(Fault(int(column.rows[entry]), name, "wrong shape", message))
-    kept = column.where(fits)
-    return replace(kept, shapes=shapes if kept is column else shapes[fits], ranks=np.full(len(kept.rows), rank))
 
 
 def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Column], faults: list[Fault]) -> None:
     """Checks that all who name a dimension agree on it, and adds its column."""
     twin = plan.schema.features.get(name)
     given = columns[name] if twin else _conform(batch, name, make_feature(name, "int64"), Binding(name), faults)
-    sizes, setters = np.full(len(batch), _UNSTATED), np.full(len(batch), -1)
+    sizes, setters = np.full(len(batch), UNSTATED), np.full(len(batch), -1)
     sizes[given.rows] = given.values
     is_set = np.zeros(len(batch), bool)
     is_set[given.rows] = True
@@ -244,19 +196,19 @@ def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Co
     for number, (user, axis) in enumerate(users):
         column = columns[user]
         own, rows = column.shapes[:, axis], column.rows
-        for entry in np.flatnonzero((own != _UNSTATED) & is_set[rows] & (own != sizes[rows])).tolist():
+        for entry in np.flatnonzero((own != UNSTATED) & is_set[rows] & (own != sizes[rows])).tolist():
             row = int(rows[entry])
             other = f"the column {name}" if setters[row] < 0 else users[setters[row]][0]
             message = f"has {name} = {own[entry]}, but {other} has {name} = {sizes[row]}. They must be equal."
             faults.append(Fault(row, user, f"{name} disagrees", message))
-        is_new = (own != _UNSTATED) & ~is_set[rows]
+        is_new = (own != UNSTATED) & ~is_set[rows]
         sizes[rows[is_new]], setters[rows[is_new]], is_set[rows[is_new]] = own[is_new], number, True
 
     sizes[~is_set] = 0
     for user, axis in users:
         column = columns[user]
         is_set[column.rows] = True
-        if (unstated := column.shapes[:, axis] == _UNSTATED).any():
+        if (unstated := column.shapes[:, axis] == UNSTATED).any():
             shapes = column.shapes.copy()
             shapes[unstated, axis] = sizes[column.rows[unstated]]
             columns[user] = replace(column, shapes=shapes)

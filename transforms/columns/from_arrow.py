@@ -152,7 +152,7 @@ def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level, *, is_l
     column = Column(dtype, level.rows, values, np.abs(sizes), ranks, holes)
     if level.is_uneven.any():
         even, is_ragged = ~level.is_uneven, level.is_uneven & ~level.has_null_row
-        for kind, records in ((uneven.NULL_ROW, level.has_null_row), (uneven.UNEVEN, is_ragged)):
+        for kind, records in ((uneven.null_row(name), level.has_null_row), (uneven.UNEVEN, is_ragged)):
             batch.faults += [Fault(row, name, *kind) for row in level.rows[records].tolist()]
         flat = replace(column, shapes=np.diff(level.bounds)[:, None], ranks=np.ones(len(even), np.int64))
         column = replace(flat.where(even), shapes=column.shapes[even], ranks=column.ranks[even])

@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
+from shardwright.records.names import encodable
 from shardwright.records.schema import MAX_RANK
 from shardwright.transforms.columns import from_numpy, uneven
 from shardwright.transforms.columns.batch import NOTHING, NUMBER, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.columns.uneven import NULL_ROW, UNEVEN
+from shardwright.transforms.columns.uneven import UNEVEN
 
 TOO_DEEP = ("nested too deeply", "has objects nested too deeply. If that is as it should be, raise `limits.nesting`.")
 _LISTS = {list, tuple}
@@ -46,7 +47,11 @@ def add_records(batch: Batch, records: Iterable[tuple[int, Mapping[str, Any]]], 
 
 def _add_nested(batch: Batch, name: str, entries: list[tuple[int, Any]], selection: Selection) -> None:
     if not selection.wants(name):
-        batch.skipped.add(name)
+        batch.skipped.add(encodable(name))
+        return
+    if encodable(name) != name:
+        message = f"has the key {name!a}, which is not valid Unicode. Correct it."
+        batch.faults += [Fault(row, None, "faulty key", message) for row, _ in entries]
         return
     if name.count("/") >= selection.nesting:
         batch.faults += [Fault(row, None, *TOO_DEEP) for row, _ in entries]
@@ -100,7 +105,11 @@ def add_values(batch: Batch, name: str, entries: Iterable[tuple[int, Any]], rank
         fault.position: uneven.take_apart(values[fault.position], rank) for fault in faults if fault[2:4] == UNEVEN
     }
     flat, unfit = columns_from_values(name, [(row, own[0]) for row, own in apart.items() if own], rank)
-    batch.faults += [*(Fault(row, name, *NULL_ROW) for row, own in apart.items() if not own), *unfit, *faults]
+    batch.faults += [
+        *(Fault(row, name, *uneven.null_row(name)) for row, own in apart.items() if not own),
+        *unfit,
+        *faults,
+    ]
     if flat:
         batch.columns.setdefault(uneven.flat_name(name), []).extend(flat)
     for depth in range(max((len(own[1]) for own in apart.values() if own), default=0)):
@@ -168,7 +177,9 @@ def _from_arrays(shape: tuple[int, ...], items: list[Any]) -> _Value:
         return _flatten(array.tolist())
     dtype = from_numpy.dtype_name(array.dtype)
     if dtype is None:
-        raise _NoFormError("unsupported type", f"is of type {array.dtype}. Convert it to numbers or text.")
+        raise _NoFormError(
+            "unsupported type", f"is of type {array.dtype}. Convert it to numbers or text, or `exclude` it."
+        )
     values = from_numpy.flat_values(array, dtype)
     return _Value(dtype, array.shape, values.to_pylist() if dtype in _TEXT_DTYPES else values)
 
@@ -187,7 +198,7 @@ def _dtype_of(kinds: set[type], items: list[Any]) -> str:
     names = " and ".join(sorted(kind.__name__ for kind in kinds))
     if len(kinds) > 1:
         raise _NoFormError("mixed types", f"mixes {names} in one list. Give its values one type.")
-    raise _NoFormError("unsupported type", f"is of type {names}. Convert it to numbers or text.")
+    raise _NoFormError("unsupported type", f"is of type {names}. Convert it to numbers or text, or `exclude` it.")
 
 
 def is_exact_float(number: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shardwright.records.errors import DataError
 from shardwright.records.schema import named_axes
 from shardwright.transforms.columns.batch import CARRIED
-from shardwright.transforms.settings import NESTING, USUAL_RANK, Settings
+from shardwright.transforms.config.settings import NESTING, USUAL_RANK, Settings
 from shardwright.transforms.sources import GIVEN
 
 

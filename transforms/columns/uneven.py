@@ -14,8 +14,12 @@ UNEVEN = (
     "uneven lists",
     "has nested lists of different lengths, so it has no shape. Correct it, or give the feature `ragged: true`.",
 )
-NULL_ROW = ("uneven lists", "has a null or a single value in place of a nested list. Write a list there, such as [].")
 _PREFIX = 2 * CARRIED
+
+
+def null_row(column: str) -> tuple[str, str]:
+    remedy = f"Write a list there, such as [], or leave the column out with `exclude: [{column}]`."
+    return UNEVEN[0], f"has a null or a single value in place of a nested list. {remedy}"
 
 
 def flat_name(column: str) -> str:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwright.records.dtypes import Array
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.detection.annotations import RejectedImageError
 from shardwright.transforms.detection.box_table import BoxTable
-from shardwright.transforms.settings import Settings
 
 _ROUNDING = 1e-5  # of the image's side: what writing a fraction with a few digits can add
 _THINNEST = 1e-6  # of the image's side: float32 cannot tell the edges of a thinner box apart

@@ -1,31 +1,26 @@
 """Renames and leaves out classes, and gives each an id that lasts from version to version."""
 
-import unicodedata
 from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, nearest, some_of
 from shardwright.records.labels import parse_label_map
+from shardwright.records.names import composed, encodable
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.flow.own_files import here
 from shardwright.transforms.inference.class_ids import extend_ids, near_duplicates, require_same_ids
 from shardwright.transforms.job import Job
-from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.decoding import read_text
 
 
 def final_name(name: str, source: SourceSpec) -> str | None:
     """None for a class that is left out. Either of a renamed class's names selects it."""
-    name = name if name in source.rename_classes else composed(name)
+    name = name if name in source.rename_classes else encodable(composed(name))
     renamed = source.rename_classes.get(name, name)
     if name in source.drop_classes or renamed in source.drop_classes:
         return None
     is_kept = source.keep_classes is None or name in source.keep_classes or renamed in source.keep_classes
     return renamed if is_kept else None
-
-
-def composed(name: str) -> str:
-    """macOS writes an accent as a character of its own."""
-    return unicodedata.normalize("NFC", name)
 
 
 def settle_labels(job: Job, names: list[str], given_names: set[tuple[int, str]]) -> tuple[dict[str, int], list[str]]:

@@ -3,21 +3,21 @@
 import functools
 import posixpath
 import re
-import unicodedata
 import urllib.parse
 from collections import defaultdict
 from collections.abc import Iterable
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, some_of
-from shardwright.records.storage.finding import files_below
+from shardwright.records.names import USUAL_SPLIT_WORD, composed
+from shardwright.records.storage.finding import as_stored, files_below
 from shardwright.transforms.detection.annotations import AnnotatedImage
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.listing import shown_name
+from shardwright.transforms.sources.outputs import skips_outputs
 
 IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".heic")
-SPLIT_WORD = re.compile(r"(?<![a-z])(training|train|validation|valid|val|testing|test)(?![a-z])")
 _TRIAL_IMAGES = 50
 
 
@@ -27,7 +27,7 @@ class ImageFolder:
 
     @functools.cached_property
     def files(self) -> list[str]:
-        return list(files_below(self.path, self._request.output)) if storage.is_folder(self.path) else []
+        return list(files_below(self.path, skips_outputs(self._request))) if storage.is_folder(self.path) else []
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -53,16 +53,17 @@ class ImageFolder:
     def attach(self, image: AnnotatedImage, name: str | None = None) -> None:
         """Gives an annotation its image, or rejects it."""
         found = self.find(name or image.name)
-        own = SPLIT_WORD.search(f"{image.split} {image.origin.key}".lower())
+        own = USUAL_SPLIT_WORD.search(f"{image.split} {image.origin.key}".lower())
         if own and self._request.settings.source.images is None:  # a search must not end in another split's folder
-            extra = {path: SPLIT_WORD.search(posixpath.dirname(path[len(self.path) :]).lower()) for path in found}
+            extra = {path: USUAL_SPLIT_WORD.search(posixpath.dirname(path[len(self.path) :]).lower()) for path in found}
             found = [
                 path for path, word in extra.items() if not word or word[1][:2] == own[1][:2] or word[1] in image.name
             ]
         if len(found) == 1:
             written, image.path, image.name = image.name, found[0], found[0].removeprefix(self.path).lstrip("/")
             image.original_id = image.original_id or written
-            if not image.path.endswith("/" + written.removeprefix("./")) and strip_suffix(written) != written:
+            is_as_written = composed(image.path).endswith("/" + composed(written).removeprefix("./"))
+            if not is_as_written and strip_suffix(written) != written:
                 image.notes.append(("image found under another name", f"{written} was found as {image.name}."))
         elif found:
             names = some_of((path[len(self.path) + 1 :] for path in found), 5)
@@ -122,7 +123,7 @@ class Folders:
             images = images.get(split)
         if not isinstance(images, str):
             return None
-        path = storage.resolve(images, self._request.base)
+        path = as_stored(storage.resolve(images, self._request.base))
         if not storage.is_folder(path):
             raise ConfigError(f"`source.images` is {path}, which is not a folder.")
         return self.at(path)
@@ -150,9 +151,19 @@ def strip_suffix(name: str) -> str:
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    return composed(name).casefold().strip()
 
 
 @functools.lru_cache(maxsize=1)
 def _folders_of(token: str, version: str) -> dict[str, ImageFolder]:
     return {}
+
+
+def usual_folders(path: str) -> list[str]:
+    """Where the images of an annotation file usually are."""
+    folder, stem = posixpath.dirname(path), posixpath.basename(path).partition(".")[0]
+    parent, words = posixpath.dirname(folder), re.split(r"[_-]", stem)
+    names = [word for word in dict.fromkeys([stem, words[-1], words[0]]) if word]
+    roots = [folder, parent] if posixpath.basename(folder).lower() in ("annotations", "labels", "data") else [folder]
+    below = [*(f"images/{name}" for name in names), *names, "images", "JPEGImages"]
+    return [*(posixpath.join(root, one) for root in roots for one in below), *roots]

@@ -13,10 +13,10 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from shardwright.records.dtypes import Array
 from shardwright.records.jpeg_header import plain_jpeg_size
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.detection.annotations import RejectedImageError
 from shardwright.transforms.detection.orientation import NO_TURN, Turn
 from shardwright.transforms.detection.strictness import check_jpeg_markers, check_png_chunks
-from shardwright.transforms.settings import Settings
 
 Size = tuple[int, int]  # width, height
 

@@ -2,8 +2,6 @@
 
 import itertools
 import pickle
-import posixpath
-import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,21 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
+from shardwright.records.names import USUAL_SPLIT_WORD, encodable
+from shardwright.records.spacing import evenly_spaced
 from shardwright.records.storage.finding import natural_order
-from shardwright.transforms.columns.batch import Batch, Fault, Images, Origin, stamp_field
-from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed, RejectedImageError
-from shardwright.transforms.detection.boxes import Change
+from shardwright.transforms.columns.batch import Batch, Origin
+from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed
 from shardwright.transforms.detection.classes import final_name, settle_labels
-from shardwright.transforms.detection.finder import SPLIT_WORD, Folders
-from shardwright.transforms.detection.findings import ImageFindings
-from shardwright.transforms.detection.pictures import Picture, prepare_picture
-from shardwright.transforms.detection.records import RecordMaker, Shot, image_schema
+from shardwright.transforms.detection.finder import Folders
+from shardwright.transforms.detection.pending import Pending
+from shardwright.transforms.detection.records import image_schema
 from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
 from shardwright.transforms.detection.stamping import Stamper
 from shardwright.transforms.inference.survey import ImageSurvey
@@ -34,12 +31,11 @@ from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.reuse.stamps import circumstances
 from shardwright.transforms.sources.listing import Input, shown_name
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work, spread
+from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
 BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format", "encoding")
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
-_FARTHEST = 1e9  # pixels, for a box that is listed with its corners
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class ImageReader(Reader):
         """Takes splits from paths such as valid/x.xml or instances_train2017.json, if all have one and they differ."""
         if self.job.settings.splits or self.source.ignore_splits or any(file.split for file in files):
             return files
-        matches = [SPLIT_WORD.search(file.key.lower()) for file in files]
+        matches = [USUAL_SPLIT_WORD.search(file.key.lower()) for file in files]
         splits = [match[1] for match in matches if match]
         if len(splits) < len(files) or len(set(splits)) < 2:
             return files
@@ -90,7 +86,7 @@ class ImageReader(Reader):
             by_split[file.split] += [item for item in items if isinstance(item, AnnotatedImage)]
         chosen: list[Parsed] = []
         for number, own in enumerate(lists := sorted(filter(None, by_split.values()), key=len)):
-            chosen += spread(own, -(-(share - len(chosen)) // (len(lists) - number)))
+            chosen += evenly_spaced(own, -(-(share - len(chosen)) // (len(lists) - number)))
         return self._in_ranges(files, classes + chosen)
 
     def cut_group(self, files: list[Input]) -> Iterator[Range]:
@@ -120,7 +116,7 @@ class ImageReader(Reader):
             elif isinstance(item, AnnotatedImage):
                 origins[item.origin] = None
                 context = f"{self.job.source_number}/{item.split or ''}"
-                keys.append(ImageKey(_encodable(item.name), context, item.original_id))
+                keys.append(ImageKey(encodable(item.name), context, item.original_id))
                 names.update([box.label for box in item.boxes] if item.label is None else [item.label])
                 for box in item.boxes if source.masks or source.keypoints else ():
                     seen.has_masks |= bool(box.segmentation)
@@ -167,7 +163,7 @@ class ImageReader(Reader):
     def read_work(self, work: Work) -> Iterator[Batch]:
         plan = self.job.scouting.plan
         assert plan is not None
-        pending, (images, notes) = _Pending(self.job, plan), self._images_and_notes(work)
+        pending, (images, notes) = Pending(self.job, plan), self._images_and_notes(work)
         images = [image for position, image in enumerate(images) if position not in work.skipped]
         storage.fetch_ahead(image.path for image, _ in images if image.path)
         pending.images.changes += [{"file": one.file, "reason": one.reason, "message": one.message} for one in notes]
@@ -175,7 +171,7 @@ class ImageReader(Reader):
             # Larger than other batches, since each of the many columns has a fixed cost.
             if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != image.split):
                 yield pending.to_batch()
-                pending = _Pending(self.job, plan)
+                pending = Pending(self.job, plan)
             pending.add(image, source_id)
         yield pending.to_batch()
 
@@ -213,93 +209,6 @@ class ImageReader(Reader):
         return Range(file, 0, sum(isinstance(item, AnnotatedImage) for item in items), size, None, path)
 
 
-class _Pending:
-    """The images of the batch that is being filled."""
-
-    def __init__(self, job: Job, plan: Plan) -> None:
-        self._job, self._plan, self._stamper = job, plan, Stamper(job)
-        self.items: list[AnnotatedImage] = []
-        self.images = Images(ImageFindings())
-        self.size = 0
-        self._shots: list[Shot] = []
-        self._faults: list[Fault] = []
-        self._hashes: list[int] = []
-        self._files: list[InputFile] = []
-
-    def add(self, image: AnnotatedImage, source_id: int) -> None:
-        position = len(self.items)
-        self.items.append(image)
-        self.images.names.append(image.name)
-        self._hashes.append(xxh3_64_intdigest(_encodable(image.name).encode()))
-        annotation, files = self._stamper.of_annotation(image, source_id), len(self._files)
-        try:
-            picture = self._picture(image)
-        except RejectedImageError as rejection:
-            self._faults.append(Fault(position, *rejection.args))
-            return
-        finally:
-            stamp = self._stamper.with_file(annotation, self._files[-1] if len(self._files) > files else None)
-            image.origin = image.origin._replace(stamp=stamp)
-        self._shots.append(Shot(position, image, picture, source_id))
-        self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
-
-    def to_batch(self) -> Batch:
-        rows = np.array([image.row for image in self.items], np.int64)
-        split = self.items[0].split if self.items else None
-        numbers = {origin: number for number, origin in enumerate(dict.fromkeys(one.origin for one in self.items))}
-        origin_of = np.array([numbers[image.origin] for image in self.items], np.int64)
-        batch = Batch(list(numbers), origin_of, rows, split, faults=self._faults)
-        batch.images, batch.identities, batch.files = self.images, np.array(self._hashes, np.uint64), self._files
-        maker = RecordMaker(batch, self._shots, self._job.settings, self._plan)
-        for (_, image, picture, _), changes in maker.make(self.images.findings.evidence):
-            notes = [*image.notes, *((reason, f"{image.name} {message}") for reason, message in picture.notes)]
-            for place, reason, message, given in [*(Change(None, *note) for note in notes), *changes]:
-                entry = {"file": image.origin.file, "row": image.row, "image": image.name, "object": place}
-                if given is not None and (np.abs(given) < _FARTHEST).all():
-                    entry["box"] = np.sort(picture.place(given.reshape(2, 2)), axis=0).round(2).ravel().tolist()
-                self.images.changes.append(entry | {"reason": reason, "message": message} | stamp_field(image.origin))
-        self.images.stamps = [image.origin.stamp for image in self.items]
-        return batch
-
-    def _picture(self, image: AnnotatedImage) -> Picture:
-        settings = self._job.settings
-        if image.path is None:
-            if image.rejection is None and min(image.declared_size or (0, 0)) <= 0:
-                image.reject(
-                    None, "no image size", "states no size, and with `source.images: false` none can be measured."
-                )
-            if image.rejection or image.declared_size is None:
-                raise image.rejection.kept() if image.rejection else AssertionError
-            return Picture.absent(image.declared_size, settings.max_side)
-        size, limit = storage.size(image.path), settings.limits.record_size
-        if size > limit:
-            message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
-            raise RejectedImageError(None, "too large", message)
-        content, name = storage.read(image.path), shown_name(self._job.request, image.path)
-        self._files.append(InputFile.holding(content, name))
-        self._hashes[-1] = xxh3_64_intdigest(content)
-        if image.rejection:
-            raise image.rejection.kept()
-        try:
-            return prepare_picture(content, image.declared_size, settings, as_pixels=settings.source.decode)
-        except RejectedImageError as error:
-            raise RejectedImageError(None, error.args[1], f"has an image, {name}, that {error.args[2]}") from None
-
-
-def usual_folders(path: str) -> list[str]:
-    """Where the images of an annotation file usually are."""
-    folder, stem = posixpath.dirname(path), posixpath.basename(path).partition(".")[0]
-    parent, words = posixpath.dirname(folder), re.split(r"[_-]", stem)
-    names = [word for word in dict.fromkeys([stem, words[-1], words[0]]) if word]
-    roots = [folder, parent] if posixpath.basename(folder).lower() in ("annotations", "labels", "data") else [folder]
-    below = [*(f"images/{name}" for name in names), *names, "images", "JPEGImages"]
-    return [*(posixpath.join(root, one) for root in roots for one in below), *roots]
-
-
 def _items(work: Work) -> Iterator[Parsed]:
     for piece in work.ranges:
         yield from pickle.loads(storage.read(piece.detail))  # this build wrote it
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, binary_array, offsets_of
+from shardwright.records.names import encodable
 from shardwright.records.schema import Schema, Shape, make_feature
 from shardwright.transforms.columns.batch import Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, RejectedImageError
 from shardwright.transforms.detection.box_table import BoxTable
 from shardwright.transforms.detection.boxes import Change, CheckedBoxes, check_boxes
@@ -21,7 +23,6 @@ from shardwright.transforms.detection.evidence import BoxEvidence
 from shardwright.transforms.detection.pictures import Picture
 from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import Settings
 
 _OBJECT = "image/object/"
 _EACH_BOX: Shape = ("boxes",)
@@ -222,7 +223,7 @@ class RecordMaker:
 
 
 def _utf8(texts: Iterable[str]) -> pa.Array:
-    return _strings([text.encode(errors="surrogatepass") for text in texts])
+    return _strings([encodable(text).encode() for text in texts])
 
 
 def _strings(contents: list[bytes]) -> pa.Array:

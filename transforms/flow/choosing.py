@@ -11,9 +11,9 @@ from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.columns.texts import canonical, distinct_texts, texts_of, without_nans
+from shardwright.transforms.config.spellings import as_list
 from shardwright.transforms.job import Job
 from shardwright.transforms.sources.path_fields import Fields
-from shardwright.transforms.spellings import as_list
 
 _TRUTHS = {True: ("true", "yes", "on", "1"), False: ("false", "no", "off", "0")}  # YAML reads all but 1 and 0 as one
 
@@ -31,7 +31,7 @@ def add_path_fields(batch: Batch, selection: Selection) -> None:
         lacks = np.array([value is not None for value in values])[batch.origin_of]
         for part in batch.columns.get(name, []):
             lacks[part.rows] = False
-        cells = pa.array([(value or "").encode(errors="backslashreplace") for value in values], pa.large_binary())
+        cells = pa.array([(value or "").encode() for value in values], pa.large_binary())
         column = Column.uniform(CELL, np.flatnonzero(lacks), cells.take(batch.origin_of[lacks]))
         batch.columns.setdefault(name, []).append(column)
 

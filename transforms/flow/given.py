@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shardwright.records.digests import digest_values
 from shardwright.records.dtypes import Array
+from shardwright.records.names import encodable
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
 from shardwright.transforms.columns.selection import Selection
@@ -118,4 +119,4 @@ def _text_of(key: Any) -> str:
         return "\0".join(map(_text_of, plain))
     text = plain.decode(errors="backslashreplace") if isinstance(plain, bytes) else plain
     text = spell(text) if isinstance(text, int | float) else str(text)
-    return canonical(text.encode(errors="backslashreplace").decode())
+    return canonical(encodable(text))

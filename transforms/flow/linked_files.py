@@ -7,7 +7,6 @@ import itertools
 import posixpath
 import re
 import string
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,14 +15,16 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.errors import DataError, suggest
 from shardwright.records.manifest import InputFile
-from shardwright.records.storage.finding import expand, natural_order
+from shardwright.records.storage.finding import as_stored, expand, natural_order
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.texts import Texts, texts_of
+from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.job import Job
-from shardwright.transforms.settings import FeatureSpec
 from shardwright.transforms.sources.listing import shown_name
 from shardwright.transforms.sources.npy import NpyArray
+from shardwright.transforms.sources.npz import open_zip
+from shardwright.transforms.sources.outputs import skips_outputs
 from shardwright.transforms.sources.reader import too_large
 
 _DECODED_GROWTH = 10  # of a compressed file, roughly
@@ -118,6 +119,7 @@ class Links:
             values = {column: str(value).removesuffix(".0") for column, value in values.items()}
         folder = posixpath.dirname(re.split(r"[{*?]", template)[0])
         root, rest = storage.resolve(folder, request.base), template[len(folder) :].lstrip("/")
+        root = root if root.isascii() else as_stored(root)
         name = _fill(rest, values, escape=spec.is_sequence)
         path = storage.normal(posixpath.join(root, name))
         if not path.startswith(root.rstrip("/") + "/"):
@@ -125,8 +127,10 @@ class Links:
             raise _LinkError("file is elsewhere", f"names {name}, which is not below {root}. {remedy}")
         if spec.is_sequence:
             parts = re.sub(r"(^|/)\*\*$", r"\1**/*", path.removeprefix(root).lstrip("/")).split("/")
-            paths = sorted(set(expand(root, parts, request.output)), key=natural_order)
+            paths = sorted(set(expand(root, parts, skips_outputs(request))), key=natural_order)
         found = [one for one in (paths if spec.is_sequence else [path]) if "\0" not in one and storage.is_file(one)]
+        if not (found or spec.is_sequence or "\0" in path):
+            found = list(filter(storage.is_file, [as_stored(path)]))
         if not found and not drops_point_zero and any(str(value).endswith(".0") for value in values.values()):
             return self._paths(position, spec, drops_point_zero=True)  # pandas writes ids so once one is missing
         if not found and not may_lack:
@@ -159,9 +163,18 @@ class Links:
                 return NpyArray(io.BytesIO(content), len(content), name).read_all()
             if spec.dtype in ("bytes", "string"):
                 return content
-            return _read_npz(content, name) if content.startswith(b"PK") else self._read_image(content, name)
-        except (DataError, zipfile.BadZipFile) as error:
+            return self._read_npz(content, name) if content.startswith(b"PK") else self._read_image(content, name)
+        except DataError as error:
             raise _LinkError("unreadable file", f"cannot be read: {error}") from None
+
+    def _read_npz(self, content: bytes, name: str) -> Any:
+        with open_zip(io.BytesIO(content), name) as archive:
+            if len(members := archive.infolist()) != 1:
+                raise DataError(f"{name} has {len(members)} arrays, but must have one. Read it in `preprocess`.")
+            if (size := members[0].file_size) > (limit := self._job.settings.limits.record_size):
+                raise DataError(f"{name}, once unpacked, {too_large(0, size, limit).message}")
+            with archive.open(members[0]) as member:
+                return NpyArray(member, size, name).read_all()
 
     def _read_image(self, content: bytes, name: str) -> Any:
         from shardwright.transforms.detection.annotations import RejectedImageError
@@ -172,14 +185,6 @@ class Links:
         except RejectedImageError as error:
             others = " A file may also be npy or npz, or be kept as it is with `dtype: bytes`."
             raise DataError(f"{name} {error.args[2]}{others * (error.args[1] == 'not an image')}") from None
-
-
-def _read_npz(content: bytes, name: str) -> Any:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if len(members := archive.infolist()) != 1:
-            raise DataError(f"{name} has {len(members)} arrays, but must have one. Read it in `preprocess`.")
-        with archive.open(members[0]) as member:
-            return NpyArray(member, members[0].file_size, name).read_all()
 
 
 def _fill(template: str, values: dict[str, str | None], *, escape: bool) -> str:

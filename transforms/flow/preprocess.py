@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.transforms.columns.batch import CARRIED, Batch, Images
-from shardwright.transforms.columns.conform import parse_declared_lists
+from shardwright.transforms.columns.cell_lists import with_declared_lists
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.columns.texts import texts_of
 from shardwright.transforms.detection.findings import ImageFindings
@@ -19,7 +19,7 @@ from shardwright.transforms.shuffle.keys import identities_of
 
 def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
     function = user_code.find_function(str(job.settings.source.preprocess), job.request)
-    parse_declared_lists(batch, job.settings, batch.faults)
+    batch = with_declared_lists(batch, job.settings)
     records = to_records(batch, job.scouting.cell_dtypes[job.source_number])
     # A record that the function gets as it was written needs none of its columns to have a shape.
     faults = {

@@ -18,10 +18,10 @@ from shardwright.records.encoding import wire
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.errors import ConfigError
 from shardwright.records.staging import make_temporary_folder
-from shardwright.transforms.checking import check_config, check_given
 from shardwright.transforms.columns.batch import Batch
 from shardwright.transforms.columns.conform import conform
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.config.checking import check_config, check_given
 from shardwright.transforms.flow.given import GivenBatcher
 from shardwright.transforms.graph import build
 from shardwright.transforms.graph.stages import METRICS, Gather, Spread, alone, each

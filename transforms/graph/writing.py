@@ -12,14 +12,14 @@ import apache_beam as beam
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import REJECTS
-from shardwright.transforms.checking import check_given
+from shardwright.transforms.config.checking import check_given
+from shardwright.transforms.config.settings import SplitByColumn
 from shardwright.transforms.flow.given import Key
 from shardwright.transforms.graph import build
 from shardwright.transforms.graph.given import BySplit, by_split, plan_given
 from shardwright.transforms.graph.stages import Gather, alone
 from shardwright.transforms.job import Request, Site
 from shardwright.transforms.phases import library, planning
-from shardwright.transforms.settings import SplitByColumn
 from shardwright.transforms.steps.outcome import BuildResult
 from shardwright.transforms.steps.scout import needs_scouting
 from shardwright.transforms.submit.prepare import prepare_for_pipeline

@@ -1,6 +1,5 @@
 """Settles the schema from the config, the survey of the inputs and the published version."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +10,20 @@ from shardwright.records.schema import Feature, Schema, Shape, free_name, make_f
 from shardwright.transforms.columns.conform import default_column
 from shardwright.transforms.columns.selection import Selection, parents_of
 from shardwright.transforms.columns.texts import by_value
+from shardwright.transforms.config.feature_spec import FeatureSpec
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.inference.choose import choose_dtype, choose_shape, common_dtype
 from shardwright.transforms.inference.class_ids import explain_unknown, extend_ids, near_duplicates, require_same_ids
 from shardwright.transforms.inference.observation import Observation
+from shardwright.transforms.inference.published import (
+    given_shape,
+    has_published_sources,
+    published_features,
+    published_observation,
+)
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
-from shardwright.transforms.settings import Choosing, FeatureSpec, Settings
-from shardwright.transforms.spellings import as_list
 
 
 def needs_survey(settings: Settings) -> bool:
@@ -26,7 +31,7 @@ def needs_survey(settings: Settings) -> bool:
 
 
 def settle_features(job: Job, survey: Survey) -> Plan:
-    declared, published = job.settings.features or {}, _published_features(job)
+    declared, published = job.settings.features or {}, published_features(job)
     others = _other_columns(job, survey, published)
     specs = declared | dict.fromkeys(others, FeatureSpec())
     if not specs and survey.columns:
@@ -43,13 +48,14 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             if is_unseen and name in published:  # it may be absent from every published record too
                 dtype, shape, is_ragged = (
                     published[name].dtype,
-                    _given_shape(published[name]),
+                    given_shape(published[name]),
                     bool(published[name].row_lengths),
                 )
             elif not spec.is_declared:
-                known = _published_observation(job, published, name)
+                known = published_observation(job, published, name)
                 dtype, shape = _complete(name, spec, survey, known, warnings)
-                is_ragged |= spec.shape is None and _is_uneven(name, shape, survey.columns.get(column), known, warnings)
+                if spec.shape is None and not is_ragged:
+                    is_ragged = _is_uneven(name, shape, survey.columns.get(column), known, warnings)
             _require_rank(job, name, shape, survey)
             depths = range(1, len(shape)) if is_ragged and shape != "any" else ()
             row_lengths = tuple(free_name(f"{name}_row_lengths_{depth}", taken) for depth in depths)
@@ -84,15 +90,11 @@ def settle_features(job: Job, survey: Survey) -> Plan:
                     column, is_row_lengths=True, optional_if_missing=bindings[name].optional_if_missing
                 )
             if default is not None:
-                default_column(name, features[name].model_copy(update={"shape": _given_shape(features[name])}), default)
+                default_column(name, features[name].model_copy(update={"shape": given_shape(features[name])}), default)
         return Plan(Schema(features=features), bindings, warnings, classes=classes)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError(f"With the dtypes found in the input: {cause}") from None
-
-
-def _given_shape(feature: Feature) -> Shape:
-    return (None,) * (1 + len(feature.row_lengths)) if feature.row_lengths else feature.shape
 
 
 def _is_uneven(
@@ -135,31 +137,6 @@ def settle_images(job: Job, survey: Survey, plan: Plan) -> Plan:
     return replace(
         plan, schema=Schema(features=features), bindings=bindings, warnings=warnings, task=None if lost else plan.task
     )
-
-
-def as_observed(job: Job) -> Survey:
-    """What a survey of the published version's inputs found, as far as its schema shows."""
-    assert job.previous is not None
-    survey, published, declared = Survey(), job.previous.record_schema.features, job.settings.features or {}
-    for name in published:
-        if name in declared or job.previous.summaries[name].inferred or job.settings.has_images:
-            column = declared[name].source_column(name) if name in declared else name
-            survey.add(-1, {column: _published_observation(job, published, name) or Observation()})
-    return survey
-
-
-def has_published_sources(job: Job) -> bool:
-    """Whether each source is configured as one of the published version's was."""
-    before = _published_sources(job)
-    shared = set(Choosing.model_fields)
-    now = [source.model_dump(mode="json", exclude_defaults=True, exclude=shared) for source in job.settings.sources]
-    return all(
-        one in [{key: value for key, value in old.items() if key not in shared} for old in before] for one in now
-    )
-
-
-def _published_sources(job: Job) -> list[dict[str, Any]]:
-    return as_list(job.previous.config.get("source", [])) if job.previous else []
 
 
 def _complete(
@@ -211,42 +188,12 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
     parents = {parent for name in survey.columns for parent in parents_of(name)}
     parents |= {name for name, seen in survey.columns.items() if seen.holds_objects}
     names = [name for name in survey.names if name not in parents or survey.columns[name].dtypes]
-    is_preprocessed = any(
-        source.preprocess for source in job.settings.each_source
-    )  # whose output is the user's to change
+    is_preprocessed = any(one.preprocess for one in job.settings.each_source)  # its output is the user's to change
     if survey.columns and job.previous and has_published_sources(job) and not is_preprocessed:
         # A feature that readers know stays, as absent, when the newest input lacks it.
         known = job.previous.config.get("features") or {}
         names += [name for name in published if name not in survey.columns and name not in known]
     return [name for name in names if name not in used and selection.is_other(name)]
-
-
-def _published_features(job: Job) -> dict[str, Feature]:
-    """The published version's inferred features, if it was read from the same kind of source."""
-    previous = job.previous
-    before = {(one.get("format"), one.get("records", "rows")) for one in _published_sources(job)}
-    if previous is None or before.isdisjoint((source.format, source.records) for source in job.settings.sources):
-        return {}
-    return {name: one for name, one in previous.record_schema.features.items() if previous.summaries[name].inferred}
-
-
-def _published_observation(job: Job, published: dict[str, Feature], name: str) -> Observation | None:
-    if job.previous is None or name not in published or not job.previous.summaries[name].present:
-        return None
-    feature, largest = published[name], job.previous.summaries[name].largest_shape
-    if feature.shape == "any":
-        seen = Observation(ranks={0, 1})
-    elif feature.row_lengths:
-        rank = len(_given_shape(feature))
-        seen = Observation(ranks={rank}, sizes=[{None}] * rank, uneven="the published version")
-    elif math.prod(largest) == 0:  # only empty lists so far, which settle neither the dtype nor the rank
-        return Observation(least_rank=1, sizes=[{None}], empty_dtypes={feature.dtype})
-    else:
-        seen = Observation(
-            ranks={len(feature.shape)}, sizes=[{n if isinstance(n, int) else None} for n in feature.shape]
-        )
-    seen.dtypes[feature.dtype] = "the published version"
-    return seen
 
 
 def _infer(name: str, seen: Observation, published: Observation | None, warnings: list[str]) -> tuple[str, Shape]:
@@ -256,10 +203,10 @@ def _infer(name: str, seen: Observation, published: Observation | None, warnings
             f"{name} is stored as text, since {seen.words:,} of its {seen.cells:,} cells are not numbers "
             f"({seen.dtypes['string']}). Declare its dtype to reject those rows and keep the numbers."
         )
-    elif dtype == "string" and 2 * seen.numerals > seen.texts:
+    elif dtype == "string" and 2 * seen.numerals > seen.texts and not seen.is_flat:  # an Example states its types
         warnings.append(
             f"{name} is stored as text, but looks like numbers ({seen.dtypes.get('string')}). Declare its dtype to "
-            "settle that. For a CSV's 1,5 or 1,234.5, give the decimal mark in `source.decimal`."
+            "settle that." + " For 1,5 or 1,234.5, give the decimal mark in `source.decimal`." * bool(seen.cells)
         )
     if published is not None:
         own = bool(seen.dtypes)

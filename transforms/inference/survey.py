@@ -44,7 +44,7 @@ class Survey:
     def add_fields(self, work: int, origin: Origin) -> None:
         batch = Batch.of(origin._replace(unit="file"), np.zeros(1, np.int64), None)
         for name, value in origin.fields:
-            cell = pa.array([value.encode(errors="backslashreplace")], pa.large_binary())
+            cell = pa.array([value.encode()], pa.large_binary())
             batch.columns[name] = [Column.uniform(CELL, batch.origin_of, cell)]
         self.add_batch(work, batch)
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.manifest import StoredFile, store
+from shardwright.records.names import encodable
 
 LEDGER = "ledger.parquet"
 # What a row says of its stamp. Any other word counts boxes, as in detection/evidence.py.
@@ -37,7 +38,7 @@ class Ledger:
 
     def add_placed(self, stamps: list[int], placed: list[tuple[int, str, str]]) -> None:
         hashes, splits, names = zip(*placed, strict=True)
-        names = tuple(name.encode(errors="backslashreplace").decode() for name in names)
+        names = tuple(map(encodable, names))
         self.parts.append(pa.table([stamps, [PLACED] * len(stamps), hashes, splits, names], _SCHEMA))
 
     def merge(self, other: "Ledger") -> None:

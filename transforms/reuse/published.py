@@ -12,7 +12,7 @@ from shardwright.records.errors import ShardwrightError, counted, some_of
 from shardwright.records.history.diff import config_changes, input_changes
 from shardwright.records.manifest import CHANGES, REJECTS, InputFile, Manifest
 from shardwright.records.validation.shard import check_file
-from shardwright.transforms.inference.features import as_observed
+from shardwright.transforms.inference.published import as_observed
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan

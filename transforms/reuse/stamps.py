@@ -12,8 +12,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from shardwright.records.manifest import InputFile
 from shardwright.transforms.columns.texts import canonical
+from shardwright.transforms.config.settings import Settings, SplitByColumn
 from shardwright.transforms.job import Job
-from shardwright.transforms.settings import Settings, SplitByColumn
 from shardwright.transforms.sources.listing import Input
 
 # Raise this with any change by which the same input and config give other records.

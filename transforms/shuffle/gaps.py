@@ -19,8 +19,8 @@ from shardwright.records import storage
 from shardwright.records.encoding import wire
 from shardwright.records.encoding.column import bounds_of, content_of
 from shardwright.records.encoding.framing import frame_records, frame_without
-from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Verbatim
+from shardwright.transforms.sources.changing import changed_error
 
 LEAST_GAP_BYTES = 16 << 10  # on average; below this, one read a record costs more than a second write
 _FILL_BYTES = 1 << 20  # at a time, so that it is written while it is still in the processor's cache
@@ -67,7 +67,7 @@ def _fill(whole: memoryview, frame: bytes, gap: bytes | None, inputs: "_Inputs")
     end = at + len(whole) - len(frame)
     whole[:at], whole[end:] = frame[:at], frame[at:]
     if inputs.read_into(path, start, whole[at:end]) != end - at:
-        raise DataError(f"{path} changed during the build. Build again when nothing is writing to it.")
+        raise changed_error(path)
 
 
 class _Inputs:

@@ -8,11 +8,11 @@ from shardwright.records.dtypes import Array
 from shardwright.records.errors import ConfigError, DataError, suggest
 from shardwright.transforms.columns.batch import Batch, Fault
 from shardwright.transforms.columns.texts import canonical, texts_of
+from shardwright.transforms.config.settings import TRAIN, SplitByColumn
+from shardwright.transforms.config.spellings import is_file_name_part
 from shardwright.transforms.flow.choosing import matches
 from shardwright.transforms.job import Job
-from shardwright.transforms.settings import TRAIN, SplitByColumn
 from shardwright.transforms.shuffle import keys
-from shardwright.transforms.spellings import is_file_name_part
 
 _MOST_SPLITS = 100
 

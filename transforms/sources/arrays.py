@@ -19,9 +19,9 @@ from shardwright.transforms.columns import from_numpy
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.columns.selection import unsupported
+from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
-from shardwright.transforms.settings import FeatureSpec
 from shardwright.transforms.sources.bundles import find_bundle
 from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input

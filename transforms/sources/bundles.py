@@ -3,10 +3,11 @@
 import re
 
 from shardwright.records.errors import DataError
+from shardwright.records.names import SPLITS
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.sources.listing import Input
 
-_SPLIT = r"(?P<split>training|train|validation|valid|val|dev|eval|testing|test)"
+_SPLIT = rf"(?P<split>{SPLITS})"
 _SUFFIXED = re.compile(rf"(?P<name>.+)[_./-]{_SPLIT}", re.IGNORECASE)
 _PREFIXED = re.compile(rf"{_SPLIT}[_./-](?P<name>.+)", re.IGNORECASE)
 

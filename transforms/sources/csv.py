@@ -17,8 +17,8 @@ from shardwright.records.encoding.column import Column
 from shardwright.records.errors import DataError, counted
 from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.batch import BATCH_BYTES, CELL, Batch, Fault, Origin
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.reuse.stamps import stamp_of
-from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.csv_header import Header, make_header, remarks_on
 from shardwright.transforms.sources.decoding import START_BYTES, start_of
 from shardwright.transforms.sources.dialect import Dialect, find_dialect, table_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shardwright.records.errors import DataError, shown
 from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.settings import Settings
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.sources.decoding import ENCODING_REMEDY, START_BYTES
 from shardwright.transforms.sources.dialect import Dialect, fold_name, table_of
 

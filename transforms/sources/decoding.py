@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, TextIO
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.records.validation.inflating import Decompressed
+from shardwright.records.validation.inflating import read_start
 from shardwright.transforms.sources.growth import GROWTH, check_growth
 
 GZIP_MARK = b"\x1f\x8b"
@@ -75,12 +75,8 @@ def read_text(path: str, encoding: str | None = None) -> str:
 
 def start_of(path: str, encoding: str | None = None) -> str:
     """Enough of a text to tell its form, however faulty it is."""
-    buffer = memoryview(bytearray(START_BYTES))
-    with storage.open_file(path) as stream:
-        is_packed = stream.read(2) == GZIP_MARK
-        stream.seek(0)
-        start = bytes(buffer[: Decompressed(stream, "gzip" if is_packed else "none").readinto(buffer)])  # type: ignore[arg-type]
-    return decode_start(start, encoding)
+    start = storage.read(path, 0, START_BYTES)
+    return decode_start(read_start(path, "gzip", START_BYTES) if start.startswith(GZIP_MARK) else start, encoding)
 
 
 def decode_start(start: bytes, encoding: str | None) -> str:

@@ -5,10 +5,11 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from shardwright.records.names import composed
 
 _DELIMITERS = ",\t;|"
 _ROWS, _MOST_ABOVE = 200, 30
@@ -61,7 +62,7 @@ def table_of(start: str, dialect: Dialect) -> list[list[str]]:
 
 def fold_name(name: str) -> str:
     """The same for `Image Id` and `image_id`."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\s_]+", "_", composed(name).casefold())
 
 
 def _most_frequent(text: str) -> str:

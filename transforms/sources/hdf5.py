@@ -58,6 +58,8 @@ class Hdf5Reader(ArrayReader):
         self, file: Input, group: h5py.Group, prefix: str, above: list[h5py.Group]
     ) -> Iterator[tuple[str, StoredArray]]:
         for key in group:
+            if isinstance(key, bytes):  # which h5py lists, but cannot open
+                raise DataError(f"{file.name}: the name {key!r} in /{prefix} is not UTF-8. Save it under another.")
             name = prefix + key
             item = None if isinstance(group.get(key, getlink=True), h5py.ExternalLink) else group.get(key)
             if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):

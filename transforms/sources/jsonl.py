@@ -17,7 +17,7 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
 from shardwright.transforms.columns.from_objects import TOO_DEEP, add_records
-from shardwright.transforms.settings import USUAL_RANK
+from shardwright.transforms.config.settings import USUAL_RANK
 from shardwright.transforms.sources.decoding import ENCODING_REMEDY
 from shardwright.transforms.sources.json_stream import stream_items
 from shardwright.transforms.sources.listing import Input

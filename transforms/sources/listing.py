@@ -1,14 +1,18 @@
 """Finds the files that a path in the config means."""
 
 import functools
+import os
 import posixpath
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, some_of
-from shardwright.records.storage.finding import expand, files_below, natural_order, split_glob
+from shardwright.records.errors import ConfigError, DataError, some_of
+from shardwright.records.names import encodable
+from shardwright.records.storage.finding import as_stored, expand, files_below, natural_order, split_glob
 from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.job import Request
+from shardwright.transforms.sources.outputs import skips_outputs
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
@@ -44,14 +48,14 @@ class Input(NamedTuple):
 
 def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split: str | None = None) -> list[Input]:
     """The files of a path, a folder or a glob, in natural order. `suffixes` picks among those of a folder."""
-    path = storage.resolve(pattern, request.base)
+    path, skips = as_stored(storage.resolve(pattern, request.base)), skips_outputs(request)
     if storage.is_file(path):
         return [describe_file(request, path, posixpath.dirname(path), split)]
     root, parts = split_glob(path)
     found = set()
-    for match in expand(root, [FIELD.sub("*", part) for part in parts], request.output):
+    for match in expand(root, [FIELD.sub("*", part) for part in parts], skips):
         if storage.is_folder(match):
-            found |= {file for file in files_below(match, request.output) if file.lower().endswith(suffixes)}
+            found |= {file for file in files_below(match, skips) if file.lower().endswith(suffixes)}
         else:
             found.add(match)
     found.discard(request.config_path)
@@ -70,17 +74,41 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
 
 
 def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:
-    return Input(path, shown_name(request, path), path.removeprefix(root).lstrip("/"), storage.size(path), split)
+    name = shown_name(request, path)
+    try:
+        return Input(path, name, path.removeprefix(root).lstrip("/"), storage.size(path), split)
+    except FileNotFoundError:
+        if not os.path.islink(path):
+            raise
+        raise DataError(
+            f"{name} is a link to {os.readlink(path)}, which is missing. Fetch that, or delete the link."
+        ) from None
 
 
 def shown_name(request: Request, path: str) -> str:
-    inside = path.removeprefix(request.base.rstrip("/") + "/")
-    if inside != path:
+    return encodable(_shortest(path, request.base))
+
+
+def read_twice(files: list[Input]) -> Iterator[tuple[Input, Input]]:
+    """Pairs of which one is the other through a symbolic link, such as `latest`.
+
+    Links that only share a target are no such pair: DVC and git-annex keep equal files once.
+    """
+    real_folder, local = functools.cache(os.path.realpath), [file for file in files if not storage.is_remote(file.path)]
+    places = [posixpath.join(real_folder(folder), name) for folder, name in (posixpath.split(f.path) for f in local)]
+    by_place = dict(zip(places, local, strict=True))
+    for place, file in zip(places, local, strict=True):
+        other = by_place.get(os.path.realpath(place) if os.path.islink(place) else place, file)
+        if other.path != file.path:
+            yield file, other
+
+
+def _shortest(path: str, base: str) -> str:
+    if (inside := path.removeprefix(base.rstrip("/") + "/")) != path:
         return inside
-    if (storage.is_remote(path) or storage.is_remote(request.base)) and path.split("/")[:3] != request.base.split("/")[
-        :3
-    ]:
+    is_elsewhere = path.split("/")[:3] != base.split("/")[:3]
+    if is_elsewhere and (storage.is_remote(path) or storage.is_remote(base)):
         return path
     folder, name = posixpath.split(path)
-    relative = posixpath.normpath(posixpath.join(_relative(folder, request.base), name))
+    relative = posixpath.normpath(posixpath.join(_relative(folder, base), name))
     return relative if len(relative) < len(path) else path

@@ -16,9 +16,10 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.names import encodable
 from shardwright.transforms.columns.batch import Verbatim
-from shardwright.transforms.inference.features import has_published_sources
-from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.config.source_spec import SourceSpec
+from shardwright.transforms.inference.published import has_published_sources
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.ragged import StoredArray
@@ -167,7 +168,7 @@ class NpyReader(ArrayReader):
         ):
             return next(iter(previous.record_schema.features))  # a second file must not rename the feature
         stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
-        return stems.pop() if len(stems) == 1 else _UNNAMED
+        return encodable(stems.pop()) if len(stems) == 1 else _UNNAMED
 
     def _side_by_side(self, columns: dict[str, str], split: str | None) -> Iterator[Input]:
         found = {name: find_files(self.job.request, path, self.suffixes, split) for name, path in columns.items()}

@@ -1,19 +1,24 @@
 """NumPy's .npz: a zip of .npy files."""
 
 import contextlib
+import lzma
 import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import xxhash
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
+from shardwright.records.storage.finding import is_litter
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.npy import NpyArray
 from shardwright.transforms.sources.ragged import StoredArray
+
+_ENCRYPTED = 1
 
 
 class NpzReader(ArrayReader):
@@ -21,10 +26,14 @@ class NpzReader(ArrayReader):
 
     @contextlib.contextmanager
     def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
-        with _open_zip(file) as archive, contextlib.ExitStack() as stack:
+        with (
+            storage.open_file(file.path) as stored,
+            open_zip(stored, file.name) as archive,
+            contextlib.ExitStack() as stack,
+        ):
             arrays: dict[str, StoredArray] = {}
             for member in archive.infolist():
-                if member.filename.endswith(".npy"):
+                if member.filename.endswith(".npy") and not any(map(is_litter, member.filename.split("/")[:-1])):
                     name = member.filename.removesuffix(".npy")
                     unpacked = self._unpacked(file, name)
                     stream = storage.open_file(unpacked) if storage.is_file(unpacked) else archive.open(member)
@@ -33,7 +42,7 @@ class NpzReader(ArrayReader):
 
     def prepare(self, file: Input, stored_names: list[str]) -> None:
         """Unpacks the arrays: a member can be read, and its CRC checked, only from its start."""
-        with _open_zip(file) as archive:
+        with storage.open_file(file.path) as stored, open_zip(stored, file.name) as archive:
             for name in stored_names:
                 with archive.open(f"{name}.npy") as member, storage.create(self._unpacked(file, name)) as copy:
                     shutil.copyfileobj(member, copy, storage.CHUNK_BYTES)
@@ -43,9 +52,11 @@ class NpzReader(ArrayReader):
 
 
 @contextlib.contextmanager
-def _open_zip(file: Input) -> Iterator[zipfile.ZipFile]:
+def open_zip(stream: BinaryIO, name: str) -> Iterator[zipfile.ZipFile]:
     try:
-        with storage.open_file(file.path) as stream, zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(stream) as archive:
+            if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
+                raise DataError(f"{name}: it needs a password. Unpack it, and save its arrays again.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise DataError(f"{file.name}: it is not a whole npz file ({error}). Copy or save it again.") from None
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeError) as error:
+        raise DataError(f"{name}: it is not a whole npz file ({error}). Copy or save it again.") from None

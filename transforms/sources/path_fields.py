@@ -3,6 +3,8 @@
 import re
 import urllib.parse
 
+from shardwright.records.names import composed, encodable
+
 Fields = tuple[tuple[str, str], ...]
 
 FIELD = re.compile(r"\{([^\W\d]\w*)\}")
@@ -15,7 +17,7 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*?"}
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     """Matches a path from the folder that `pattern` starts in, which may go on below what the pattern names."""
     pieces, seen = [], set()
-    for is_token, piece in enumerate(_TOKEN.split(pattern)):
+    for is_token, piece in enumerate(_TOKEN.split(composed(pattern))):
         if not is_token % 2:
             pieces.append(re.escape(piece))
         elif field := FIELD.fullmatch(piece):
@@ -23,11 +25,12 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
             seen.add(field[1])
         else:
             pieces.append(_WILDCARDS.get(piece, f"(?:[^/]|{re.escape(piece)})"))
-    return re.compile("".join(pieces) + "(?:/.*)?")
+    return re.compile(re.sub(r"\\\.[A-Za-z0-9]+\Z", r"(?i:\g<0>)", "".join(pieces)) + "(?:/.*)?")
 
 
 def fields_of(key: str, pattern: re.Pattern[str] | None) -> Fields | None:
     """None if the path does not fit the pattern's fields."""
+    key = composed(key)
     match = pattern.fullmatch(key) if pattern else None
     if pattern and match is None:
         return None
@@ -35,4 +38,4 @@ def fields_of(key: str, pattern: re.Pattern[str] | None) -> Fields | None:
     for hive in filter(None, map(_HIVE_FOLDER.fullmatch, key.split("/")[:-1] if "=" in key else ())):
         if fields.get(hive[1], hive[2]) == hive[2]:
             fields[hive[1]] = urllib.parse.unquote(hive[2])
-    return tuple((name, value) for name, value in fields.items() if value and value != _HIVE_NULL)
+    return tuple((name, encodable(value)) for name, value in fields.items() if value and value != _HIVE_NULL)

@@ -6,10 +6,10 @@ import numpy as np
 
 from shardwright.records import storage
 from shardwright.transforms.columns.batch import Batch
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.flow.batcher import RecordBatcher
 from shardwright.transforms.flow.spool import read_spool
-from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader
 

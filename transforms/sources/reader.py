@@ -4,27 +4,27 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import xxhash
 
 from shardwright.records import storage
 from shardwright.records.manifest import InputFile
+from shardwright.records.spacing import evenly_spaced
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Origin, combine_small
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.config.source_spec import SourceSpec
+from shardwright.transforms.config.spellings import as_list
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import SourceSpec
-from shardwright.transforms.sources.listing import Input, find_files
-from shardwright.transforms.spellings import as_list
+from shardwright.transforms.sources.listing import Input, find_files, read_twice
 
 RANGE_BYTES = 32 << 20
 RANGE_RECORDS = 1 << 17
 _LEAST_FILE_BYTES = 16 << 10  # opening a file is about as much work as reading this much of it
 _SPARE_FOR_WHERE = 10
-_Item = TypeVar("_Item")
 
 
 class Range(NamedTuple):
@@ -87,7 +87,13 @@ class Reader(ABC):
         found = (
             file for split, path in self.paths for file in find_files(self.job.request, path, self.suffixes, split)
         )
-        return list({(file.split, file.path): file for file in found}.values())  # two globs may match one file
+        files = list({(file.split, file.path): file for file in found}.values())  # two globs may match one file
+        if not self.has_images and (pair := next(read_twice(files), None)):  # repeated images are found by content
+            self.warnings.append(
+                f"{pair[0].name} and {pair[1].name} are one file, through a link, so its records are stored twice. "
+                "If that is not meant, give a `source.path` that matches only one."
+            )
+        return files
 
     @abstractmethod
     def cut(self, file: Input) -> Iterator[Range]:
@@ -112,7 +118,7 @@ class Reader(ABC):
             wanted = min(wanted, 2 * RANGE_BYTES // max(1, typical))
         splits = dict.fromkeys(file.split for file in inputs)
         own = {split: [file for file in inputs if file.split == split] for split in splits}
-        return [file for files in own.values() for file in spread(files, max(1, wanted))]
+        return [file for files in own.values() for file in evenly_spaced(files, max(1, wanted))]
 
     @property
     def is_read_in_ranges(self) -> bool:
@@ -175,11 +181,6 @@ class Reader(ABC):
 
     def too_large(self, position: int, size: int) -> Fault:
         return too_large(position, size, self.record_limit)
-
-
-def spread(items: list[_Item], most: int) -> list[_Item]:
-    """At most `most` of the items, evenly spaced."""
-    return items if len(items) <= most else [items[len(items) * number // most] for number in range(most)]
 
 
 def too_large(position: int, size: int, limit: int) -> Fault:

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import posixpath
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import astuple, replace
@@ -19,6 +18,7 @@ from shardwright.records.foreign.files import Files, choose_tfrecords, manifest_
 from shardwright.records.foreign.numbering import check_numbering
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.table import UNSET, read_table
+from shardwright.records.names import SPLIT_WORD
 from shardwright.records.validation.frames import FOOTER_BYTES, FramingError, read_frames
 from shardwright.transforms.columns.adoption import Adoption
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault
@@ -28,8 +28,6 @@ from shardwright.transforms.sources.changing import changed_error
 from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.reader import Range, Reader
-
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test|eval|dev)(ing|id|idation)?(?![a-z])")
 
 
 class Stretch(NamedTuple):
@@ -50,7 +48,7 @@ class TFRecordReader(Reader):
         inputs = list({(file.split, file.path): file for file in inputs}.values())
         adoption = Adoption(self.job.settings, found := find_forms([file.path for file in inputs]))
         self.warnings += adoption.warnings
-        words = {match[1] for file in inputs if (match := _SPLIT_WORD.search(file.key.lower()))}
+        words = {match[1] for file in inputs if (match := SPLIT_WORD.search(file.key.lower()))}
         if len(words) > 1 and not any(file.split for file in inputs) and not self.source.ignore_splits:
             self.warnings.append(
                 f"The files are named {some_of(sorted(words))}, but are read as one set. To keep them apart, give "

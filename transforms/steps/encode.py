@@ -13,10 +13,10 @@ from shardwright.records.encoding.framing import FRAME_BYTES
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns.batch import Batch, Fault
 from shardwright.transforms.columns.conform import conform
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.flow import stream
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import Settings
 from shardwright.transforms.shuffle import keys
 from shardwright.transforms.shuffle.gaps import frame_for_shuffle
 from shardwright.transforms.shuffle.spill import Spiller

@@ -12,9 +12,9 @@ from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import merge_statistics
 from shardwright.records.versions import latest_version
+from shardwright.transforms.config.spellings import share_of
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.spellings import share_of
 
 
 def pass_early_gates(job: Job, plan: Plan, schema: Schema, newest_input: float) -> None:

@@ -25,20 +25,18 @@ from shardwright.records.statistics import STATISTICS, FeatureStatistics, merge_
 from shardwright.records.tfds import store_descriptions
 from shardwright.records.validation.dataset import judge_version, origin_of
 from shardwright.records.validation.problems import CRC_MISMATCH, describe_problems
-from shardwright.records.versions import advance_latest, latest_version, require_no_hold
+from shardwright.records.versions import TRIAL, advance_latest, latest_version, require_no_hold
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.config.settings import TRAIN
 from shardwright.transforms.detection.classes import retired_labels
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import TRAIN
 from shardwright.transforms.steps.gates import pass_late_gates, require_ids_of_latest
 from shardwright.transforms.steps.outcome import BuildResult
 from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.tally import Tally
 from shardwright.transforms.steps.warnings import find_warnings
 from shardwright.transforms.steps.write import Checked
-
-TRIAL = "trial"
 
 
 def publish_version(

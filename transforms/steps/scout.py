@@ -7,13 +7,13 @@ import numpy as np
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.transforms.columns.batch import CELL
 from shardwright.transforms.columns.texts import canonical, newest, texts_of
+from shardwright.transforms.config.settings import TRAIN, Settings, SplitByColumn
 from shardwright.transforms.flow.choosing import choose_records
 from shardwright.transforms.flow.stream import read_batches
 from shardwright.transforms.inference.choose import choose_dtype
 from shardwright.transforms.inference.observation import observe_column
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job, Scouting
-from shardwright.transforms.settings import TRAIN, Settings, SplitByColumn
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.reader import Work
 

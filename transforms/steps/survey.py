@@ -8,7 +8,8 @@ from shardwright.records.manifest import InputFile
 from shardwright.records.schema import Schema
 from shardwright.records.tfds import fit_features
 from shardwright.transforms.columns.batch import Batch
-from shardwright.transforms.columns.conform import parse_declared_lists
+from shardwright.transforms.columns.cell_lists import with_declared_lists
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.flow import stream, user_code
 from shardwright.transforms.flow.linked_files import Links
 from shardwright.transforms.flow.spool import write_spool
@@ -20,7 +21,6 @@ from shardwright.transforms.plan import Plan
 from shardwright.transforms.reuse import resume
 from shardwright.transforms.reuse.choosing import Choice, choose_rows
 from shardwright.transforms.reuse.stamps import stamp_of
-from shardwright.transforms.settings import Settings
 from shardwright.transforms.sources import reader_for
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
 from shardwright.transforms.steps.plan import PARTS_A_WORK
@@ -116,8 +116,7 @@ def settle_plan(survey: Survey, job: Job) -> Plan:
 
 
 def _observe(batch: Batch, work: Work, job: Job, survey: Survey, *, has_headers: bool) -> None:
-    batch = replace(batch, columns=dict(batch.columns))
-    parse_declared_lists(batch, job.settings, [])
+    batch = with_declared_lists(batch, job.settings)
     for name, spec in (job.settings.features or {}).items():
         if spec.classes == "auto":
             parts = batch.columns.get(spec.source_column(name), [])

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from shardwright.records.errors import counted, nearest, some_of
 from shardwright.records.manifest import Manifest
 from shardwright.transforms.columns.selection import parents_of
+from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.settings import Settings
 from shardwright.transforms.steps.tally import Tally
 
 

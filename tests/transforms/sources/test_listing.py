@@ -23,8 +23,8 @@ FILES = [
         ("run [1]/*.jsonl", ["a.jsonl"]),
         ("run [0-9]/*.jsonl", ["run 1/b.jsonl"]),
         ("d", ["p2.JSONL", "p10.jsonl", "sub/p3.jsonl"]),
-        ("d/*.jsonl", ["p10.jsonl"]),
-        ("d/**/*.jsonl", ["p10.jsonl", "sub/p3.jsonl"]),
+        ("d/*.jsonl", ["p2.JSONL", "p10.jsonl"]),
+        ("d/**/*.jsonl", ["p2.JSONL", "p10.jsonl", "sub/p3.jsonl"]),
         ("d/s*", ["sub/p3.jsonl"]),
     ],
 )

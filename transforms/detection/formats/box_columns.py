@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardwright.records.errors import ConfigError, DataError, some_of, suggest
-from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.config.source_spec import SourceSpec
 
 # By role, the likeliest name first. Names are compared in lower case, by their letters and digits alone.
 _USUAL_NAMES = {

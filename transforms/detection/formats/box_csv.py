@@ -11,11 +11,12 @@ from typing import Any, TextIO
 from shardwright.records.errors import DataError, counted
 from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.text import NO_VALUE
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
+from shardwright.transforms.detection.finder import usual_folders
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
 from shardwright.transforms.detection.formats.grouping import Grouping
-from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
-from shardwright.transforms.settings import SourceSpec
+from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.decoding import START_BYTES, open_text
 from shardwright.transforms.sources.dialect import find_dialect, table_of

@@ -18,8 +18,9 @@ from shardwright.transforms.detection.annotations import (
     to_flag,
     to_number,
 )
+from shardwright.transforms.detection.finder import usual_folders
 from shardwright.transforms.detection.formats.grouping import Grouping
-from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, usual_folders
+from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader
 from shardwright.transforms.sources.decoding import open_text
 from shardwright.transforms.sources.json_stream import stream_arrays
 from shardwright.transforms.sources.listing import Input

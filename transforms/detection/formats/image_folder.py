@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
+from shardwright.records.names import USUAL_SPLIT_WORD
 from shardwright.transforms.detection.annotations import AnnotatedImage, Note, Parsed
 from shardwright.transforms.detection.classes import final_name
-from shardwright.transforms.detection.finder import IMAGE_SUFFIXES, SPLIT_WORD
+from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.reader import CLASS_OPTIONS, ImageReader
 from shardwright.transforms.sources.listing import Input
 
@@ -22,7 +23,7 @@ class ImageFolderReader(ImageReader):
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
         nested = [file.key.split("/") for file in files if "/" in file.key and _is_image(file)]
-        tops = {parts[0]: SPLIT_WORD.search(parts[0].lower()) for parts in nested if len(parts) > 2}
+        tops = {parts[0]: USUAL_SPLIT_WORD.search(parts[0].lower()) for parts in nested if len(parts) > 2}
         words = [match[1] for match in tops.values() if match]
         if len(set(words)) < min(2, len({parts[0] for parts in nested})) or not words or files[0].split:
             _require_classes_on_top(nested)
@@ -30,7 +31,7 @@ class ImageFolderReader(ImageReader):
         found = []
         for file in files:
             top, _, rest = file.key.partition("/")
-            word = SPLIT_WORD.search(top.lower())
+            word = USUAL_SPLIT_WORD.search(top.lower())
             split = word[1] if word and words.count(word[1]) <= 1 else re.sub(r"\W+", "_", top)
             found.append(file._replace(split=split if rest else None, detail=rest.removeprefix(f"{top}/") or top))
         return found

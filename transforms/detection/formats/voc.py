@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from shardwright.records import storage
+from shardwright.records.names import composed
 from shardwright.records.storage.finding import is_litter
 from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
@@ -42,14 +43,13 @@ class VocReader(ImageReader):
 
     def _unannotated(self, files: list[Input]) -> Iterator[Note]:
         """Only where the folder of images is the annotations' own: one that the config names may serve others too."""
-        stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
+        stems = {composed(_stem(file.path)) for file in files}
         roots = {root for file in files if (root := _locate(file.path)[0])}
-        folders = {f"{root}/{name}" for root in roots for name in _IMAGE_FOLDERS} | {
-            posixpath.dirname(f.path) for f in files
-        }
+        folders = {f"{root}/{name}" for root in roots for name in _IMAGE_FOLDERS}
+        folders |= {posixpath.dirname(file.path) for file in files}
         for folder in sorted(folders) if self.source.images is None else ():
             for name in storage.list_names(folder):
-                if strip_suffix(name) not in stems and strip_suffix(name) != name and not is_litter(name):
+                if composed(strip_suffix(name)) not in stems and strip_suffix(name) != name and not is_litter(name):
                     shown = shown_name(self.job.request, f"{folder}/{name}")
                     yield Note(
                         shown, "image with no XML of its name", "It gives no record, unless a <filename> names it."
@@ -67,7 +67,7 @@ class VocReader(ImageReader):
         return [one for root, its in by_root.items() for one in self._listed(its, lists.get(root or "", {}))]
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        stem = posixpath.splitext(posixpath.basename(file.path))[0]
+        stem = _stem(file.path)
         image = AnnotatedImage(origin=file.origin("file"), name=stem, split=file.split)
         image.in_fractions = self.source.units == "fractions"
         if file.detail == UNLISTED:
@@ -135,7 +135,10 @@ class VocReader(ImageReader):
                 re.sub(r"\s+(-1|0|1)$", "", line.strip()).replace("\\", "/")
                 for line in read_text(path, self.source.encoding).splitlines()
             )
-            lists[split] = describe_file(self.job.request, path, root), {strip_suffix(one) for one in lines if one}
+            lists[split] = (
+                describe_file(self.job.request, path, root),
+                {composed(strip_suffix(one)) for one in lines if one},
+            )
         return lists
 
     def _listed(self, files: list[Input], lists: dict[str, tuple[Input, set[str]]]) -> Iterator[Input]:
@@ -145,9 +148,7 @@ class VocReader(ImageReader):
             rest = members.pop("trainval") - set().union(*(members[s] for s in members.keys() & {"train", *validation}))
             if not validation or "train" not in members:
                 members["train" if validation else "val"] = rest
-        by_id = {
-            posixpath.join(_locate(f.path)[1], posixpath.splitext(posixpath.basename(f.path))[0]): f for f in files
-        }
+        by_id = {composed(posixpath.join(_locate(file.path)[1], _stem(file.path))): file for file in files}
         for split, (file, ids) in lists.items():
             lacking = sorted(ids - by_id.keys()) if split in members else []
             notes = [
@@ -159,6 +160,10 @@ class VocReader(ImageReader):
             yield from (file._replace(split=split) for split in splits)
             if not splits:
                 yield file._replace(split=UNLISTED, detail=UNLISTED)
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _locate(path: str) -> tuple[str | None, str]:

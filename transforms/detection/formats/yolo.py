@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Parsed, enclosing, to_number
 from shardwright.transforms.detection.formats.yolo_layout import Pair, find_pairs
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
-from shardwright.transforms.settings import SourceSpec
 from shardwright.transforms.sources.decoding import read_text
 from shardwright.transforms.sources.listing import Input
 

@@ -12,7 +12,8 @@ import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.records.storage.finding import natural_order
+from shardwright.records.storage.finding import as_stored, natural_order
+from shardwright.transforms.config.spellings import is_file_name_part
 from shardwright.transforms.detection.annotations import Classes, Note
 from shardwright.transforms.detection.finder import Folders, ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import SideFile
@@ -20,7 +21,6 @@ from shardwright.transforms.job import Request
 from shardwright.transforms.sources.decoding import read_text, start_of
 from shardwright.transforms.sources.listing import Input, describe_file, find_files, shown_name
 from shardwright.transforms.sources.yaml_aliases import require_modest
-from shardwright.transforms.spellings import is_file_name_part
 
 _YAML = (".yaml", ".yml")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -40,7 +40,7 @@ class Pair:
 
 def find_pairs(request: Request, folders: Folders, pattern: str, split: str | None) -> list[Input]:
     """An input for each image, and one for the file of names, which carries what gives no record."""
-    path = storage.resolve(pattern, request.base)
+    path = as_stored(storage.resolve(pattern, request.base))
     descriptions = [path] if path.lower().endswith(_YAML) else _descriptions_in(request, path)
     if descriptions and storage.is_file(descriptions[0]):
         finder = _Finder(request, folders, descriptions[0])
@@ -124,7 +124,7 @@ class _Finder:
             name = posixpath.splitext(file.key if folder else posixpath.basename(file.path))[0]
             mirror = _swap(own, "labels", "images")
             folder = folder or self._folders.at(mirror if storage.is_folder(mirror) else own)
-            found = [path for path in folder.find(name) if not path.endswith(".txt")]
+            found = [path for path in folder.find(name) if not path.lower().endswith(".txt")]
             claimed[folder, file.split].update(found)
             if len(found) == 1:
                 yield file._replace(detail=self._pair(found[0].removeprefix(folder.path + "/"), found[0], file.path))
@@ -159,7 +159,7 @@ class _Finder:
         used = {file.detail.label for file in inputs}
         labels = next(filter(storage.is_folder, (_swap(folder, "images", "labels"), f"{folder}/labels", folder)))
         for path in sorted(self._folders.at(labels).files):
-            if path.endswith(".txt") and path not in used:
+            if path.lower().endswith(".txt") and path not in used:
                 self._note_orphan(path)
         return iter(inputs)
 
@@ -174,7 +174,7 @@ class _Finder:
 
     def _for_image(self, image: str, name: str, root: str, split: str) -> Input:
         beside = strip_suffix(image) + ".txt"
-        label = next(filter(storage.is_file, (_swap(beside, "images", "labels"), beside)), None)
+        label = next(filter(storage.is_file, map(as_stored, (_swap(beside, "images", "labels"), beside))), None)
         return describe_file(self._request, label or image, root, split)._replace(detail=self._pair(name, image, label))
 
     def _pair(self, name: str, image: str | None, label: str | None) -> Pair:
@@ -223,9 +223,11 @@ def _usual_names_file(request: Request, label: str) -> str | None:
 def _inside(root: str, prefix: str, entry: str) -> str | None:
     """What an entry means below `root`. Its first folders are often another machine's, or one `..` too many."""
     for written in (posixpath.join(prefix.replace("\\", "/"), entry.replace("\\", "/")), entry.replace("\\", "/")):
-        parts = storage.normal(posixpath.join(root, written)).removeprefix(root + "/").split("/")
+        if (whole := storage.normal(posixpath.join(root, written))) == root:
+            return root
+        parts = whole.removeprefix(root + "/").split("/")
         for start in range(len(parts)):
-            path = storage.normal(posixpath.join(root, *parts[start:]))
+            path = as_stored(storage.normal(posixpath.join(root, *parts[start:])))
             if storage.is_file(path) or storage.is_folder(path):
                 # A bare `images` would be every split's, if the entry was such as valid/images.
                 is_too_short = (

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from shardwright.pipeline.tables import table
+from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import DataError, counted, shown
 from shardwright.records.foreign.describing import Description, describe_range
 from shardwright.records.foreign.examining import Examination

@@ -1,8 +1,8 @@
-"""Results as people read them."""
+"""What `build` prints."""
 
 import shlex
 
-from shardwright.pipeline.tables import table
+from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
 from shardwright.records.report.page import REPORT

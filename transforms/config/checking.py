@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from shardwright.records.errors import ConfigError, nearest
-from shardwright.transforms.settings import FeatureSpec, Gates, Limits, Settings, SourceSpec, SplitByColumn
+from shardwright.transforms.config.feature_spec import FeatureSpec
+from shardwright.transforms.config.settings import Gates, Limits, Settings, SplitByColumn
+from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.sources import GIVEN
 
 Location = tuple[str | int, ...]

@@ -1,15 +1,12 @@
-"""What a config can say."""
+"""The top level of a config, with its limits, gates and splits."""
 
 import posixpath
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainValidator,
     PositiveInt,
@@ -19,23 +16,19 @@ from pydantic import (
     model_validator,
 )
 
-from shardwright.records.errors import suggest
 from shardwright.records.manifest import Compression
 from shardwright.records.schema import (
     MAX_RANK,
-    Encoding,
     Feature,
     Schema,
-    check_dtype,
-    check_encoding,
     make_feature,
 )
 from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
-from shardwright.transforms import spellings
+from shardwright.transforms.config import spellings
+from shardwright.transforms.config.feature_spec import FeatureSpec
+from shardwright.transforms.config.section import Name, Names, Section
+from shardwright.transforms.config.source_spec import Choosing, Frame, SourceSpec
 from shardwright.transforms.sources.growth import GROWTH
-
-if TYPE_CHECKING:
-    from shardwright.records.foreign.forms import Assumption
 
 TRAIN = "train"
 NESTING, USUAL_RANK = 64, 32
@@ -44,150 +37,7 @@ _IMAGE_KEYS = ("max_side", "exif", "rotate_upright", "overhanging_boxes", "empty
 _LARGEST_RECORD = 2**31 - 1
 
 
-Name = Annotated[str, AfterValidator(spellings.parse_file_name_part)]
-Names = Annotated[list[str], BeforeValidator(spellings.as_list)]
-Frame = Literal["auto", "upright", "stored"]
-Function = Annotated[str, PlainValidator(spellings.parse_function)]
 Share = Annotated[Any, PlainValidator(spellings.parse_share)]
-Paths = Annotated[Any, PlainValidator(spellings.parse_paths)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, serialize_by_alias=True)
-
-
-class FeatureSpec(Section):
-    """With no `dtype`, the dtype is inferred, and so is the shape unless it is given."""
-
-    dtype: Annotated[str, AfterValidator(check_dtype)] | None = None
-    shape: Annotated[Any, PlainValidator(spellings.parse_shape)] = None
-    encoding: Encoding | None = None
-    shape_key: str | None = Field(default=None, min_length=1)
-    optional: StrictBool = False
-    ragged: StrictBool = False
-    default: Any = None
-    column: str | None = Field(default=None, alias="from")
-    file: str | None = Field(default=None, min_length=1)
-    classes: Annotated[Any, PlainValidator(spellings.parse_classes)] = None
-    offsets: str | None = None
-    lengths: str | None = None
-
-    def source_column(self, name: str) -> str:
-        """The column of a batch that holds the values of the feature `name`."""
-        return name if self.file or self.bounds else self.column or name
-
-    def assumption(self, name: str) -> "Assumption":
-        """What this says of a TFRecord's key."""
-        from shardwright.records.foreign.forms import Assumption
-
-        shape = () if self.shape is None and self.dtype and self.is_declared else self.shape
-        is_required = not self.optional and self.default is None
-        return Assumption(self.source_column(name), self.dtype, shape, self.encoding, self.shape_key, is_required)
-
-    @property
-    def bounds(self) -> str | None:
-        return self.offsets or self.lengths
-
-    @property
-    def file_columns(self) -> list[str]:
-        return spellings.template_columns(self.file or "")
-
-    @property
-    def is_sequence(self) -> bool:
-        return any(wildcard in (self.file or "") for wildcard in "*?")
-
-    @property
-    def is_declared(self) -> bool:
-        """Whether nothing about it has to be inferred."""
-        has_shape = self.shape is not None or not (
-            self.bounds or self.ragged or (self.file and (self.is_sequence or self.dtype not in ("bytes", "string")))
-        )
-        return self.dtype is not None and has_shape and self.classes != "auto"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, spec: Any) -> Any:
-        return {"dtype": spec} if isinstance(spec, str) else {} if spec is None else spec
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.file and not self.file_columns:
-            raise ValueError('`file` needs a column in braces, such as "scans/{id}.npy"')
-        if (self.offsets and self.lengths) or (self.file and (self.bounds or self.column)):
-            raise ValueError("give only one of `offsets`, `lengths` and `file`, and `from` not with `file`")
-        if self.ragged and self.shape is not None and (len(self.shape) < 2 or set(self.shape) != {None}):
-            raise ValueError("the shape of a `ragged` feature is two or more nulls, such as [null, null]")
-        if self.classes and "int" not in (self.dtype or "int64"):
-            raise ValueError("a feature with `classes` stores ids, so its dtype must be an integer one")
-        if self.dtype and self.encoding:
-            check_encoding(self.dtype, self.shape or (), self.encoding)
-        if self.is_declared and self.shape_key and not self.shape:
-            raise ValueError("a scalar stores no shape, so it takes no shape_key. Did you leave out `shape`?")
-        return self
-
-
-class Choosing(Section):
-    """Keys of a source that the top level can also give, for all sources."""
-
-    where: Annotated[Any, PlainValidator(spellings.parse_conditions)] = {}
-    last: dict[str, PositiveInt] = {}
-    preprocess: Function | None = None
-    depends_on: Names = []
-
-
-class SourceSpec(Choosing):
-    format: str
-    split: Name | None = None
-    reader: Function | None = None
-    path: Paths = None
-    records: Literal["rows", "files"] = "rows"
-    columns: dict[str, Any] | None = None
-    delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
-    quotes: StrictBool | None = None
-    encoding: Annotated[str, AfterValidator(spellings.parse_encoding)] | None = None
-    header_line: PositiveInt | None = None
-    decimal: Literal[".", ","] | None = None
-    missing: Names = []
-    images: Annotated[Any, PlainValidator(spellings.parse_folders)] = None
-    names: str | list[str] | None = None
-    units: Literal["pixels", "fractions"] | None = None
-    box_format: Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw", "xxyy"] | None = None
-    confidence: Literal["ignore"] | float | None = None
-    masks: StrictBool = False
-    keypoints: StrictBool = False
-    decode: StrictBool = False
-    exif: Frame | None = None
-    rename_classes: dict[str, Annotated[str, Field(min_length=1)]] = {}
-    drop_classes: Names = []
-    keep_classes: Names | None = None
-    ignore_splits: StrictBool = False
-
-    @field_validator("format")
-    @classmethod
-    def _known_format(cls, name: str) -> str:
-        from shardwright.transforms.sources import FORMATS
-
-        if name not in FORMATS:
-            raise ValueError(f"{name!r} is not a format. {suggest(name, FORMATS)}")
-        return name
-
-    @property
-    def runs_user_code(self) -> bool:
-        return bool(self.preprocess or self.reader)
-
-    @model_validator(mode="after")
-    def _suits_format(self) -> Self:
-        from shardwright.transforms.sources import reader_class
-
-        reader = reader_class(self.format)
-        for key in sorted(self.model_fields_set - {"format", "path", "split", *Choosing.model_fields, *reader.options}):
-            raise ValueError(f"`{key}` does not apply to format {self.format}")
-        if self.ignore_splits and isinstance(self.path, dict):
-            raise ValueError("`ignore_splits` is for splits that the input gives. Give `path` without splits")
-        if self.split and (self.ignore_splits or isinstance(self.path, dict)):
-            raise ValueError("`split` puts the whole source into one split, so it goes with a plain `path` alone")
-        reader.check_source(self)
-        return self
 
 
 class Limits(Section):

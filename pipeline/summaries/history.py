@@ -1,8 +1,8 @@
-"""The results of `versions`, `diff`, `rollback` and `prune` as people read them."""
+"""What `versions`, `diff`, `rollback` and `prune` print."""
 
 import shlex
 
-from shardwright.pipeline.tables import table
+from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, format_size
 from shardwright.records.history.diff import Difference
 from shardwright.records.history.listing import History, Version

@@ -1,0 +1,1 @@
+"""What a config can say, and how it is checked."""
