@@ -70,6 +70,7 @@ def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " A value that starts with * or holds { needs quotes." if "*" in text or "{" in text else ""
+        hint = " Indent with spaces, not tabs." if r"'\t'" in str(error.problem) else hint
         raise ConfigError(f"{path}{line}: this is not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise ConfigError(f"{path} is not valid YAML: {error}") from None

@@ -60,7 +60,7 @@ def less_overhead() -> Iterator[None]:
 
 def _make_changes() -> None:
     from apache_beam.runners.worker import statecache, statesampler
-    from apache_beam.transforms import core
+    from apache_beam.transforms import core, userstate
 
     def wrap(module: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
         if original := getattr(module, name, None):  # another version of Beam may not have it
@@ -68,6 +68,9 @@ def _make_changes() -> None:
             _undo.callback(setattr, module, name, original)
 
     wrap(core, "get_function_args_defaults", _remembering)
+    # These search each step's methods for state and timers, and its source text for a slip, 400 times a graph.
+    wrap(userstate, "get_dofn_specs", lambda search: lambda step: (set(), set()) if _is_ours(step) else search(step))
+    wrap(core, "_check_fn_use_yield_and_return", lambda search: lambda method: not _is_ours(method) and search(method))
     # Each stage ends by waiting for a timer thread, which by then sleeps for 200 ms at a time.
     wrap(statesampler, "StateSampler", _sampling_often)
     # Each side input is weighed for a cache, object by object. This runner holds them all in memory anyway.
@@ -75,6 +78,10 @@ def _make_changes() -> None:
     # Each NumPy call gives up the interpreter lock, and by default waits 5 ms to get it back from a busy thread.
     _undo.callback(sys.setswitchinterval, sys.getswitchinterval())
     sys.setswitchinterval(0.0002)
+
+
+def _is_ours(step: Any) -> bool:
+    return str(getattr(step, "__module__", "")).startswith("shardwright.")
 
 
 def _sampling_often(sampler: Any) -> Any:

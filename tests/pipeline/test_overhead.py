@@ -1,7 +1,7 @@
 import sys
 
 from apache_beam.runners.worker import statecache, statesampler
-from apache_beam.transforms import core
+from apache_beam.transforms import core, userstate
 
 from shardwright.pipeline.overhead import less_overhead
 
@@ -9,6 +9,8 @@ from shardwright.pipeline.overhead import less_overhead
 def changeable():
     return [
         core.get_function_args_defaults,
+        core._check_fn_use_yield_and_return,
+        userstate.get_dofn_specs,
         statesampler.StateSampler,
         statecache.get_deep_size,
         sys.getswitchinterval(),

@@ -58,7 +58,9 @@ def open_text(
             is_packed = stored.read(2) == GZIP_MARK
             stored.seek(0)
             stream: Any = _LimitedGzip(stored, path, growth) if is_packed else stored
-            encoding = marked_encoding(stream.read(4)) or encoding or "utf-8"
+            encoding = marked_encoding(start := stream.read(4)) or encoding or "utf-8"
+            if encoding == "utf-8" and b"\0" in start:  # UTF-16 with no mark, which would pass for UTF-8
+                raise UnicodeError
             stream.seek(0)
             with io.TextIOWrapper(stream, encoding, errors if "utf-8" in encoding else "strict", newline="") as text:
                 yield text

@@ -122,7 +122,7 @@ def _image(item: dict[str, Any]) -> tuple[str, str, Any]:
 
 def _add_category(item: dict[str, Any], categories: dict[str, str]) -> None:
     number, name = _id(item.get("id")), item.get("name")
-    name = number if name in (None, "") else str(name)
+    name = ("" if name is None else str(name).strip()) or number
     if categories.setdefault(number, name) != name:
         raise ValueError(f"the category id {number} is both {categories[number]!r} and {name!r}")
 

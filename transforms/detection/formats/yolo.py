@@ -8,7 +8,7 @@ from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Parsed, enclosing, to_number
 from shardwright.transforms.detection.formats.yolo_layout import Pair, find_pairs
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
-from shardwright.transforms.sources.decoding import read_text
+from shardwright.transforms.sources.decoding import ENCODING_REMEDY, read_text
 from shardwright.transforms.sources.listing import Input
 
 
@@ -60,7 +60,7 @@ class YoloReader(ImageReader):
                 ]
             except DataError:
                 rows = []
-                image.reject(None, "faulty row", "is not text. Save it as UTF-8.")
+                image.reject(None, "faulty row", f"has a label file that is not UTF-8. {ENCODING_REMEDY}")
             if not rows:
                 image.notes.append(
                     ("label file empty", f"{pair.name} has an empty label file, and is kept with no boxes.")
