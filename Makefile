@@ -12,7 +12,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
 
-# Kills, series of rebuilds and random damage.
+# What takes seconds a test: commands, rebuilds, kills, a browser, public data and random damage.
 test-long: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m long
 

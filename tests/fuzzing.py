@@ -19,6 +19,8 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+import pyarrow.json
+import pyarrow.parquet as pq
 from fastcrc import crc32
 from PIL import Image
 
@@ -26,6 +28,7 @@ from shardwright.pipeline import run
 from shardwright.pipeline.validating import inspect_paths
 from shardwright.records import Records, ShardwrightError
 from shardwright.records.foreign.repair import repair
+from shardwright.records.history.diff import diff_manifests
 from shardwright.records.jpeg_header import plain_jpeg_size
 from shardwright.records.labels import parse_label_map
 from shardwright.records.manifest import read_manifest
@@ -96,6 +99,7 @@ def framed(messages):
 
 
 JPEG = saved(lambda stream: Image.new("RGB", (40, 20)).save(stream, "JPEG"))
+_IMAGES = [JPEG, *(saved(lambda stream, k=k: Image.new("RGB", (9, 5)).save(stream, k)) for k in ("PNG", "BMP", "TIFF"))]
 _TABLE = b'Title\n\nid;name;x;xs\n007;"a;\nb";1,5;[1, 2]\n8;c;NA;[]\n9;"d""e";1.234,5;[3]\n'
 _LINES = (
     b'{"a": 1, "b": [[1.5], [2, 3]], "c": {"d": "e"}, "f": [{"g": [1]}, {"g": []}]}\n{"a": 2, "b": [[1]], "f": []}\n'
@@ -191,6 +195,26 @@ def tfrecords(folder, rng):
     )()
 
 
+def images(folder, rng):
+    """For the checks of markers and chunks that Pillow lacks."""
+    (folder / "photos/cat").mkdir(parents=True, exist_ok=True)
+    (folder / "photos/cat/a.png").write_bytes(mutate(rng.choice(_IMAGES), rng))
+    settings = {"image_check": rng.choice(["decode", "header"]), "limits": {"image_pixels": 10**6}}
+    encode(folder, source={"format": "image_folder", "path": "photos"}, **settings)
+
+
+def manifests(folder, rng):
+    version = next((Path(__file__).parent / "fixtures/format-1").glob(f"{rng.choice(['arrays', 'boxes'])}/2*"))
+    if not (own := folder / version.name).exists():
+        shutil.copytree(version, own)
+    (own / "manifest.json").write_bytes(mutate((version / "manifest.json").read_bytes(), rng))
+    manifest = read_manifest(str(own))
+    for shard in manifest.shards:
+        scan_shard(shard, expectations_of(str(own), manifest))
+    diff_manifests(read_manifest(str(version)), manifest)
+    list(Records(own))
+
+
 TARGETS = {
     "csv": source("a.csv", [_TABLE, b'x, xs\r\n1.5, "[1, 2]"\r\n,\r\n2,[]\r\n'], "csv"),
     "json": source("a.json", [_LINES, b"[\n" + _LINES.replace(b"\n", b",\n", 1) + b"]"], "jsonl"),
@@ -199,6 +223,18 @@ TARGETS = {
         [saved(lambda stream, d=d: np.save(stream, np.zeros((2, 3), d, "F"))) for d in (">f4", "U2", "i2,2f4")],
         "npy",
     ),
+    "npz": source(
+        "a.npz",
+        [saved(lambda stream, s=s: s(stream, x=np.ones((2, 3)))) for s in (np.savez, np.savez_compressed)],
+        "npz",
+    ),
+    "parquet": source(
+        "a.parquet",
+        [saved(lambda stream: pq.write_table(pyarrow.json.read_json(io.BytesIO(_LINES)), stream))],
+        "parquet",
+    ),
+    "images": images,
+    "manifests": manifests,
     "coco": source("a.json", [json.dumps(_COCO).encode()], "coco", masks=True, keypoints=True),
     "voc": source("Annotations/a.xml", [_VOC], "voc"),
     "yolo": yolo,

@@ -22,6 +22,8 @@ from shardwright.records.history.prune import prune
 from shardwright.transforms.sources import growth
 from support import COMMAND
 
+pytestmark = pytest.mark.long
+
 _MEMORY, _PROCESSOR_SECONDS = 1536 << 20, 40
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
@@ -132,7 +134,6 @@ REFUSALS = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to RLIMIT_DATA")
 @pytest.mark.parametrize("make", REFUSALS)
 def test_past_a_limit_the_refusal_names_the_file(project, make):

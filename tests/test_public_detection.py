@@ -11,6 +11,8 @@ from pictures import TEXT, all_boxes, by_name, decoded, write_coco
 from shardwright.records import DataError
 from support import ROOT, Project, messages_in, public_data
 
+pytestmark = pytest.mark.long
+
 _ANSWERS = ROOT.parent / "shared" / "data" / "expected.json"
 CASES = json.loads(_ANSWERS.read_text())["cases"] if _ANSWERS.exists() else {}
 FORMS = [(case, form) for case, facts in CASES.items() for form in facts.get("detection", {})]

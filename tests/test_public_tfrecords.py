@@ -8,6 +8,8 @@ from examples import answer, command, generated_reader
 from shardwright.records import DataError
 from support import public_data
 
+pytestmark = pytest.mark.long
+
 CASES = [
     "multi-padilla",
     "multi-raccoon",

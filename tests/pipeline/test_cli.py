@@ -10,6 +10,8 @@ import pytest
 
 from support import COMMAND, shardwright
 
+pytestmark = pytest.mark.long
+
 
 def test_build_and_validate_print_json_and_nothing_else(project):
     project.jsonl([{"x": 1}, {"x": 2}])

@@ -17,7 +17,7 @@ from shardwright.records.validation.dataset import validate_dataset
 from shardwright.transforms.steps import publish, write
 from support import COMMAND
 
-pytestmark = pytest.mark.usefixtures("incremental")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]
 KILLS = int(os.environ.get("KILLS", 50))
 # Forked from a process that has loaded Beam, so that the moments fall in the build and not in its imports.
 KILLER = """
@@ -60,7 +60,6 @@ def full_disk(*_):
     raise OSError(28, "No space left on device")
 
 
-@pytest.mark.long
 def test_kills_at_random_moments(project):
     chance, killed, counts = random.Random(0), 0, {}
     project.config(path="in", shuffle=True, num_shards=4, splits={"train": 0.8, "test": 0.2})
@@ -170,7 +169,6 @@ def test_work_is_not_taken_over_once_its_class_ids_have_changed(project, monkeyp
     assert built.result.resumed == 0 and built.column("kind") == [2] * 300 + [1]
 
 
-@pytest.mark.long
 def test_a_disk_that_really_fills(project):
     own_mounts = ["unshare", "--map-root-user", "--mount"]
     probe = [*own_mounts, "mount", "-t", "tmpfs", "none", project.folder]

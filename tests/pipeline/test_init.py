@@ -17,6 +17,8 @@ from shardwright.pipeline.starting.proposing import start_config
 from shardwright.records import DataError
 from support import Dataset, public_data, shardwright
 
+pytestmark = pytest.mark.long
+
 
 def started(project, path="data"):
     """What `init` says, and the dataset that its config builds."""
@@ -183,7 +185,6 @@ _BUILDABLE = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("case", "format"), [(case, key) for key, cases in _BUILDABLE.items() for case in cases.split()]
 )

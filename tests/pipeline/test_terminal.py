@@ -16,6 +16,8 @@ from shardwright.pipeline.commands import display
 from shardwright.records import meter
 from support import COMMAND, shardwright
 
+pytestmark = pytest.mark.long
+
 COMMANDS = typer.main.get_command(app).commands
 
 

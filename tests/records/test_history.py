@@ -14,7 +14,7 @@ from shardwright.records.validation.dataset import validate_dataset
 from shardwright.transforms.steps import publish
 from support import shardwright
 
-pytestmark = pytest.mark.usefixtures("incremental")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]
 
 FEATURES = {"x": "int64", "label": {"classes": "auto"}}
 

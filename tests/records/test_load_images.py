@@ -11,6 +11,8 @@ from pictures import extent, noise, saved, with_object, write_coco
 from shardwright.records import ConfigError, load
 from support import Project
 
+pytestmark = pytest.mark.long
+
 BOX = [8, 16, 40, 24]
 
 

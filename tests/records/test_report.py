@@ -14,6 +14,8 @@ from pictures import noise, saved, with_object, write_coco
 from shardwright.pipeline import write
 from shardwright.records.report.cards import colour_of
 
+pytestmark = pytest.mark.long
+
 HOSTILE = "<script>alert(1)</script>"
 _OFFLINE = ["--no-sandbox", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
 

@@ -10,7 +10,7 @@ from pictures import noise
 from shardwright.records import ConfigError, DataError
 from shardwright.records.statistics import Distribution
 
-pytestmark = pytest.mark.usefixtures("incremental")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]
 
 FEATURES = {"x": "float32", "label": {"classes": "auto"}, "tokens": {"dtype": "int64", "shape": [None]}}
 GATES = {

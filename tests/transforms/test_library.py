@@ -19,6 +19,8 @@ from shardwright.transforms import EncodeExamples, ReadSource, ValidateDataset, 
 from shardwright.transforms.sources import reader
 from support import Dataset, assert_same, messages_in, run_locally, shard_bytes
 
+pytestmark = pytest.mark.long
+
 HALVES = {"train": 0.5, "test": 0.5}
 
 

@@ -16,6 +16,8 @@ from shardwright.transforms.shuffle import routes
 from shardwright.transforms.steps import publish
 from support import as_on_a_cluster
 
+pytestmark = pytest.mark.long
+
 SETTINGS = {"shuffle": True, "splits": {"train": 0.7, "test": 0.3}, "num_shards": 5, "max_rejects": 9}
 
 

@@ -8,6 +8,8 @@ import pytest
 from pictures import write_coco
 from shardwright.records import ConfigError, DataError
 
+pytestmark = pytest.mark.long
+
 READER = """
 import os, time
 import numpy as np

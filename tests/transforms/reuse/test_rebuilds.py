@@ -11,12 +11,12 @@ import pytest
 from pictures import all_boxes, noise, write_coco
 from shardwright.records import DataError, load
 from shardwright.records.validation.dataset import validate_dataset
-from shardwright.transforms.detection import reader as image_reader
+from shardwright.transforms.detection import pending
 from shardwright.transforms.reuse import stamps
 from shardwright.transforms.sources import jsonl
 from support import shardwright
 
-pytestmark = pytest.mark.usefixtures("incremental")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]
 
 
 @pytest.fixture
@@ -128,9 +128,9 @@ def test_one_edited_annotation_or_image_counts_for_that_image(project, monkeypat
     images = {f"{n}.jpg": [[n, 1, 5, 5]] for n in range(1, 9)}
     write_coco(project, images)
     project.build("coco", "coco.json", num_shards=4)
-    prepared, sound = [], image_reader.prepare_picture
+    prepared, sound = [], pending.prepare_picture
     monkeypatch.setattr(
-        image_reader, "prepare_picture", lambda *given, **named: prepared.append(1) or sound(*given, **named)
+        pending, "prepare_picture", lambda *given, **named: prepared.append(1) or sound(*given, **named)
     )
     write_coco(project, images | {"2.jpg": [[0, 0, 9, 9], [1, 1, 2, 2]]})  # which renumbers all later annotations
     project.write("7.jpg", noise(seed=99))

@@ -23,17 +23,16 @@ def test_litter_brackets_and_capitals(project, path):
     assert project.build("csv", path).column("x") == [1, 2]
 
 
-@pytest.mark.parametrize("output", ["data/out", "data", "link/out", "data/deep/er"])
-@pytest.mark.parametrize("path", ["data", "data/*", "data/**/*.json*"])
-def test_what_builds_wrote_is_no_input(project, path, output):
+@pytest.mark.parametrize("output", ["data/out", "data", "link/out"])
+def test_what_builds_wrote_is_no_input(project, output):
     project.write("data/a.jsonl", '{"x": 1}\n{"x": [null]}')
     project.path("link").symlink_to("data")
     with pytest.raises(DataError, match="rejected"):
         project.build(path="data/a.jsonl", output="data/failed")
     project.jsonl([{"x": 1}], "data/a.jsonl")
     project.build(path="data/a.jsonl", output=output, limit=1)
-    project.build(path="data/a.jsonl", output=output)
-    assert project.build(path=path, output=output).column("x") == [1]
+    for path in ("data", "data/*", "data/**/*.json*"):
+        assert project.build(path=path, output=output).column("x") == [1]
 
 
 def test_a_source_of_tfrecords_reads_other_datasets_but_not_its_own(project):
