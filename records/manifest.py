@@ -20,6 +20,18 @@ Compression = Literal["none", "gzip", "zlib"]
 Task = Literal["detection", "classification"]
 
 
+_TASK_FEATURES = {
+    "classification": ("label", "image/class/label", "image/class/text"),
+    "detection": (
+        "bbox",
+        *(
+            f"image/object/{key}"
+            for key in ("class/label", "class/text", "bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
+        ),
+    ),
+}
+
+
 class NewerFormatError(DataError):
     """A later release wrote the dataset."""
 
@@ -106,8 +118,11 @@ class Manifest(BaseModel):
     inputs: list[InputFile]
 
     @model_validator(mode="after")
-    def _has_row_lengths(self) -> Self:
+    def _has_what_readers_rely_on(self) -> Self:
         features = self.record_schema.features
+        needed = {"image/height", "image/width", *_TASK_FEATURES[self.task]} if self.task else set()
+        if lacking := (needed - features.keys()) | (features.keys() - self.summaries.keys()):
+            raise ValueError(f"the feature {min(lacking)!r} is missing from its schema or its summaries")
         for name, feature in features.items():
             for key in feature.row_lengths:
                 own = features.get(key)

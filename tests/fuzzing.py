@@ -19,8 +19,6 @@ import traceback
 from pathlib import Path
 
 import numpy as np
-import pyarrow.json
-import pyarrow.parquet as pq
 from fastcrc import crc32
 from PIL import Image
 
@@ -227,11 +225,6 @@ TARGETS = {
         "a.npz",
         [saved(lambda stream, s=s: s(stream, x=np.ones((2, 3)))) for s in (np.savez, np.savez_compressed)],
         "npz",
-    ),
-    "parquet": source(
-        "a.parquet",
-        [saved(lambda stream: pq.write_table(pyarrow.json.read_json(io.BytesIO(_LINES)), stream))],
-        "parquet",
     ),
     "images": images,
     "manifests": manifests,

@@ -1,6 +1,7 @@
 """NumPy's .npz: a zip of .npy files."""
 
 import contextlib
+import errno
 import lzma
 import shutil
 import zipfile
@@ -58,5 +59,15 @@ def open_zip(stream: BinaryIO, name: str) -> Iterator[zipfile.ZipFile]:
             if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
                 raise DataError(f"{name}: it needs a password. Unpack it, and save its arrays again.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+        EOFError,
+        NotImplementedError,
+        UnicodeError,
+        OSError,
+    ) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # which is a seek to before the start
+            raise
         raise DataError(f"{name}: it is not a whole npz file ({error}). Copy or save it again.") from None

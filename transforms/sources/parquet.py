@@ -136,7 +136,7 @@ class ParquetReader(Reader):
                 if twice := {name for name in names if names.count(name) > 1 and self.selection.wants(name)}:
                     raise DataError(f"{file.name} has two columns named {min(twice)!r}. Rename one of them.")
                 yield parquet
-            except (pa.ArrowException, OSError) as error:
+            except (pa.ArrowException, OSError, UnicodeError) as error:
                 if getattr(error, "errno", None):
                     raise  # the disk's fault, not the file's
                 raise DataError(
