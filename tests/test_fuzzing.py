@@ -1,8 +1,14 @@
+import shutil
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fuzzing import TARGETS, attempt
 from shardwright.records import DataError
+from shardwright.records.validation.dataset import validate_dataset
+from support import ROOT
 
 
 @pytest.mark.long
@@ -27,3 +33,30 @@ def test_half_a_surrogate_pair_as_a_json_key(project):
     project.write("data.jsonl", '{"a": 1}\n{"\\ud800": 1}\n{"a": 2, "b": {"\\udc00": 1}}')
     dataset = project.build(max_rejects=2)
     assert (dataset.column("a"), [one["reason"] for one in dataset.listed()]) == ([1], ["faulty key"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("marker", "offset", "byte", "message"),
+    [(b"PK\5\6", 17, 0x7F, "not a whole npz"), (b"PK\1\2", 8, 1, "password")],
+)
+def test_an_npz_whose_directory_misleads(project, marker, offset, byte, message):
+    np.savez(path := project.path("a.npz"), x=np.ones(2))
+    content = bytearray(path.read_bytes())
+    content[content.rfind(marker) + offset] = byte
+    path.write_bytes(content)
+    with pytest.raises(DataError, match=f"a.npz.*{message}"):
+        project.build("npz", "a.npz")
+
+
+def test_a_parquet_column_whose_name_is_no_text(project):
+    pq.write_table(pa.table({"name": [1]}), path := project.path("a.parquet"), store_schema=False)
+    path.write_bytes(path.read_bytes().replace(b"name", b"\xffame"))
+    with pytest.raises(DataError, match="not a whole Parquet"):
+        project.build("parquet", "a.parquet")
+
+
+def test_a_manifest_that_lacks_a_feature_of_its_task(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format-1/boxes", tmp_path, dirs_exist_ok=True)
+    (manifest,) = tmp_path.glob("*/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"image/height"', '"height"'))
+    assert "'image/height' is missing" in validate_dataset(tmp_path).problems[0].message
