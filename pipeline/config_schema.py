@@ -96,7 +96,7 @@ _MEANINGS = {
     "reader": "For format python: module:function, which gives the records of a file.",
     "records": "Whether a record is a row of the first axis, or a whole file.",
     "columns": "For npy, the files that lie side by side. For box_csv, the column of each role.",
-    "delimiter": "Of a CSV. By default, the most frequent in its header.",
+    "delimiter": "Of a CSV. By default it is found from the first rows.",
     "quotes": "false reads a quotation mark as plain text.",
     "SourceSpec.encoding": "Of text with no byte order mark, such as cp1252. By default, UTF-8.",
     "header_line": "The line of a CSV's header, from 1. By default it is looked for.",

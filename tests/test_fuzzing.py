@@ -29,6 +29,14 @@ def test_a_character_past_unicode_in_an_npy(project):
     assert (dataset.column("a"), dataset.listed()[0]["reason"]) == ([b"a"], "not UTF-8")
 
 
+@pytest.mark.parametrize("shape", [b"(2, False)", b"(2, 0, 99999999999999999999)"])
+def test_an_npy_whose_shape_is_no_sizes(project, shape):
+    np.save(path := project.path("a.npy"), np.ones(2))
+    path.write_bytes(path.read_bytes().replace(b"(2,), }".ljust(40), (shape + b"}").ljust(40)))
+    with pytest.raises(DataError, match="its shape is"):
+        project.build("npy", "a.npy")
+
+
 def test_half_a_surrogate_pair_as_a_json_key(project):
     project.write("data.jsonl", '{"a": 1}\n{"\\ud800": 1}\n{"a": 2, "b": {"\\udc00": 1}}')
     dataset = project.build(max_rejects=2)

@@ -120,8 +120,6 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
 
 def _finish(trial: Trial) -> Draft:
     draft, result = trial.draft, trial.result
-    if trial.manifest.counts.read == 1 and draft.source["format"] == "jsonl":
-        draft = draft.but({"path": "The whole file is one record. For records inside it, use `format: python`."})
     if (
         "splits" not in draft.settings
         and list(result.records) == ["train"]
@@ -130,7 +128,12 @@ def _finish(trial: Trial) -> Draft:
         draft = draft.setting(
             "splits", {"train": 0.9, "validation": 0.1}, "The data gives no splits, so a tenth is held out."
         )
-    if result.rejected:
+    if "UTF-8" in trial.first_reject:  # such records are sound, and must not be left out
+        remark = (
+            f"The build stops until `encoding` is added here, such as cp1252. The first fault: {trial.first_reject}"
+        )
+        draft = draft.but({"format": remark})
+    elif result.rejected:
         allowed = f"{min(100, math.ceil(200 * trial.rejected_share))}%" if result.is_trial else result.rejected
         faulty = f"{result.rejected:,} of {counted(trial.manifest.counts.read, 'record')}"
         remark = f"The trial rejected {faulty}, and a build lists them. The first is in {trial.first_reject}"

@@ -160,6 +160,10 @@ def _padded_shape(name: str, shape: tuple[Dimension, ...], pad_to: PadTo | None)
 def find_length(manifest: Manifest, bucket_by: str | None, chosen: Container[str]) -> tuple[str, int]:
     """The feature and the axis whose size is a record's length."""
     lengths = {name: (name, axes[0]) for name, shape in batch_shapes(manifest).items() if (axes := varying_axes(shape))}
+    for name, feature in manifest.record_schema.features.items():
+        if feature.row_lengths:  # its length is its number of rows
+            lengths = {key: own for key, own in lengths.items() if key not in feature.row_lengths}
+            lengths[name] = feature.row_lengths[0], 0
     candidates = dict(lengths)
     for name, feature in reversed(manifest.record_schema.features.items()):
         candidates |= {dimension: (name, axis) for axis, dimension in feature.named_axes}

@@ -166,6 +166,20 @@ def test_the_next_command_is_one_that_works(project):
     assert started(project, ".")[0].unused == []  # the output is no input
 
 
+def test_records_in_another_encoding_are_not_given_up(project):
+    project.write("data/a.csv", "city,n\nRome,1\nOslo,2\nKöln,3\n".encode("cp1252"))
+    with pytest.raises(DataError, match=r"source\.encoding"):
+        started(project)
+    assert "until `encoding` is added" in (project.folder / "shardwright.yaml").read_text()
+
+
+def test_the_features_that_it_suggests_build_ragged_lists(project):
+    project.jsonl([{"x": [[1], [2, 3]]}, {"x": []}], "data/a.jsonl")
+    inferred, config = started(project)[1], project.folder / "shardwright.yaml"
+    config.write_text(re.sub(r"(?m)^# (features:|  )", r"\1", config.read_text()))
+    assert Dataset(build(config)).features == inferred.features
+
+
 _UNBUILDABLE = {
     "exif-landscape": "labels are missing",
     "npy-numpy-legacy": "pickled",

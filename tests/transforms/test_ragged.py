@@ -49,6 +49,8 @@ def test_they_load_as_ragged_tensors(project, way):
     for name, expected in LOADED.items():
         assert batch[name].to_list() == [record[name].to_list() for record in each] == expected
     assert next(iter(load(project.output, features=["x"])))["x"].to_list() == [[1, 2], [3]]
+    buckets = load(project.output, batch_size=4, features=["x"], bucket_boundaries=[2])
+    assert sorted(len(one["x"].to_list()) for one in buckets) == [1, 3]
     stored = Records(project.output, features=["x"])[0]
     assert {name: array.tolist() for name, array in stored.items()} == {"x": [1, 2, 3], "x_row_lengths_1": [2, 1]}
 

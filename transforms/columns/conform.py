@@ -46,7 +46,7 @@ def conform(batch: Batch, plan: Plan) -> Conformed:
         if (columns[name].shapes < 0).any():
             columns[name] = replace(columns[name], shapes=np.maximum(columns[name].shapes, 0))
         if not feature.optional and len(columns[name].rows) < len(batch):
-            message = _explain_missing(batch, plan.bindings[name].column)
+            message = _explain_missing(batch, plan.bindings[name])
             faults += [Fault(row, name, "missing", message) for row in _lacking(columns[name], len(batch)).tolist()]
     return Conformed(columns, faults)
 
@@ -223,8 +223,10 @@ def _lacking(column: Column, size: int) -> Array:
     return np.flatnonzero(is_lacking)
 
 
-def _explain_missing(batch: Batch, source: str) -> str:
-    remedy = "If it may be absent, give the feature a `default` or `optional: true`."
+def _explain_missing(batch: Batch, binding: Binding) -> str:
+    source, remedy = binding.column, "If it may be absent, give the feature a `default` or `optional: true`."
+    if binding.default is not None:
+        remedy = "A scalar `default` cannot fill a shape that varies. Give a list, such as [], or `optional: true`."
     if source in batch.columns:
         return f"is missing or null. {remedy}"
     others = batch.skipped or batch.columns.keys()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,23 +18,36 @@ _NUMBERS = {
 _SURELY_DECIMAL = re.compile(
     r"[+-]?(0,\d+|\d{4,},\d+|[\d. \xa0\u202f]+,(\d{1,2}|\d{4,})|\d+\.\d{3},\d+)([eE][+-]?\d+)?"
 )
+_SURELY_POINT = re.compile(r"[+-]?(0\.\d+|\d{4,}\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
+_EITHER_WAY = re.compile(r"[+-]?\d{1,3}\.\d{3}")
+Points = Literal["decimal", "unclear", "grouping"]
 
 
 def numeric_columns(rows: list[list[str]], mark: str) -> list[int]:
     """Those in which most cells are numbers with that decimal mark, or that are empty."""
     number, width = re.compile(_NUMBERS[mark].encode()), max(map(len, rows), default=0)
-    columns = ([row[at] for row in rows if row[at:] and row[at].lower() not in ("", *NO_VALUE)] for at in range(width))
-    return [
-        at
-        for at, own in enumerate(columns)
-        if 10 * sum(bool(number.match(one.encode())) for one in own) >= 9 * len(own)
-    ]
+    columns = enumerate(_filled(rows, at) for at in range(width))
+    return [at for at, own in columns if 10 * sum(bool(number.match(one.encode())) for one in own) >= 9 * len(own)]
 
 
 def has_decimal_commas(rows: list[list[str]], texts: Container[int]) -> bool:
     """1,234 alone does not show it. `texts` are the columns that have no say."""
     columns = [at for at in numeric_columns(rows, ",") if at not in texts]
     return any(_SURELY_DECIMAL.fullmatch(row[at]) for row in rows for at in columns if row[at:])
+
+
+def points_in(rows: list[list[str]], column: int) -> Points | None:
+    """What the points seem to be, in a column that has some and no comma."""
+    cells = _filled(rows, column)
+    if any("," in cell for cell in cells) or not any("." in cell for cell in cells):
+        return None
+    if any(map(_SURELY_POINT.fullmatch, cells)):
+        return "decimal"
+    return "unclear" if all(map(_EITHER_WAY.fullmatch, cells)) else "grouping"
+
+
+def _filled(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if row[column:] and row[column].lower() not in ("", *NO_VALUE)]
 
 
 def to_plain(cells: pa.Array, mark: str) -> pa.Array:

@@ -1,5 +1,6 @@
 """CSV with a header. Cells stay text until the schema says what they are."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -19,7 +20,7 @@ from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.columns.batch import BATCH_BYTES, CELL, Batch, Fault, Origin
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.reuse.stamps import stamp_of
-from shardwright.transforms.sources.csv_header import Header, make_header, remarks_on
+from shardwright.transforms.sources.csv_header import Header, Usual, make_header, remarks_on
 from shardwright.transforms.sources.decoding import START_BYTES, start_of
 from shardwright.transforms.sources.dialect import Dialect, find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
@@ -42,13 +43,19 @@ class CsvReader(TextReader):
             raise ValueError("`names` is the list of the columns' names, for a file with no header")
 
     def find_inputs(self) -> list[Input]:
-        """Each has for its detail the names of the columns, as the first spells them."""
-        files, usual = super().find_inputs(), list[str]()
+        """Each has for its detail what is `Usual`."""
+        files, usual = super().find_inputs(), Usual(tuple(self.source.names or ()))
         for file in files[:_REMARKED_FILES]:
             dialect = self._dialect(start := start_of(file.path, self.source.encoding))
+            cells = next(iter(table_of(start, dialect, 1)), [])
             self.warnings += remarks_on(file.name, start, dialect)
-            usual = usual or list(self.source.names or ()) or next(iter(table_of(start, dialect)), [])
-        return [file._replace(detail=usual, basis=stamp_of(sorted(usual))) for file in files]
+            usual = usual._replace(names=usual.names or tuple(cells))
+            with contextlib.suppress(DataError):  # which comes again if the file is read
+                decimals = make_header(file.name, cells, start, dialect, self.job.settings, usual).decimals
+                self.warnings += filter(None, [decimals.doubt])
+                usual = usual._replace(has_decimal_commas=usual.has_decimal_commas or decimals.mark == ",")
+        basis = stamp_of(sorted(usual.names), usual.has_decimal_commas)
+        return [file._replace(detail=usual, basis=basis) for file in files]
 
     def rewrite(self, file: Input, start: str) -> Callable[[TextIO], Iterable[str]] | None:
         dialect = self._dialect(start)
@@ -64,11 +71,10 @@ class CsvReader(TextReader):
             raise _never_closed(file, dialect.lines_above + 1)
         csv.field_size_limit(_LONGEST_CELL)
         cells = next(csv.reader([match[0].decode(errors="replace")], delimiter=dialect.delimiter))
-        rows = table_of(start, dialect)[1:] if self.source.decimal or dialect.delimiter == ";" else []
         has_header = not self.source.names or self.source.header_line is not None
         end = match.end() if has_header else above
         stream.seek(position + min(end, len(block)))
-        header = make_header(file.name, cells, rows, dialect.delimiter, self.job.settings, file.detail)
+        header = make_header(file.name, cells, start, dialect, self.job.settings, file.detail)
         return header, block.count(b"\n", 0, end)
 
     def whole_records(self, block: bytes, header: Header) -> int:
@@ -95,17 +101,16 @@ class CsvReader(TextReader):
             batch = Batch.of(origin, piece.first_row + np.arange(len(cells[0])), piece.split)
         else:
             batch, cells = _parse_by_line(text, origin, piece)
-        missing = pa.array([word.encode() for word in self.source.missing], pa.large_binary())
         for at, (name, column) in enumerate(zip(header.names, cells, strict=True)):
             if at in header.unnamed and column.null_count == len(column):
                 continue  # a delimiter ends each line
             if not self.selection.wants(name):
                 batch.skipped.add(name)
                 continue
-            if len(missing):
-                column = pc.if_else(pc.is_in(column, missing), None, column)
+            if header.missing:
+                column = pc.if_else(pc.match_substring_regex(column, header.missing), None, column)
             rows, values = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)), column.drop_null()
-            values = local_numbers.to_plain(values, header.decimal) if at in header.local else values
+            values = local_numbers.to_plain(values, header.decimals.mark) if at in header.decimals.columns else values
             batch.columns[name] = [Column.uniform(CELL, rows, values)]
         return batch
 
@@ -210,6 +215,7 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
     if len(cells) != width:
         found = f"has {counted(len(cells), 'cell')}, but the header has {width}."
         remedy = "A cell that holds the delimiter needs quotes. If the header is wrong, set `source.header_line`."
+        remedy += " For one column with decimal commas, set `source.delimiter` to a semicolon." * (width == 1)
         return "wrong number of cells", f"{found} {remedy}"
     return None
 

@@ -14,7 +14,7 @@ from shardwright.records.validation.inflating import read_start
 from shardwright.transforms.sources.growth import GROWTH, check_growth
 
 GZIP_MARK = b"\x1f\x8b"
-ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252."
+ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252 or utf-16-le."
 START_BYTES = 1 << 18
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shardwright.records.names import composed
+from shardwright.transforms.columns.text import NO_VALUE
 
 _DELIMITERS = ",\t;|"
 _ROWS, _MOST_ABOVE = 200, 30
@@ -33,7 +34,7 @@ def find_dialect(start: str, delimiter: str | None = None, header_line: int | No
     while above < len(lines) and not lines[above].strip(' \r\n"' + _DELIMITERS):
         above += 1
     first = lines[above] if above < len(lines) else ""
-    usual = delimiter or _most_frequent("".join(lines[above : above + _MOST_ABOVE]))
+    usual = delimiter or _likeliest_delimiter("".join(lines[above : above + _MOST_ABOVE]))
     if not header_line and not _starts_with_header(rows_of(lines[above:], usual)):
         for one in [delimiter] if delimiter else dict.fromkeys(usual + _DELIMITERS):
             if (more := _lines_of_title(lines[above:], one)) is not None:
@@ -54,10 +55,10 @@ def rows_of(lines: Iterable[str], delimiter: str, most: int | None = _ROWS) -> l
     return rows
 
 
-def table_of(start: str, dialect: Dialect) -> list[list[str]]:
+def table_of(start: str, dialect: Dialect, most: int | None = None) -> list[list[str]]:
     """The header, and the rows below it that have anything in them."""
-    lines = list(io.StringIO(start, newline=""))[dialect.lines_above :]
-    return [cells for _, cells in rows_of(lines, dialect.delimiter, None) if any(cells)]
+    lines = itertools.islice(io.StringIO(start, newline=""), min(dialect.lines_above, len(start)), None)
+    return [cells for _, cells in rows_of(lines, dialect.delimiter, most) if any(cells)]
 
 
 def fold_name(name: str) -> str:
@@ -65,10 +66,16 @@ def fold_name(name: str) -> str:
     return re.sub(r"[\s_]+", "_", composed(name).casefold())
 
 
-def _most_frequent(text: str) -> str:
-    """In the first line, outside quotes."""
-    line = re.split("[\r\n]", re.sub(r'"[^"]*"', "", text), maxsplit=1)[0]
-    return max(_DELIMITERS, key=line.count)
+def _likeliest_delimiter(text: str) -> str:
+    """The most frequent in the first line, outside quotes. But names and values hold commas far more often than tabs
+    or semicolons, so those come first if each row has as many."""
+    first, *others = re.split("[\r\n]+", re.sub(r'"[^"]*"', "", text))
+    rows = [row for row in others[:-1] or others if row.strip()]  # the last may be cut short
+    for one in "\t;":
+        is_beside_commas = not re.search(f"(?<!,){one}(?!,)", first)
+        if rows and not is_beside_commas and all(row.count(one) == first.count(one) for row in rows):
+            return one
+    return max(_DELIMITERS, key=first.count)
 
 
 def _filled(cells: list[str]) -> int:
@@ -85,7 +92,7 @@ def _starts_with_header(rows: list[tuple[int, list[str]]]) -> bool:
 
 
 def _lines_of_title(lines: list[str], delimiter: str) -> int | None:
-    """Above the first full row, if that is set off by an empty row, or is names above numbers."""
+    """Above the first full row, if that is set off by an empty row, or is names above numbers or below a caption."""
     rows = rows_of(lines, delimiter)
     most = max((_filled(cells) for _, cells in rows), default=0)
     at = next(
@@ -97,9 +104,16 @@ def _lines_of_title(lines: list[str], delimiter: str) -> int | None:
     below = [cells for _, cells in rows[at + 1 :] if len(cells) == len(header) and any(cells)]
     is_table = 2 * len(below) > sum(any(cells) for _, cells in rows[at + 1 :])
     are_names = not any(map(_NUMBER.fullmatch, header)) and len(set(header) - {""}) == _filled(header)
-    has_numbers = any(
-        2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in own) > len(below) for own in zip(*below, strict=True)
-    )
+    columns = ([cell for cell in own if cell.lower() not in ("", *NO_VALUE)] for own in zip(*below, strict=True))
+    has_numbers = any(2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in own) > len(own) for own in columns)
+    # A caption is padded, or else is several words: one word is as likely the header of a single column.
+    caption, is_uniform = rows[0][1], 1 < len(below) == sum(any(cells) for _, cells in rows[at + 1 :])
+    is_padded, has_words = len(caption) > 2, delimiter in "\t;" and " " in "".join(caption)
+    is_captioned = max(above) == 1 and is_uniform and any(caption[:1]) and (is_padded or has_words)
     is_set_off = not above[-1] and (are_names or (at > 1 and max(above) == 1 and has_numbers))
     is_sparse = max(above) == 1 or max(above) < most - 1
-    return rows[at][0] if is_table and (is_set_off or (are_names and has_numbers and is_sparse)) else None
+    return (
+        rows[at][0]
+        if is_table and (is_set_off or (are_names and ((has_numbers and is_sparse) or is_captioned)))
+        else None
+    )

@@ -80,7 +80,7 @@ def _as_lines(file: Input, text: TextIO) -> Iterator[str]:
 def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dict[str, Any]]]:
     for position, line in enumerate(lines):
         try:
-            text = line.decode()
+            text = line.decode().removeprefix("\ufeff")  # as in files that were joined
             record = _DECODER.decode(text)
             if _has_infinity(record):
                 record = _CAREFUL_DECODER.decode(text)

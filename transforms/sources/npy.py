@@ -17,6 +17,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.names import encodable
+from shardwright.records.schema import MAX_RANK
 from shardwright.transforms.columns.batch import Verbatim
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.inference.published import has_published_sources
@@ -105,6 +106,12 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     major, _ = np.lib.format.read_magic(stream)
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
+    if (
+        any(isinstance(size, bool) for size in shape)
+        or math.prod(filter(None, shape)) >> 62
+        or len(shape) > MAX_RANK + 1
+    ):
+        raise ValueError(f"its shape is {str(shape)[:80]}")
     if major >= 3 and dtype.names:  # its header is UTF-8, for which NumPy has no public reader
         dtype.names = tuple(name.encode("latin-1").decode(errors="replace") for name in dtype.names)
     return shape, is_fortran, dtype

@@ -113,7 +113,8 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
     }
     if settings.tfds:
         tfds.check_split_names(lane.split for lane in tally.lanes)
-        tfds.refuse({name: tfds.ABSENT for name in features if tally.present[name] < tally.kept - tally.carried})
+        absent = (name for name in features if tally.present[name] < tally.kept - tally.carried)
+        tfds.refuse({name: tfds.ABSENT for name in absent if not plan.bindings[name].is_row_lengths})
     return Schema(features=features)
 
 

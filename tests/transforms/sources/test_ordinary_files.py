@@ -75,7 +75,41 @@ def test_a_table(project, case):
     project.write("t.csv", content)
     dataset = project.build("csv", "t.csv", source)
     assert columns_of(dataset) == CLEAN
-    assert ["source.header_line" in warning for warning in dataset.result.warnings] == [True] * ("title" in case)
+    keys = ["source.header_line"] * ("title" in case) + ["source.decimal"] * (case == "decimal commas")
+    assert all(key in warning for key, warning in zip(keys, dataset.result.warnings, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "warning"),
+    [
+        ("id\tcity, state\n1\ta, b\n", {"id": [1], "city, state": [b"a, b"]}, None),
+        ("a, b;c, d\ne, f;1,5\ng, h;2,5\n", {"a, b": [b"e, f", b"g, h"], "c, d": [1.5, 2.5]}, None),
+        ("a,\tb\n1,\t2\n", {"a": [1], "b": [2]}, None),
+        ("tags\na;b\nc;d\ne;f\n", {"tags": [b"a;b", b"c;d", b"e;f"]}, "one column"),
+        ("My export\na;b\nc;d\ne;f\n", {"a": [b"c", b"e"], "b": [b"d", b"f"]}, "header_line"),
+        ("Export,,\na,b,c\nd,e,f\ng,h,i\n", {"a": [b"d", b"g"], "b": [b"e", b"h"], "c": [b"f", b"i"]}, "header_line"),
+        ("Export,\na,b\nc,NA\nd,2\n", {"a": [b"c", b"d"], "b": [None, 2]}, "header_line"),
+        ("a;b\n3,7;0.5\n1,5;1.125\n", {"a": [3.7, 1.5], "b": [0.5, 1.125]}, "source.decimal"),
+        ("a,b\nc,d\na,b\n", {"a": [b"c", b"a"], "b": [b"d", b"b"]}, "repeats the header"),
+    ],
+)
+def test_where_the_first_line_misleads(project, content, columns, warning):
+    project.write("t.csv", content)
+    dataset = project.build("csv", "t.csv")
+    assert columns_of(dataset) == columns
+    assert [warning in one for one in dataset.result.warnings] == [True] * bool(warning)
+
+
+def test_the_files_of_a_source_share_their_decimal_mark(project):
+    project.write("t/1.csv", "x;y\n1.234;a\n7;a\n")
+    project.write("t/2.csv", "x;y\n1,5;a\n")
+    assert project.build("csv", "t").column("x") == [1234, 7, 1.5]
+
+
+def test_a_stated_missing_number_in_any_spelling(project):
+    project.write("t.csv", "x;y\n-999.0;é\n-999,00;a\n-9990;a\n-99,90;a\n2,5;a\n")
+    dataset = project.build("csv", "t.csv", {"missing": [-999, -99.9, "é"]})
+    assert columns_of(dataset) == {"x": [None, None, -9990, None, 2.5], "y": [None, *[b"a"] * 4]}
 
 
 def test_headers_in_another_case_are_one_column(project):
@@ -93,6 +127,9 @@ def test_headers_in_another_case_are_one_column(project):
         (table().encode("utf-16-le"), {}, "source.encoding"),
         ('x\n"1,234"\n', {"features": {"x": "float32"}}, "source.decimal"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", {}, "source.names"),
+        ("a.jpg,cat,1\nb.jpg,dog,2\n", {}, "source.names"),
+        ("lat;price\n52.520;1,5\n48.137;2,5\n", {}, "source.decimal"),
+        ("x\n1,5\n2,5\n", {}, "source.delimiter"),
         ("Sales\na,b\nc,d\n", {}, "source.header_line"),
         ("day\n31/01/2024\n01/02/2024\n", {"last": {"day": 1}}, "Write dates as 2024-01-31"),
     ],
@@ -135,8 +172,9 @@ LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECO
         "\n".join(json.dumps(record, indent=1) for record in RECORDS),
         LINES.replace("\n", "\r"),
         LINES.replace("\n", "\r\n \r\n").encode("utf-8-sig"),
+        LINES.replace("\n{", "\n\ufeff{"),
     ],
-    ids=["array", "pretty UTF-16", "pretty objects", "CR", "blank lines"],
+    ids=["array", "pretty UTF-16", "pretty objects", "CR", "blank lines", "joined files"],
 )
 def test_json(project, content):
     project.write("data.json", content)
@@ -144,6 +182,17 @@ def test_json(project, content):
         "x": [1, 2.5, np.inf],
         "s": ["é\u2028".encode(), b"b", b"[{"],
     }
+
+
+def test_records_inside_one_object_get_a_warning(project):
+    project.write("data.json", '{"data": [{"a": 1}, {"a": 2}]}')
+    assert "is one record" in project.build(path="data.json").result.warnings[0]
+
+
+def test_a_score_does_not_decide_how_boxes_are_read(project):
+    project.write("a.jpg", noise())
+    project.write("b.csv", "image;class;xmin;ymin;xmax;ymax;score\na.jpg;cat;1;1;20.125;9;0,9\n")
+    assert project.build("box_csv", "b.csv").column("bbox") == [[[1, 1, 20.125, 9]]]
 
 
 def test_a_fault_in_a_json_array_is_named(project):

@@ -94,6 +94,13 @@ def test_accents_and_capitals_in_yolo(project, typed, stored, train):
     assert (list(all_boxes(dataset).values()), dataset.result.changes) == ([[BOX], [BOX]], {})
 
 
+def test_yolo_folders_with_capitals(project):
+    project.write("data.yaml", "train: Images\nnames: [cat]")
+    project.write("Images/a.jpg", noise())
+    project.write("Labels/a.txt", ROW)
+    assert all_boxes(project.build("yolo", "data.yaml")) == {"a.jpg": [BOX]}
+
+
 def test_yolo_images_beside_their_data_yaml(project):
     project.write("set/data.yaml", "train: .\nnames: [cat]")
     project.write("set/a.jpg", noise())

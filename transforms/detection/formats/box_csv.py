@@ -68,8 +68,6 @@ class BoxCsvReader(ImageReader):
         """Groups the rows. Returns the columns, whether a comma is surely decimal, and whether boxes are fractions."""
         dialect = find_dialect(start := text.read(START_BYTES), self.source.delimiter, self.source.header_line)
         delimiter, mark = dialect.delimiter, self.source.decimal
-        if not mark and delimiter != "," and local_numbers.has_decimal_commas(table_of(start, dialect)[1:], ()):
-            mark = ","
         text.seek(0)
         lines = ("\n" if number < dialect.lines_above else line for number, line in enumerate(text))
         rows = _numbered(file, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
@@ -82,6 +80,11 @@ class BoxCsvReader(ImageReader):
         columns = find_columns(file.name, header, self.source)
         boxes = small = 0
         numeric = {at for role, at in columns.positions.items() if role not in ("image", "label", "box")}
+        if not mark and delimiter != ",":
+            first = table_of(start, dialect)[1:]
+            has_points = any(local_numbers.points_in(first, at) == "decimal" for at in numeric)
+            has_commas = local_numbers.has_decimal_commas(first, set(range(columns.width)) - numeric)
+            mark = "," if has_commas and not has_points else None
         for line, cells in rows:
             if mark:
                 cells = [

@@ -241,4 +241,6 @@ def _inside(root: str, prefix: str, entry: str) -> str | None:
 def _swap(path: str, old: str, new: str) -> str:
     """The path with its last folder of one name given another."""
     before, found, after = f"{path}/".rpartition(f"/{old}/")
+    if not found and old.islower():
+        return _swap(path, old.title(), new.title())
     return f"{before}/{new}/{after}".rstrip("/") if found else path
