@@ -34,6 +34,8 @@ def describe_type(
     elif pa.types.is_struct(kind):
         for field in kind:
             yield from describe_type(f"{name}/{field.name}", field.type, shape)
+    elif _is_only_named(kind):
+        yield name, kind.storage_type, shape
     elif pa.types.is_dictionary(kind):
         yield from describe_type(name, kind.value_type, shape)
     else:
@@ -86,6 +88,8 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
         return
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if _is_only_named(array.type):
+        array = array.storage
     if pa.types.is_map(array.type):
         array = array.cast(_as_pairs(array.type))
     if _is_moment(array.type) or pa.types.is_decimal(array.type):
@@ -165,6 +169,11 @@ def _add_values(batch: Batch, name: str, array: pa.Array, level: _Level, *, is_l
 
 def _as_pairs(kind: pa.MapType) -> pa.DataType:
     return pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
+
+
+def _is_only_named(kind: pa.DataType) -> bool:
+    """Whether it is plain text or bytes under another name."""
+    return getattr(kind, "extension_name", None) in ("arrow.json", "arrow.uuid")
 
 
 def _is_moment(kind: pa.DataType) -> bool:

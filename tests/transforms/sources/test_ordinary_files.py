@@ -275,6 +275,12 @@ def test_parquet_types(project):
     }
 
 
+def test_parquet_json_and_uuids(project):
+    columns = {"j": pa.array(["{}", None], pa.json_()), "u": pa.array([b"a" * 16, b"b" * 16], pa.uuid())}
+    pq.write_table(pa.table(columns), project.path("a.parquet"))
+    assert columns_of(project.build("parquet", "a.parquet")) == {"j": [b"{}", None], "u": [b"a" * 16, b"b" * 16]}
+
+
 def test_hdf5_and_numpy_types(project):
     with h5py.File(project.path("t.h5"), "w") as file:
         file["g/table"] = np.array([(1, [2.5, 3]), (4, [5, 6])], [("a", "i2"), ("b", "f4", 2)])
