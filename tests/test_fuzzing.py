@@ -37,6 +37,12 @@ def test_an_npy_whose_shape_is_no_sizes(project, shape):
         project.build("npy", "a.npy")
 
 
+def test_a_nested_json_key_that_is_not_utf8(project):
+    project.write("data.jsonl", '{"a": {"größe": 1}}\n'.encode("cp1252"))
+    with pytest.raises(DataError, match=r"source\.encoding"):
+        project.build()
+
+
 def test_half_a_surrogate_pair_as_a_json_key(project):
     project.write("data.jsonl", '{"a": 1}\n{"\\ud800": 1}\n{"a": 2, "b": {"\\udc00": 1}}')
     dataset = project.build(max_rejects=2)

@@ -155,7 +155,7 @@ def _is_deep(content: Any, breaks: Any) -> bool:
 
 def _without_timestamps(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_timestamps(field.type)) for field in kind])
+        return pa.struct([(field.name, _without_timestamps(field.type)) for field in kind])  # `name` checks for UTF-8
     if pa.types.is_list(kind):
         return pa.list_(_without_timestamps(kind.value_type))
     return pa.string() if pa.types.is_timestamp(kind) else kind
