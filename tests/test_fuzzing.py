@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fuzzing import TARGETS, attempt
-from shardwright.records import DataError
+from shardwright.records import DataError, Records
 from shardwright.records.validation.dataset import validate_dataset
 from support import ROOT
 
@@ -69,8 +69,18 @@ def test_a_parquet_column_whose_name_is_no_text(project):
         project.build("parquet", "a.parquet")
 
 
+def with_edited_manifest(folder, old, new):
+    shutil.copytree(ROOT / "tests/fixtures/format-1/boxes", folder, dirs_exist_ok=True)
+    (manifest,) = folder.glob("*/manifest.json")
+    manifest.write_text(manifest.read_text().replace(old, new))
+    return folder
+
+
 def test_a_manifest_that_lacks_a_feature_of_its_task(tmp_path):
-    shutil.copytree(ROOT / "tests/fixtures/format-1/boxes", tmp_path, dirs_exist_ok=True)
-    (manifest,) = tmp_path.glob("*/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"image/height"', '"height"'))
-    assert "'image/height' is missing" in validate_dataset(tmp_path).problems[0].message
+    verdict = validate_dataset(with_edited_manifest(tmp_path, '"image/height"', '"height"'))
+    assert "'image/height' is missing" in verdict.problems[0].message
+
+
+def test_a_manifest_whose_key_no_record_has(tmp_path):
+    with pytest.raises(DataError, match="lacks image/original_id"):
+        Records(with_edited_manifest(tmp_path, '"values": "image/original_id"', '"values": "id"'))[0]

@@ -130,6 +130,9 @@ class Records(Sequence[Record]):
             record[key] = np.array(name in record)
             if name not in record:
                 record[name] = _absent(self._schema.features[name])
+        if len(record) < len(self._schema.features) + len(self._optional):
+            lacking = min(self._schema.features.keys() - record.keys())
+            raise DataError(f"A record of {self._folder} lacks {lacking}. {RUN_VALIDATE}")
         for name in self._strings:
             record[name] = record[name].item()
         return record
