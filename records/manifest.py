@@ -1,11 +1,11 @@
 """manifest.json: all that a reader needs to know about one version of a dataset."""
 
 import builtins
-import json
 import posixpath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic_core import from_json
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, suggest
@@ -175,7 +175,7 @@ def write_manifest(folder: str, manifest: Manifest) -> None:
 def read_manifest(folder: str) -> Manifest:
     path = posixpath.join(folder, MANIFEST)
     try:
-        fields = json.loads(storage.read(path))
+        fields = from_json(storage.read(path))  # which, unlike json, refuses text that is no Unicode
         found = fields.get("format_version") if isinstance(fields, dict) else None
         if not isinstance(found, int):
             raise ValueError("it has no format_version")
@@ -188,6 +188,6 @@ def read_manifest(folder: str) -> Manifest:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         cause = str(error)
     raise DataError(f"{path} is damaged ({cause}). Restore it from a copy, or build the dataset again.")

@@ -83,4 +83,9 @@ def test_a_manifest_that_lacks_a_feature_of_its_task(tmp_path):
 
 def test_a_manifest_whose_key_no_record_has(tmp_path):
     with pytest.raises(DataError, match="lacks image/original_id"):
-        Records(with_edited_manifest(tmp_path, '"values": "image/original_id"', '"values": "id"'))[0]
+        list(Records(with_edited_manifest(tmp_path, '"values": "image/original_id"', '"values": "id"')))
+
+
+def test_half_a_surrogate_pair_in_a_manifest(tmp_path):
+    verdict = validate_dataset(with_edited_manifest(tmp_path, '"bbox_shape"', r'"\ud800"'))
+    assert "is damaged" in verdict.problems[0].message
