@@ -55,9 +55,8 @@ def make_header(file: str, cells: list[str], start: str, dialect: Dialect, setti
         raise DataError(f"{file}: its header has {min(twice)!r} twice. Give each column a name of its own.")
 
     missing = _pattern_of_missing(source.missing, "." if delimiter == "," else ".,") if source.missing else None
-    rows = (
-        table_of(start, dialect) if source.decimal or delimiter == ";" else []
-    )  # between tabs, 1,5 is often two labels
+    # Between tabs, 1,5 is as often a list of two labels.
+    rows = table_of(start, dialect) if source.decimal or delimiter == ";" else []
     rows = rows if source.names and not source.header_line else rows[1:]
     if missing:
         rows = [["" if re.match(missing, cell.encode(errors="replace")) else cell for cell in row] for row in rows]
@@ -67,7 +66,7 @@ def make_header(file: str, cells: list[str], start: str, dialect: Dialect, setti
 
 
 def _are_values(cells: list[str]) -> bool:
-    """Rising whole numbers are names: years, or pandas' own 0, 1, 2."""
+    """Rising whole numbers are names: years, or pandas' own 0, 1, 2. So are files, where each has a column."""
     if any(map(_FILE_NAME.fullmatch, cells)) and len(cells) > 1 and not all(map(_FILE_NAME.fullmatch, cells[1:])):
         return True
     numbers = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?\d{1,18}([.,]\d+)?(e[+-]?\d+)?\s*", cell)]
