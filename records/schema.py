@@ -76,6 +76,11 @@ class Schema(BaseModel):
         """The named dimensions. Each is stored as an int64 scalar under its name."""
         return list(dict.fromkeys(name for feature in self.features.values() for _, name in feature.named_axes))
 
+    @property
+    def row_lengths(self) -> set[str]:
+        """The features that only cut ragged ones into rows."""
+        return {key for feature in self.features.values() for key in feature.row_lengths}
+
     @model_validator(mode="after")
     def _keys_are_distinct(self) -> Self:
         owners = {feature.keys.values: f"feature {name!r}" for name, feature in self.features.items()}

@@ -10,6 +10,7 @@ from shardwright.pipeline.config_schema import SCHEMA_FILE
 from shardwright.pipeline.starting.drafts import Draft
 from shardwright.records.errors import shown
 from shardwright.records.manifest import Manifest
+from shardwright.transforms.inference.published import given_shape
 
 _WIDTH, _MOST_FEATURES = 116, 40
 _USUAL = {
@@ -45,13 +46,12 @@ def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None)
 
 def _features(manifest: Manifest) -> Iterator[str]:
     yield "features:"
-    stored = manifest.record_schema.features
-    of_rows = {key for one in stored.values() for key in one.row_lengths}
+    stored, of_rows = manifest.record_schema.features, manifest.record_schema.row_lengths
     features = {name: one for name, one in stored.items() if name not in of_rows}
     for name, one in list(features.items())[:_MOST_FEATURES]:
         spec: dict[str, Any] = {"dtype": one.dtype}
         spec |= {"shape": one.shape if one.shape == "any" else list(one.shape)} if one.shape else {}
-        spec |= {"shape": [None] * (1 + len(one.row_lengths)), "ragged": True} if one.row_lengths else {}
+        spec |= {"shape": list(given_shape(one)), "ragged": True} if one.row_lengths else {}
         spec |= {"optional": True} if one.optional else {}
         yield f"  {_flow(name)}: {_flow(spec)}"
     if len(features) > _MOST_FEATURES:

@@ -11,7 +11,7 @@ from shardwright.records.schema import Dimension, Feature, Schema
 
 def shape_batch(parsed: dict[str, Flat], schema: Schema, batching: Batching, size: int | None) -> dict[str, Any]:
     """`size` is the number of records, where every batch has the same."""
-    batch, of_rows = {}, {key for feature in schema.features.values() for key in feature.row_lengths}
+    batch, of_rows = {}, schema.row_lengths
     for name, feature in schema.features.items():
         if name in of_rows:
             continue

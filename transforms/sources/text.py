@@ -10,6 +10,7 @@ import numpy as np
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
+from shardwright.records.validation.inflating import read_start
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Origin
 from shardwright.transforms.sources.decoding import (
     ENCODING_REMEDY,
@@ -18,7 +19,6 @@ from shardwright.transforms.sources.decoding import (
     decode_start,
     marked_encoding,
     open_text,
-    start_of,
 )
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Reader
@@ -88,7 +88,7 @@ class TextReader(Reader):
         """The file itself if it is plain lines of UTF-8, or else such a copy. And how the file starts."""
         stored, encoding = storage.read(file.path, 0, START_BYTES), self.source.encoding
         is_packed = stored.startswith(GZIP_MARK)
-        start = start_of(file.path, encoding) if is_packed else decode_start(stored, encoding)
+        start = decode_start(read_start(file.path, "gzip", START_BYTES) if is_packed else stored, encoding)
         if "\0" in start[:4] or start.startswith(
             ("PAR1", "\ufffdNUMPY", "PK\x03\x04", "\ufffdHDF", "\ufffd\ufffd\x11")
         ):
