@@ -15,6 +15,7 @@ from shardwright.pipeline.starting.tables import table_drafts, tfrecord_drafts
 from shardwright.pipeline.starting.trial import Trial, try_draft
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, ShardwrightError, counted, some_of
+from shardwright.transforms.sources import reader_class
 
 _FEW_REJECTS = 0.05
 _NAMED_WEIGHT = 4  # train.csv comes before an all.csv that is somewhat larger
@@ -128,7 +129,8 @@ def _finish(trial: Trial) -> Draft:
         draft = draft.setting(
             "splits", {"train": 0.9, "validation": 0.1}, "The data gives no splits, so a tenth is held out."
         )
-    if "UTF-8" in trial.first_reject:  # such records are sound, and must not be left out
+    has_encoding = "encoding" in reader_class(draft.source["format"]).options
+    if has_encoding and "UTF-8" in trial.first_reject:  # such records are sound, and must not be left out
         remark = (
             f"The build stops until `encoding` is added here, such as cp1252. The first fault: {trial.first_reject}"
         )

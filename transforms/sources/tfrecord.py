@@ -48,7 +48,8 @@ class TFRecordReader(Reader):
         inputs = list({(file.split, file.path): file for file in inputs}.values())
         adoption = Adoption(self.job.settings, found := find_forms([file.path for file in inputs]))
         self.warnings += adoption.warnings
-        words = {match[1] for file in inputs if (match := SPLIT_WORD.search(file.key.lower()))}
+        matches = filter(None, (SPLIT_WORD.search(file.key.lower()) for file in inputs))
+        words = {match[1][:3]: match[1] for match in matches}.values()  # val and validation are one
         if len(words) > 1 and not any(file.split for file in inputs) and not self.source.ignore_splits:
             self.warnings.append(
                 f"The files are named {some_of(sorted(words))}, but are read as one set. To keep them apart, give "
