@@ -173,6 +173,12 @@ def test_records_in_another_encoding_are_not_given_up(project):
     assert "until `encoding` is added" in (project.folder / "shardwright.yaml").read_text()
 
 
+def test_no_encoding_is_suggested_for_a_format_that_has_none(project):
+    save(project, {"a.npy": np.array([97] * 30 + [2**31], np.uint32).view("U1")})
+    assert started(project)[1].listed()[0]["reason"] == "not UTF-8"
+    assert "`encoding`" not in (project.folder / "shardwright.yaml").read_text()
+
+
 def test_the_features_that_it_suggests_build_ragged_lists(project):
     project.jsonl([{"x": [[1], [2, 3]]}, {"x": []}], "data/a.jsonl")
     inferred, config = started(project)[1], project.folder / "shardwright.yaml"

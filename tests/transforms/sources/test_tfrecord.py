@@ -165,6 +165,12 @@ def test_warnings_of_splits_and_of_missing_files(project):
     assert "train-1-of-2" in missing and "read as one set" in mixed
 
 
+def test_two_spellings_of_one_split_get_no_warning(project):
+    for name in ("val", "validation"):
+        write_records(project.path(f"in/{name}.tfrecord"), [{"x": 1}])
+    assert not project.build("tfrecord", "in").result.warnings
+
+
 def test_rebuilds(project, incremental):
     write_records(project.path("in/0.tfrecord"), [{"x": [1, 2], "x_shape": [1, 2], "y": 1}])
     project.build("tfrecord", "in")
