@@ -12,7 +12,7 @@ from shardwright.transforms.config.checking import Location, check_config
 from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.sources.decoding import read_text
-from shardwright.transforms.sources.yaml_aliases import require_modest
+from shardwright.transforms.sources.yaml_faults import explain_fault, require_modest
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
@@ -67,13 +67,8 @@ def _parse(text: str, path: str) -> tuple[Any, dict[Location, int]]:
         require_modest(root)
         _note_lines(root, (), lines, path, set())
         return loader.construct_document(root) if from_json is None else from_json, lines
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " A value that starts with * or holds { needs quotes." if "*" in text or "{" in text else ""
-        hint = " Indent with spaces, not tabs." if r"'\t'" in str(error.problem) else hint
-        raise ConfigError(f"{path}{line}: this is not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+        raise ConfigError(explain_fault(path, text, error)) from None
 
 
 def _note_lines(node: yaml.Node, location: Location, lines: dict[Location, int], path: str, seen: set[int]) -> None:

@@ -33,6 +33,8 @@ START = "source: {format: jsonl, path: a}\noutput: out\n"
         ("source: {format: csv, path: a, records: files}\noutput: o", "`records` does not apply to format csv"),
         ("source: {format: npy}\noutput: o", "either `path` or `columns`"),
         ("output: o", "`source` is missing"),
+        ("output: o\nsource:\n  format:\xa0csv\n  path: a", "Line 3 has a no-break space"),
+        ("source:\n\tpath: a", "Indent with spaces"),
         ("source: [", "not valid YAML"),
         ("source: !!python/name:os.system", "not valid YAML"),
         ("", "must hold keys and values"),

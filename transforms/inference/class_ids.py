@@ -1,5 +1,6 @@
 """Gives classes ids that never change between versions."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from shardwright.records.errors import ConfigError, nearest, some_of
@@ -30,15 +31,20 @@ def require_same_ids(
 
 
 def near_duplicates(ids: Mapping[str, int], in_use: Iterable[str]) -> list[str]:
-    """Warnings about classes that differ only in case or spaces."""
+    """Warnings about classes that are spelled almost alike."""
     spellings: dict[str, str] = {}
     used = set(in_use)
     return [
         f"The classes {other!r} and {name!r} have ids of their own. "
         f"If they are one, set `source.rename_classes: {{{name}: {other}}}`."
         for name in ids
-        if (other := spellings.setdefault(name.casefold().strip(), name)) != name and name in used
+        if (other := spellings.setdefault(_folded(name), name)) != name and name in used
     ]
+
+
+def _folded(name: str) -> str:
+    """Other signs are kept, since A+ and A- are two classes."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).removesuffix(".")
 
 
 def explain_unknown(name: str, ids: Mapping[str, int]) -> str:

@@ -25,6 +25,12 @@ def test_category_zero_and_a_repeated_annotation_id(project):
     assert (dataset.folder / "label_map.pbtxt").read_text().startswith("item {\n  id: 1\n  name: 'cat'\n}\n")
 
 
+def test_classes_that_are_spelled_almost_alike(project):
+    write_classes(project, "A+", "A-", "dog", "dog.", "\uff44og", "red car", "red_car")
+    pairs = [warning.rpartition("{")[2] for warning in project.build("voc", "d").result.warnings]
+    assert pairs == ["dog.: dog}`.", "red_car: red car}`.", "\uff44og: dog}`."]
+
+
 def test_an_id_never_changes_between_versions(project):
     write_classes(project, "dog", "cat")
     assert project.build("voc", "d").manifest["labels"] == {"cat": 1, "dog": 2}

@@ -251,6 +251,18 @@ def test_boxes_with_grouped_numbers_and_accents_composed_either_way(project):
     assert dataset.manifest["labels"] == {"é": 1}
 
 
+def test_a_box_whose_number_has_both_marks(project):
+    project.write("a.jpg", noise((1400, 8)))
+    project.write("b.csv", 'image,xmin,ymin,xmax,ymax,class\na.jpg,"1.100,5",1,"1,300.25",6,cat\n')
+    assert project.build("box_csv", "b.csv").column("bbox") == [[[1100.5, 1, 1300.25, 6]]]
+
+
+def test_a_data_yaml_pasted_from_a_web_page(project):
+    project.write("data.yaml", "train:\xa0images\nnames: [cat]\n")
+    with pytest.raises(DataError, match=r"data\.yaml, line 2.*Line 1 has a no-break space"):
+        project.build("yolo", "data.yaml")
+
+
 def test_parquet_types(project):
     moment, price = datetime.datetime(2024, 1, 31, 12, 0, 1), decimal.Decimal("0.10")
     columns = {

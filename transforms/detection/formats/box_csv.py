@@ -102,10 +102,9 @@ class BoxCsvReader(ImageReader):
         self, image: AnnotatedImage, columns: BoxColumns, line: int, cells: list[str], is_decimal: bool
     ) -> None:
         if len(cells) != columns.width or not columns.cell(cells, "image"):
-            cause = f"{counted(len(cells), 'cell')}, but the header has {columns.width}"
-            image.reject(
-                None, "faulty row", f"has on line {line} {cause if len(cells) != columns.width else 'no image name'}."
-            )
+            uneven = f"has {counted(len(cells), 'cell')} on line {line}, but the header has {columns.width}."
+            nameless = f"has no image name on line {line}."
+            image.reject(None, "faulty row", uneven if len(cells) != columns.width else nameless)
             return
         image.declared_size = image.declared_size or to_size(
             *(columns.cell(cells, f"image_{side}") for side in ("width", "height"))
@@ -157,4 +156,6 @@ def _coordinates(columns: BoxColumns, cells: list[str]) -> list[str]:
 
 
 def _number(cell: str) -> float:
+    if "," in cell and "." in cell:  # the later is the decimal mark
+        cell = local_numbers.to_plain_cell(cell, max(",.", key=cell.rfind))
     return to_number(cell.replace(",", "."))

@@ -20,7 +20,7 @@ from shardwright.transforms.detection.reader import SideFile
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.decoding import read_text, start_of
 from shardwright.transforms.sources.listing import Input, describe_file, find_files, shown_name
-from shardwright.transforms.sources.yaml_aliases import require_modest
+from shardwright.transforms.sources.yaml_faults import explain_fault, require_modest
 
 _YAML = (".yaml", ".yml")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -187,11 +187,12 @@ class _Finder:
 
 
 def _read_yaml(path: str, encoding: str | None) -> dict[str, Any]:
+    text = read_text(path, encoding)
     try:
-        require_modest(yaml.compose(text := read_text(path, encoding), yaml.BaseLoader))
+        require_modest(yaml.compose(text, yaml.BaseLoader))
         fields = yaml.load(text, yaml.BaseLoader)  # all text, so that the classes `no` and `007` stay so
     except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(f"{path} is not valid YAML: {error}") from None
+        raise DataError(explain_fault(path, text, error)) from None
     return fields if isinstance(fields, dict) else {}
 
 
