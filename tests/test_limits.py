@@ -90,6 +90,12 @@ def unwritten_chunks(project):
     return project.config("hdf5", "big.h5")
 
 
+def repeated_value(project):
+    repeats = pa.DictionaryArray.from_arrays(np.zeros(5000, np.int32), ["x" * 500_000])
+    pq.write_table(pa.table({"x": repeats}), project.path("big.parquet"), store_schema=False)
+    return project.config("parquet", "big.parquet")
+
+
 def yaml_aliases(project):
     return project.write("big.yaml", BOMB)
 
@@ -126,6 +132,7 @@ REFUSALS = {
     zip_bomb: "limits.growth",
     linked_zip_bomb: "limits.record_size",
     unwritten_chunks: "limits.growth",
+    repeated_value: "limits.growth",
     yaml_aliases: "aliases",
     yaml_aliases_in_data: "aliases",
     yaml_tags: "not valid YAML",

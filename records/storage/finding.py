@@ -16,7 +16,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _LITTER = re.compile(
     r"(\.|~\$|_started_\d|_committed_\d).*|__MACOSX|Icon\r|@eaDir|\$RECYCLE\.BIN|(?i:thumbs\.db|desktop\.ini)|"
-    "_SUCCESS|_temporary|_metadata|_common_metadata"
+    "_SUCCESS|_temporary|_metadata|_common_metadata|_delta_log|_spark_metadata"
 )
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]+\Z")
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, offsets_of
+from shardwright.records.errors import DataError
 from shardwright.transforms.columns import uneven
 from shardwright.transforms.columns.batch import NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.from_objects import TOO_DEEP
@@ -64,7 +65,7 @@ def add_arrow_columns(
         )
         if hands_over and not is_storable:
             batch.raw = batch.raw or [{} for _ in range(len(batch))]
-            for record, value in zip(batch.raw, whole.to_pylist(), strict=True):
+            for record, value in zip(batch.raw, _as_objects(batch.origins[0].file, name, whole), strict=True):
                 record[name] = value
         if is_storable or not hands_over or name in selection.named:
             _add(batch, name, whole, None, selection)
@@ -92,7 +93,9 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
         array = array.storage
     if pa.types.is_map(array.type):
         array = array.cast(_as_pairs(array.type))
-    if _is_moment(array.type) or pa.types.is_decimal(array.type):
+    if _is_moment(array.type):
+        array = _as_iso_text(batch.origins[0].file, name, array)
+    if pa.types.is_decimal(array.type):
         array = array.cast(pa.string()).cast(pa.type_for_alias(dtype_name(array.type)))
     if name.count("/") >= selection.nesting:
         batch.faults += [Fault(row, None, *TOO_DEEP) for row in range(len(batch))]
@@ -116,6 +119,27 @@ def _add(batch: Batch, name: str, array: pa.Array, level: _Level | None, selecti
         _add(batch, name, array.flatten(), _descend(level, array), selection)
     else:
         _add_values(batch, name, array, level)
+
+
+def _as_iso_text(file: str, name: str, moments: pa.Array) -> pa.Array:
+    has_zone = bool(getattr(moments.type, "tz", None))
+    extremes = pc.min_max(moments.cast(pa.timestamp(moments.type.unit)) if has_zone else moments).values()
+    if any(one.is_valid and pa.repeat(one, 1).cast(pa.string())[0].as_py().startswith("<") for one in extremes):
+        raise unsupported(file, name, f"{moments.type} with a value that no calendar holds, such as infinity")
+    try:
+        return moments.cast(pa.string())
+    except pa.ArrowInvalid:  # Arrow does not know the zone's name, but the instants do not depend on it
+        return moments.cast(pa.timestamp(moments.type.unit, "+00:00")).cast(pa.string())
+
+
+def _as_objects(file: str, name: str, array: pa.Array) -> list[Any]:
+    try:
+        return list(array.to_pylist())
+    except (OverflowError, ValueError, KeyError) as error:
+        raise DataError(
+            f"{file}: column {name!r}, of type {array.type}, has a value that Python cannot hold ({error}), so "
+            "`preprocess` cannot be given it. Correct it, or save the file without that column."
+        ) from None
 
 
 def _descend(level: _Level, lists: pa.Array) -> _Level:

@@ -1,7 +1,10 @@
 """Which of an input's columns a build reads."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import yaml
 
 from shardwright.records.errors import DataError
 from shardwright.records.schema import named_axes
@@ -64,8 +67,14 @@ def parents_of(column: str) -> Iterator[str]:
         yield column
 
 
+def exclusion(*columns: str) -> str:
+    """The line of a config that leaves them out, for a message."""
+    names = yaml.safe_dump(list(columns), default_flow_style=True, allow_unicode=True, width=math.inf)
+    return f"`exclude: {names.strip()}`"
+
+
 def unsupported(file: str, column: str, found: object) -> DataError:
     return DataError(
         f"{file}: column {column!r} is of type {found}, which has no faithful form in a TFRecord. "
-        f"Leave it out with `exclude: [{column}]`, or convert it to numbers or text."
+        f"Leave it out with {exclusion(column)}, or convert it to numbers or text."
     )

@@ -9,16 +9,18 @@ import numpy as np
 
 from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import CARRIED, Batch, Fault
+from shardwright.transforms.columns.selection import exclusion
 
 UNEVEN = (
     "uneven lists",
-    "has nested lists of different lengths, so it has no shape. Correct it, or give the feature `ragged: true`.",
+    "has nested lists of different lengths, so it has no shape. Correct it, or give the feature `ragged: true`, "
+    "with a `shape` such as [null, null] if records differ in depth.",
 )
 _PREFIX = 2 * CARRIED
 
 
 def null_row(column: str) -> tuple[str, str]:
-    remedy = f"Write a list there, such as [], or leave the column out with `exclude: [{column}]`."
+    remedy = f"Write a list there, such as [], or leave the column out with {exclusion(column)}."
     return UNEVEN[0], f"has a null or a single value in place of a nested list. {remedy}"
 
 

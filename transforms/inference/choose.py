@@ -5,6 +5,7 @@ import numpy as np
 from shardwright.records.errors import DataError
 from shardwright.records.schema import Shape
 from shardwright.transforms.columns.batch import NUMBER, OPAQUE16
+from shardwright.transforms.columns.selection import exclusion
 from shardwright.transforms.inference.observation import Observation
 
 
@@ -25,7 +26,7 @@ def choose_dtype(name: str, seen: Observation) -> str:
     raise DataError(
         f"No one dtype holds all the values of {name} exactly: it has {found}. Declare its dtype under `features` "
         f"(with `other_columns: keep` for the rest): as string it keeps every value as text, and as a number it "
-        f"rejects the records that do not fit. Or leave it out with `exclude: [{name}]`."
+        f"rejects the records that do not fit. Or leave it out with {exclusion(name)}."
     )
 
 

@@ -4,7 +4,7 @@ import re
 
 from shardwright.records.errors import DataError
 from shardwright.records.names import SPLITS
-from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.columns.selection import Selection, exclusion
 from shardwright.transforms.sources.listing import Input
 
 _SPLIT = rf"(?P<split>{SPLITS})"
@@ -47,7 +47,7 @@ def find_bundle(
     if strays:
         raise DataError(
             f"{file.name}: the arrays' names give the splits {', '.join(bundle)}, but {', '.join(strays)} belongs to "
-            f"none. Leave it out with `exclude: [{', '.join(strays)}]`."
+            f"none. Leave it out with {exclusion(*strays)}."
         )
     if file.split:
         raise DataError(

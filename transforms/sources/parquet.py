@@ -1,10 +1,12 @@
 """Parquet, read by row groups."""
 
 import contextlib
+import functools
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,40 +21,78 @@ from shardwright.transforms.columns.uneven import uneven_names
 from shardwright.transforms.inference.observation import Observation, observe_batch, observe_integers
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.sources.growth import check_growth
-from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.listing import Input, shown_name
+from shardwright.transforms.sources.parquet_contents import (
+    Reopen,
+    columns_of,
+    empty_scalars,
+    int96_unit,
+    integer_ranges,
+    may_repeat_long_values,
+    stated_size,
+    written_out_size,
+)
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
 _ENOUGH_GROUPS = 8  # a file with fewer has its large row groups cut up, so that every worker gets work
+_FOLDERS_LOOKED_AT = 8
+_PARTITIONS = re.compile(r"(/[^/=]+=[^/]*)+$")
 
 
 class _Where(NamedTuple):
     group: int
+    unit: str  # of INT96 timestamps
     unpacked: str | None = None  # an Arrow file with these rows of the group
 
 
 class ParquetReader(Reader):
-    suffixes = (".parquet", ".parq", ".pq")
+    suffixes = (".parquet", ".parq", ".pq", ".parquet.gzip")
     has_headers = True
 
+    def find_inputs(self) -> list[Input]:
+        files = super().find_inputs()
+        tables = dict.fromkeys(_PARTITIONS.sub("", posixpath.dirname(file.path)) for file in files)
+        self.warnings += [
+            f"{shown_name(self.job.request, table)} is a Delta table, whose log is not read, so rows that were deleted "
+            "or updated may be stored too. Unless it was only appended to, export it as plain Parquet."
+            for table in list(tables)[:_FOLDERS_LOOKED_AT]
+            if storage.is_folder(f"{table}/_delta_log")
+        ]
+        return files
+
     def cut(self, file: Input) -> Iterator[Range]:
-        ranges, start, unpacked = list[Range](), 0, 0
         with self._open(file) as parquet:
-            for group in range(parquet.num_row_groups):
-                rows, size = parquet.metadata.row_group(group).num_rows, self._size(parquet, group)
-                unpacked += size
-                if rows > 1:  # one row alone is held to the limit on a record
-                    check_growth(file.name, file.size, unpacked, self.job.settings.limits.growth)
-                whole = Range(file, start, rows, size, file.split, _Where(group))
-                is_large = size > 4 * RANGE_BYTES and parquet.num_row_groups < _ENOUGH_GROUPS and rows > 1
-                ranges += self._unpack(parquet, whole) if is_large and self.job.request.limit is None else [whole]
-                start += rows
-        return iter(ranges)
+            reopen = functools.partial(self._open, file, metadata=parquet.metadata)
+            groups = list(self._groups(file, parquet, reopen))
+            chunks = self._chunks(parquet, 0) if groups else []
+        paths = [chunk.path_in_schema for chunk in chunks if chunk.physical_type == "INT96"]
+        unit = int96_unit(reopen, paths) if paths else "ns"
+        may_unpack = len(groups) < _ENOUGH_GROUPS and self.job.request.limit is None
+        for number, group in enumerate(groups):
+            whole = group._replace(detail=_Where(number, unit))
+            is_large = whole.size > 4 * RANGE_BYTES and whole.rows != 1
+            yield from list(self._unpack(whole)) if is_large and may_unpack else [whole]
+
+    def _groups(self, file: Input, parquet: pq.ParquetFile, reopen: Reopen) -> Iterator[Range]:
+        start, unpacked, growth = 0, 0, self.job.settings.limits.growth
+        widths = defaultdict(int, {column.path: column.length for column in columns_of(parquet)})
+        for group in range(parquet.num_row_groups):
+            rows, chunks = parquet.metadata.row_group(group).num_rows, self._chunks(parquet, group)
+            size = sum(stated_size(chunk, widths[chunk.path_in_schema]) for chunk in chunks)
+            if rows > 1:  # one row alone is held to the limit on a record
+                check_growth(file.name, file.size, unpacked + size, growth)
+                if paths := [chunk.path_in_schema for chunk in chunks if may_repeat_long_values(chunk)]:
+                    size = max(size, written_out_size(reopen, group, paths, _batch_rows(rows, size)))
+                    check_growth(file.name, file.size, unpacked + size, growth)
+            yield Range(file, start, rows, size, file.split)
+            start, unpacked = start + rows, unpacked + size
 
     def observe(self, work: Work, survey: Survey) -> None:
         may_be_uneven = False
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
-                fields, ranges = list(parquet.schema_arrow), _integer_ranges(parquet)
+                fields, ranges = list(parquet.schema_arrow), integer_ranges(parquet)
+                empty = empty_scalars(parquet)
             for name, kind, shape in (
                 one for field in fields for one in from_arrow.describe_type(field.name, field.type)
             ):
@@ -60,11 +100,11 @@ class ParquetReader(Reader):
                     dtype = from_arrow.dtype_name(kind)
                     if dtype is None:
                         raise unsupported(file.name, name, kind)
-                    seen = (
-                        Observation()
-                        if pa.types.is_null(kind) and not shape
-                        else Observation.from_header(dtype, shape, file.name)
-                    )
+                    seen = Observation.from_header(dtype, shape, file.name)
+                    if pa.types.is_null(kind) and not shape:
+                        seen = Observation()
+                    elif name in empty and seen.dtypes:  # pandas saves text that is all missing as floats
+                        seen = Observation(empty_dtypes={dtype})
                     for bounds in ranges.get(name, ()) if "int" in dtype else ():
                         observe_integers(np.array(bounds, object), seen)
                     survey.add(work.number, {name: seen})
@@ -76,7 +116,7 @@ class ParquetReader(Reader):
     def read(self, piece: Range) -> Iterator[Batch]:
         file, start = piece.input, piece.first_row
         origin = file.origin("row")
-        with self._open(file) as parquet:
+        with self._open(file, coerce_int96_timestamp_unit=piece.detail.unit) as parquet:
             if piece.rows == 1 and not piece.detail.unpacked and piece.size > self.record_limit:
                 batch = Batch.of(origin, np.array([start]), piece.split)
                 batch.faults.append(self.too_large(0, piece.size))
@@ -94,43 +134,43 @@ class ParquetReader(Reader):
         if piece.detail.unpacked:
             yield from pa.ipc.open_stream(storage.open_arrow(piece.detail.unpacked))
         elif piece.rows:
-            rows = max(1, min(BATCH_RECORDS, BATCH_BYTES * piece.rows // max(1, piece.size)))
+            rows = _batch_rows(piece.rows, piece.size)
             yield from parquet.iter_batches(rows, [piece.detail.group], self._wanted(parquet), use_threads=False)
 
-    def _unpack(self, parquet: pq.ParquetFile, whole: Range) -> Iterator[Range]:
+    def _unpack(self, whole: Range) -> Iterator[Range]:
         """A row group can be decoded only from its start, so it is streamed once into files that are ranges."""
-        tables, start = self._tables(parquet, whole), whole.first_row
-        for first in tables:
-            path = self.scratch_for(whole.input, f"{start}.arrows")
-            rows, size, table = 0, 0, first
-            with storage.create(path) as stream, pa.ipc.new_stream(stream, first.schema) as writer:
-                while table is not None:
-                    writer.write_batch(table)
-                    rows, size = rows + len(table), size + table.nbytes
-                    table = next(tables, None) if size < RANGE_BYTES else None
-            yield Range(whole.input, start, rows, size, whole.split, _Where(whole.detail.group, path))
-            start += rows
+        with self._open(whole.input, coerce_int96_timestamp_unit=whole.detail.unit) as parquet:
+            tables, start = self._tables(parquet, whole), whole.first_row
+            for first in tables:
+                path = self.scratch_for(whole.input, f"{start}.arrows")
+                rows, size, table = 0, 0, first
+                with storage.create(path) as stream, pa.ipc.new_stream(stream, first.schema) as writer:
+                    while table is not None:
+                        writer.write_batch(table)
+                        rows, size = rows + len(table), size + table.nbytes
+                        table = next(tables, None) if size < RANGE_BYTES else None
+                yield Range(whole.input, start, rows, size, whole.split, whole.detail._replace(unpacked=path))
+                start += rows
 
     def _wanted(self, parquet: pq.ParquetFile) -> list[str]:
         return [name for name in parquet.schema_arrow.names if self.selection.wants(name)]
 
-    def _size(self, parquet: pq.ParquetFile, group: int) -> int:
-        """The wanted columns' size once decoded, roughly: a dictionary can make the stored size far smaller."""
-        metadata, wanted = parquet.metadata.row_group(group), self._wanted(parquet)
-        prefixes = tuple(f"{name}." for name in wanted)
+    def _chunks(self, parquet: pq.ParquetFile, group: int) -> list[pq.ColumnChunkMetaData]:
+        """Those of the wanted columns."""
+        metadata, prefixes = parquet.metadata.row_group(group), tuple(f"{name}." for name in self._wanted(parquet))
         chunks = map(metadata.column, range(metadata.num_columns))
-        return sum(
-            max(chunk.total_uncompressed_size, chunk.num_values * (1 if chunk.physical_type == "BOOLEAN" else 4))
-            for chunk in chunks
-            if f"{chunk.path_in_schema}.".startswith(prefixes)
-        )
+        return [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
 
     @contextlib.contextmanager
-    def _open(self, file: Input) -> Iterator[pq.ParquetFile]:
+    def _open(self, file: Input, **options: Any) -> Iterator[pq.ParquetFile]:
         with storage.open_file(file.path) as stream:
             try:
                 parquet = pq.ParquetFile(
-                    stream, buffer_size=storage.CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
+                    stream,
+                    buffer_size=storage.CHUNK_BYTES,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                    **options,
                 )
                 names = parquet.schema_arrow.names
                 if twice := {name for name in names if names.count(name) > 1 and self.selection.wants(name)}:
@@ -145,14 +185,5 @@ class ParquetReader(Reader):
                 ) from None
 
 
-def _integer_ranges(parquet: pq.ParquetFile) -> dict[str, list[tuple[int, int]]]:
-    """The least and greatest value of each 64-bit column in each row group, where the file states them."""
-    ranges = defaultdict(list)
-    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
-        for chunk in map(group.column, range(group.num_columns)):
-            known = chunk.statistics if chunk.physical_type == "INT64" else None
-            if known and known.has_min_max and known.logical_type.type in ("NONE", "INT"):
-                ranges[re.sub(r"\.list\.\w+", "", chunk.path_in_schema).replace(".", "/")].append(
-                    (known.min, known.max)
-                )
-    return ranges
+def _batch_rows(rows: int, size: int) -> int:
+    return max(1, min(BATCH_RECORDS, BATCH_BYTES * rows // max(1, size)))

@@ -1,9 +1,13 @@
+from datetime import datetime
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from shardwright.records import DataError
+from shardwright.transforms.sources import growth
 from shardwright.transforms.steps import encode
 
 
@@ -60,3 +64,62 @@ def test_a_type_with_no_faithful_form_is_named(project):
     with pytest.raises(DataError, match=r"exclude: \[m\]"):
         project.build("parquet", "a.parquet")
     assert project.build("parquet", "a.parquet", exclude="m").result.left_out == ["m"]
+
+
+@pytest.mark.parametrize("name", ["a, b", "no", "7", "x: [y]", "é #1"])
+def test_the_advice_to_leave_a_column_out_can_be_pasted(project, name):
+    pq.write_table(pa.table({"x": [1], name: pa.array([1], pa.duration("s"))}), project.path("a.parquet"))
+    with pytest.raises(DataError) as refusal:
+        project.build("parquet", "a.parquet")
+    assert yaml.safe_load(str(refusal.value).split("`")[1]) == {"exclude": [name]}
+
+
+@pytest.mark.parametrize("group_size", [1, 10])
+def test_sparks_timestamps_do_not_wrap_around(project, group_size):
+    moments = [datetime(2020, 1, 2, 3, 4, 5), datetime(9999, 12, 31), datetime(1, 1, 1)]
+    table = pa.table({"at": moments, "inner": [{"all": [one]} for one in moments]})
+    pq.write_table(table, project.path("a.parquet"), group_size, use_deprecated_int96_timestamps=True)
+    dataset, written = project.build("parquet", "a.parquet"), [f"{one}.000000".encode() for one in moments]
+    assert (dataset.column("at"), dataset.column("inner/all")) == (written, [[one] for one in written])
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("us"), pa.timestamp("ms", "UTC"), pa.date32()])
+def test_an_infinite_time_is_refused_by_name(project, kind):
+    pq.write_table(pa.table({"at": pa.array([0, 2 ** (kind.bit_width - 1) - 1], kind)}), project.path("a.parquet"))
+    with pytest.raises(DataError, match=r"no calendar.*exclude: \[at\]"):
+        project.build("parquet", "a.parquet")
+    project.write("own.py", "def same(record):\n    return record\n")
+    with pytest.raises(DataError, match="'at'"):
+        project.build("parquet", "a.parquet", {"preprocess": "own.py:same"})
+
+
+def test_a_zone_with_no_known_name_keeps_its_instants(project):
+    pq.write_table(pa.table({"at": pa.array([0], pa.timestamp("ms", "UTC+01:00"))}), project.path("a.parquet"))
+    assert project.build("parquet", "a.parquet").column("at") == [b"1970-01-01 00:00:00.000+0000"]
+
+
+def test_a_column_with_no_values_has_no_say_in_the_dtype(project):
+    parts = {"a": pa.array(["text"]), "b": pa.array([None], pa.float64()), "c": pa.array([], pa.int64())}
+    for name, note in parts.items():
+        pq.write_table(pa.table({"x": [1] * len(note), "note": note}), project.path(f"d/{name}.parquet.gzip"))
+    assert project.build("parquet", "d").column("note") == [b"text", None]
+    assert project.build("parquet", "d/b.parquet.gzip", output="alone").kind("note") == ("float64", [])
+
+
+def test_a_delta_tables_log_is_no_input(project):
+    pq.write_table(pa.table({"x": [1]}), project.path("table/day=1/part-0.parquet"))
+    assert not project.build("parquet", "table").result.warnings
+    pq.write_table(pa.table({"add": ["part-0"]}), project.path("table/_delta_log/0010.checkpoint.parquet"))
+    dataset = project.build("parquet", "table")
+    assert dataset.result.records == {"train": 1} and "add" not in dataset.features
+    assert "table is a Delta table" in dataset.result.warnings[0]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_binary(), pa.binary(50_000), pa.list_(pa.string())])
+def test_repeats_of_a_long_value_count_as_growth(project, monkeypatch, kind):
+    monkeypatch.setattr(growth, "FREE_BYTES", 0)
+    value = ["x" * 50_000] if pa.types.is_list(kind) else b"x" * 50_000
+    pq.write_table(pa.table({"x": pa.array([value] * 1000, kind)}), project.path("a.parquet"))
+    with pytest.raises(DataError, match=r"limits\.growth"):
+        project.build("parquet", "a.parquet")
+    assert project.build("parquet", "a.parquet", limits={"growth": 10**6}).result.records == {"train": 1000}
