@@ -52,7 +52,9 @@ def _container_ways(draft: Draft, headers: dict[str, _Header]) -> list[Draft]:
         draft = draft.setting("exclude", pickled, f"Left out, as pickles are never loaded: {some_of(pickled)}.")
     ways = _both_ways(draft)
     if odd := _odd_arrays({name: header for name, header in headers.items() if name not in pickled}):
-        remark = f"Left out, as they are pickled or have no row for each record: {some_of(pickled + odd)}."
+        remark = (
+            f"Left out, as they are pickles or references, or have no row for each record: {some_of(pickled + odd)}."
+        )
         without = draft.but(_AS_ROWS, records="rows").setting("exclude", pickled + odd, remark)
         ways.insert(1 if ways[0].source["records"] == "rows" and len(draft.files) < 3 else 2, without)
     return ways
@@ -160,7 +162,7 @@ def _hdf5_headers(path: str) -> dict[str, _Header]:
 
     def note(name: str, item: object) -> None:
         if isinstance(item, h5py.Dataset) and item.shape is not None:
-            headers[name] = _Header(item.shape, item.dtype.kind)
+            headers[name] = _Header(() if h5py.check_ref_dtype(item.dtype) else item.shape, item.dtype.kind)
 
     with (
         contextlib.suppress(OSError, KeyError, RuntimeError),

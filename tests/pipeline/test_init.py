@@ -99,6 +99,14 @@ def test_arrays_and_tables(project, layout):
     assert yaml.safe_load(declared)["features"].keys() <= dataset.features.keys()
 
 
+def test_references_and_odd_arrays_are_left_out(project):
+    with h5py.File(project.path("data/a.h5"), "w") as file:
+        file.update({"x": X, "y": Y, "mean": X[0]})
+        file.create_dataset("links", data=[file["x"].ref] * 6, dtype=h5py.ref_dtype)
+    _, dataset = started(project)
+    assert (sorted(dataset.features), sum(dataset.result.records.values())) == (["x", "y"], 6)
+
+
 @pytest.mark.parametrize(
     ("path", "format"),
     [("coco.json", "coco"), ("voc", "voc"), ("yolo", "yolo"), ("boxes.csv", "box_csv"), ("classes", "image_folder")],

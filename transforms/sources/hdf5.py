@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +12,15 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
+from shardwright.transforms.columns.selection import exclusion
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.ragged import StoredArray
 
 with contextlib.suppress(ImportError):  # further compression filters, which each worker process needs for itself
     importlib.import_module("hdf5plugin")
+
+_MANY_GROUPS = 8
 
 
 class _Dataset:
@@ -40,6 +44,19 @@ class _Dataset:
 
 class Hdf5Reader(ArrayReader):
     suffixes = (".h5", ".hdf5", ".hdf", ".he5")
+
+    def find_inputs(self) -> list[Input]:
+        files, names = super().find_inputs(), list[str]()
+        if self.selection.takes_others and not self.source.preprocess:
+            with contextlib.suppress(DataError), self.open(files[0]) as arrays:  # it comes again if the file is read
+                names = [name for name in arrays if "/" in name and self.selection.is_other(name)]
+        for member, groups in Counter(name.rpartition("/")[2] for name in names).most_common(1):
+            if groups >= _MANY_GROUPS:
+                self.warnings.append(
+                    f"{files[0].name} has {groups:,} groups with a dataset {member!r}, and each dataset is stored as a "
+                    "feature of its own. If a group is one record, read the file with `format: python`."
+                )
+        return files
 
     @contextlib.contextmanager
     def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
@@ -66,7 +83,7 @@ class Hdf5Reader(ArrayReader):
                 if self.selection.wants(name):
                     raise DataError(
                         f"{file.name}: {name} points to another file or to nothing, and is not followed. "
-                        f"Leave it out with `exclude: [{name}]`, or copy its data into the file."
+                        f"Leave it out with {exclusion(name)}, or copy its data into the file."
                     )
             elif isinstance(item, h5py.Dataset) and item.shape is not None:
                 yield name, _Dataset(item)

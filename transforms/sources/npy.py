@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import io
+import itertools
 import math
 import posixpath
+import re
 import tokenize
 import warnings
 from collections.abc import Iterator
@@ -27,6 +29,7 @@ from shardwright.transforms.sources.ragged import StoredArray
 from shardwright.transforms.sources.reader import Work
 
 _UNNAMED = "data"
+_MARK = b"\x93NUMPY"
 _SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
@@ -41,7 +44,7 @@ class NpyArray:
             start = stream.read(_MAGIC_BYTES + 2)
             start += b"" if start[6:7] == b"\x01" else stream.read(2)
             length = min(int.from_bytes(start[_MAGIC_BYTES:], "little"), _LONGEST_HEADER + 1)
-            header = start + stream.read(length if start.startswith(b"\x93NUMPY") else 0)
+            header = start + stream.read(length if start.startswith(_MARK) else 0)
             shape, self._is_fortran, dtype = _parse_header(header)
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise DataError(f"{shown}: it is not an npy array ({error}). Check `source.format`.") from None
@@ -53,6 +56,11 @@ class NpyArray:
             raise DataError(
                 f"{shown}: it is cut short: {dtype} {list(shape)} needs {needed:,} bytes, and it has "
                 f"{size - self._start:,}. Copy or save it again."
+            )
+        if path and size > self._start + needed and storage.read(path, self._start + needed, len(_MARK)) == _MARK:
+            raise DataError(
+                f"{shown}: it holds several arrays, from np.save on one open file. Join them with np.concatenate or "
+                "np.stack, or save each in a file of its own."
             )
 
     @property
@@ -182,6 +190,8 @@ class NpyReader(ArrayReader):
         if len({len(files) for files in found.values()}) > 1:
             counts = ", ".join(f"{name} has {len(files)}" for name, files in found.items())
             raise ConfigError(f"`columns` pairs files in order, so each column needs as many, but {counts}.")
+        for ours, theirs in itertools.pairwise(found.values()):
+            _check_pairing(ours, theirs)
         # Not by the first column's name: the order of the columns must not change the splits.
         for files in zip(*found.values(), strict=True):
             name, key = " + ".join(file.name for file in files), min(file.key for file in files)
@@ -189,6 +199,21 @@ class NpyReader(ArrayReader):
             yield Input(
                 files[0].path, name, key, size, split, tuple(zip(found, files, strict=True)), fields=files[0].fields
             )
+
+
+def _check_pairing(ours: list[Input], theirs: list[Input]) -> None:
+    """One file too few in each column shifts the pairs between the gaps, and the counts do not show it."""
+    pairs, by_key = list(zip(ours, theirs, strict=True)), {file.key: file.path for file in theirs}
+    odd = [(one, other) for one, other in pairs if _identity(one) != _identity(other)]
+    if odd and (len(odd) < len(pairs) or any(by_key.get(file.key, file.path) != file.path for file in ours)):
+        raise DataError(
+            f"`columns` pairs files in order, which puts {odd[0][0].name} with {odd[0][1].name}, though other names "
+            "match. Add the files that are missing, or remove those that have no partner."
+        )
+
+
+def _identity(file: Input) -> list[str] | str:
+    return [digits.lstrip("0") for digits in re.findall("[0-9]+", file.key)] or file.key
 
 
 def _by_split(columns: dict[str, Any]) -> dict[str | None, dict[str, Any]]:

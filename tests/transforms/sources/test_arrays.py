@@ -201,3 +201,43 @@ def test_offsets_that_do_not_fit(project, offsets, expected):
     np.savez(project.path("a.npz"), values=np.zeros(3), splits=offsets)
     with pytest.raises(DataError, match=expected):
         project.build("npz", "a.npz", features={"hits": {"from": "values", "offsets": "splits"}})
+
+
+def test_an_npy_file_that_was_saved_to_twice_is_refused(project):
+    with project.path("a.npy").open("wb") as stream:
+        np.save(stream, GRID)
+        np.save(stream, GRID)
+    with pytest.raises(DataError, match="several arrays"):
+        project.build("npy", "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "are_pairs"),
+    [
+        ("1 2 4", "1 3 4", False),
+        ("1 2 3", "2 3 4", False),
+        ("x_1 x_2 x_4", "y_01 y_03 y_04", False),
+        ("ant cat dog", "ant bee dog", False),
+        ("x_1 x_2 x_4", "y_01 y_02 y_04", True),
+        ("x_0 x_1", "y_1 y_2", True),
+        ("ant_x cat_x", "ant_y cat_y", True),
+    ],
+)
+def test_a_gap_in_each_column_does_not_shift_the_pairs(project, images, masks, are_pairs):
+    for folder, names in (("x", images), ("y", masks)):
+        for number, name in enumerate(names.split()):
+            np.save(project.path(f"{folder}/{name}.npy"), [number])
+    source = {"columns": {"x": "x/*.npy", "y": "y/*.npy"}}
+    if are_pairs:
+        dataset = project.build("npy", None, source)
+        assert dataset.column("x") == dataset.column("y")
+    else:
+        with pytest.raises(DataError, match="no partner"):
+            project.build("npy", None, source)
+
+
+@pytest.mark.parametrize("groups", [2, 8])
+def test_a_group_for_each_sample_gives_a_warning(project, groups):
+    with h5py.File(project.path("a.h5"), "w") as file:
+        file.update({f"patient_{number}/scan": GRID[:2] for number in range(groups)})
+    assert ("8 groups" in " ".join(project.build("hdf5", "a.h5").result.warnings)) == (groups == 8)
