@@ -25,8 +25,14 @@ class ImageFolderReader(ImageReader):
         nested = [file.key.split("/") for file in files if "/" in file.key and _is_image(file)]
         tops = {parts[0]: USUAL_SPLIT_WORD.search(parts[0].lower()) for parts in nested if len(parts) > 2}
         words = [match[1] for match in tops.values() if match]
-        if len(set(words)) < min(2, len({parts[0] for parts in nested})) or not words or files[0].split:
+        are_splits = len(set(words)) > 1 or all(USUAL_SPLIT_WORD.search(top.lower()) for top in {p[0] for p in nested})
+        if not (words and are_splits) or files[0].split:
             _require_classes_on_top(nested)
+            self.warnings += [
+                f"{top} is read as one class. If the folders in it are the classes, give it as `source.path`."
+                for top, word in tops.items()
+                if word
+            ]
             return [file._replace(detail=file.key) for file in files]
         found = []
         for file in files:
@@ -49,7 +55,7 @@ class ImageFolderReader(ImageReader):
             image.reject(
                 "label",
                 "no class",
-                "is in no class's folder. Move it into one, or give the folder above as `source.path`.",
+                "is in no class's folder. Move it into one, or give as `source.path` the folder that holds those.",
             )
         elif final_name(label, self.source) is None:
             yield Note(file.name, "image of a class that is left out", f"Its class is {label}.")
