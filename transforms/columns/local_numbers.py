@@ -46,6 +46,15 @@ def points_in(rows: list[list[str]], column: int) -> Points | None:
     return "unclear" if all(map(_EITHER_WAY.fullmatch, cells)) else "grouping"
 
 
+def has_marks(rows: list[list[str]], column: int) -> bool:
+    return any("," in cell or "." in cell for cell in _filled(rows, column))
+
+
+def read_either_way(cells: pa.Array) -> pa.Array:
+    """Which are such as 1.234."""
+    return pc.match_substring_regex(cells, rf"^\s*{_EITHER_WAY.pattern}\s*$")
+
+
 def _filled(rows: list[list[str]], column: int) -> list[str]:
     return [row[column] for row in rows if row[column:] and row[column].lower() not in ("", *NO_VALUE)]
 

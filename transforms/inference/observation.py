@@ -17,7 +17,8 @@ from shardwright.transforms.columns.from_objects import is_exact_float
 _CODE = r"^\s*([+-]?0\d|\+\d{7,}\s*$)"
 _INTEGER = r"^\s*[+-]?\d+\s*$"
 _FLOAT = r"(?i)^\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)\s*$"
-_NUMERAL = r"^[\s(+$\x80-\xff-]*\d[\d.,\s\x80-\xff]*[-)%]?( [a-zA-Z/]{1,4})?\s*$"  # however it is dressed
+_SIGN = r"\xc2[\xa0-\xbf]|\xe2[\x80\x82\x88][\x80-\xbf]"  # in UTF-8: currencies, dashes and spaces
+_NUMERAL = rf"^([\s(+$-]|{_SIGN})*\d[\d.,\s\x80-\xff]*[-)%]?( [a-zA-Z/]{{1,4}})?\s*$"  # however it is dressed
 _DATE = r"^\s*\d+\.\d{1,2}\.\d"
 _LONGEST_NO_VALUE, _SAMPLE = 8, 64
 _TRUTH = r"(?i)^\s*(true|false)\s*$"

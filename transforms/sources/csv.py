@@ -22,12 +22,18 @@ from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.reuse.stamps import stamp_of
 from shardwright.transforms.sources.csv_header import Header, Usual, make_header, remarks_on
 from shardwright.transforms.sources.decoding import START_BYTES, start_of
-from shardwright.transforms.sources.dialect import Dialect, find_dialect, table_of
+from shardwright.transforms.sources.dialect import Dialect, find_dialect, fold_name, table_of
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range
 from shardwright.transforms.sources.text import TextReader, count_lines
 
 _QUOTE_REMEDY = 'Inside quotes, write " as "". If quotes are plain text in this file, set `source.quotes: false`.'
+_BACKSLASH_REMEDY = """Inside quotes, write " as "", not \\". Spark does so with option("escape", '"')."""
+_UNCLEAR_POINT = (
+    "unclear number",
+    "has a point that may be decimal or may mark thousands, since other cells have decimal commas. "
+    "Set `source.decimal`.",
+)
 _REMARKED_FILES, _LONGEST_CELL = 8, 2**31 - 1
 
 
@@ -49,6 +55,11 @@ class CsvReader(TextReader):
             dialect = self._dialect(start := start_of(file.path, self.source.encoding))
             cells = next(iter(table_of(start, dialect, 1)), [])
             self.warnings += remarks_on(file.name, start, dialect)
+            if usual.names and cells and not self.source.names and _share_no_name(usual.names, cells):
+                self.warnings.append(
+                    f"The header of {file.name} shares no column with that of {files[0].name}. If it has no header, "
+                    "add one. If it is another table, give a `source.path` that leaves it out."
+                )
             usual = usual._replace(names=usual.names or tuple(cells))
             with contextlib.suppress(DataError):  # which comes again if the file is read
                 decimals = make_header(file.name, cells, start, dialect, self.job.settings, usual).decimals
@@ -110,12 +121,19 @@ class CsvReader(TextReader):
             if header.missing:
                 column = pc.if_else(pc.match_substring_regex(column, header.missing), None, column)
             rows, values = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)), column.drop_null()
+            if at in header.decimals.unsure:
+                unclear = rows[local_numbers.read_either_way(values).to_numpy(zero_copy_only=False)]
+                batch.faults += [Fault(row, name, *_UNCLEAR_POINT) for row in unclear.tolist()]
             values = local_numbers.to_plain(values, header.decimals.mark) if at in header.decimals.columns else values
             batch.columns[name] = [Column.uniform(CELL, rows, values)]
         return batch
 
     def _dialect(self, start: str) -> Dialect:
         return find_dialect(start, self.source.delimiter, self.source.header_line or (1 if self.source.names else None))
+
+
+def _share_no_name(ours: Iterable[str], theirs: Iterable[str]) -> bool:
+    return set(map(fold_name, ours)).isdisjoint(map(fold_name, theirs))
 
 
 def _without_spaces(dialect: Dialect, text: TextIO) -> Iterator[str]:
@@ -204,7 +222,8 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
     width = len(header.names)
     if header.quotes is not False and '"' in (record := "".join(written)):
         if not _is_well_quoted(record.encode("latin-1"), header.delimiter):
-            return "stray quote", f"has text after a closing quote. {_QUOTE_REMEDY}"
+            remedy = _BACKSLASH_REMEDY if '\\"' in record else _QUOTE_REMEDY
+            return "stray quote", f"has text after a closing quote. {remedy}"
         # Many TSV files have no quoting, and two stray quotes then join the rows between them.
         are_rows = len(written) > 1 and all(line.count("\t") == width - 1 for line in written)
         if are_rows and header.delimiter == "\t" and header.quotes is None:

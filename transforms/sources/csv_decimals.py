@@ -12,6 +12,7 @@ class Decimals(NamedTuple):
     mark: str = "."
     columns: frozenset[int] = frozenset()  # whose numbers are written with `mark`, and may be grouped
     doubt: str | None = None  # a warning
+    unsure: frozenset[int] = frozenset()  # those of `columns` whose first rows do not show what a point is
 
 
 def find_decimals(
@@ -47,4 +48,5 @@ def find_decimals(
     doubt = next(
         (f"{file}: {names[at]} {doubts[kind]}. If that is wrong: {remedy}" for at, kind in points.items() if kind), None
     )
-    return Decimals(",", frozenset(at for at in columns if points.get(at) != "decimal"), doubt)
+    unsure = frozenset(at for at in columns if not local_numbers.has_marks(rows, at))
+    return Decimals(",", frozenset(at for at in columns if points.get(at) != "decimal"), doubt, unsure)

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO, TextIO
@@ -16,12 +17,20 @@ from shardwright.transforms.sources.growth import GROWTH, check_growth
 GZIP_MARK = b"\x1f\x8b"
 ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252 or utf-16-le."
 START_BYTES = 1 << 18
+_MARK_BYTES = 10
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
+}
+_OTHER_PACKINGS = {
+    "bzip2": rb"BZh\d1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "LZ4": rb"\x04\x22\x4d\x18",
+    "zip, as .xlsx and .npz files also are": rb"PK\x03\x04",
 }
 
 
@@ -44,6 +53,14 @@ class _LimitedGzip(gzip.GzipFile):
         return part
 
 
+def refuse_other_packing(name: str, start: bytes) -> None:
+    for packing in (packing for packing, mark in _OTHER_PACKINGS.items() if re.match(mark, start)):
+        raise DataError(
+            f"{name} is not text: it is packed with {packing}. "
+            "Check `source.format`, or save it as text, plain or gzipped."
+        )
+
+
 def marked_encoding(start: bytes) -> str | None:
     return next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None)
 
@@ -55,7 +72,8 @@ def open_text(
     """A byte order mark counts for more than `encoding`. `errors` applies to UTF-8 alone."""
     try:
         with storage.open_file(path) as stored:
-            is_packed = stored.read(2) == GZIP_MARK
+            refuse_other_packing(path, start := stored.read(_MARK_BYTES))
+            is_packed = start.startswith(GZIP_MARK)
             stored.seek(0)
             stream: Any = _LimitedGzip(stored, path, growth) if is_packed else stored
             encoding = marked_encoding(start := stream.read(4)) or encoding or "utf-8"

@@ -15,6 +15,7 @@ from shardwright.transforms.job import Request
 from shardwright.transforms.sources.outputs import skips_outputs
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
+_PACKINGS = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
 
 
@@ -46,16 +47,25 @@ class Input(NamedTuple):
         return [file for _, file in self.columns] or [self]
 
 
-def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split: str | None = None) -> list[Input]:
+def find_files(
+    request: Request,
+    pattern: str,
+    suffixes: tuple[str, ...],
+    split: str | None = None,
+    warnings: list[str] | None = None,
+) -> list[Input]:
     """The files of a path, a folder or a glob, in natural order. `suffixes` picks among those of a folder."""
     path, skips = as_stored(storage.resolve(pattern, request.base)), skips_outputs(request)
     if storage.is_file(path):
         return [describe_file(request, path, posixpath.dirname(path), split)]
     root, parts = split_glob(path)
-    found = set()
+    found, packed = set[str](), list[str]()
     for match in expand(root, [FIELD.sub("*", part) for part in parts], skips):
         if storage.is_folder(match):
-            found |= {file for file in files_below(match, skips) if file.lower().endswith(suffixes)}
+            below = set(files_below(match, skips))
+            wanted = {file for file in below if file.lower().endswith(suffixes) or _is_lost_folder(file)}
+            found |= wanted
+            packed += [file for file in below - wanted if _is_only_packed(file, suffixes, wanted)]
         else:
             found.add(match)
     found.discard(request.config_path)
@@ -65,12 +75,25 @@ def find_files(request: Request, pattern: str, suffixes: tuple[str, ...], split:
         file._replace(fields=own) if own else file for file in files if (own := fields_of(file.key, named)) is not None
     ]
     if not files:
-        wanted = f" with a name that ends in {' or '.join(suffixes)}" if not parts else ""
+        ending = f" with a name that ends in {' or '.join(suffixes)}" if not parts else ""
         names = some_of(storage.list_names(root), 8) or "nothing"
         raise ConfigError(
-            f"{pattern} matches no file{wanted}. A relative path starts from {request.base}, and {root} holds {names}."
+            f"{pattern} matches no file{ending}. A relative path starts from {request.base}, and {root} holds {names}."
         )
+    if packed and warnings is not None:
+        names = some_of(sorted(shown_name(request, file) for file in packed))
+        warnings.append(f"Not read, as they are packed: {names}. Unpack them if they are inputs.")
     return files
+
+
+def _is_lost_folder(path: str) -> bool:
+    """A broken link with no extension, such as one to a disk that is not mounted."""
+    return not posixpath.splitext(path)[1] and os.path.islink(path) and not os.path.exists(path)
+
+
+def _is_only_packed(path: str, suffixes: tuple[str, ...], inputs: set[str]) -> bool:
+    unpacked, packing = posixpath.splitext(path)
+    return packing.lower() in _PACKINGS and unpacked.lower().endswith(suffixes) and unpacked not in inputs
 
 
 def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:

@@ -85,7 +85,9 @@ class Reader(ABC):
 
     def find_inputs(self) -> list[Input]:
         found = (
-            file for split, path in self.paths for file in find_files(self.job.request, path, self.suffixes, split)
+            file
+            for split, path in self.paths
+            for file in find_files(self.job.request, path, self.suffixes, split, self.warnings)
         )
         files = list({(file.split, file.path): file for file in found}.values())  # two globs may match one file
         if not self.has_images and (pair := next(read_twice(files), None)):  # repeated images are found by content

@@ -19,6 +19,7 @@ from shardwright.transforms.sources.decoding import (
     decode_start,
     marked_encoding,
     open_text,
+    refuse_other_packing,
 )
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Reader
@@ -87,11 +88,10 @@ class TextReader(Reader):
     def _plain_text(self, file: Input) -> tuple[str, str]:
         """The file itself if it is plain lines of UTF-8, or else such a copy. And how the file starts."""
         stored, encoding = storage.read(file.path, 0, START_BYTES), self.source.encoding
+        refuse_other_packing(file.name, stored)
         is_packed = stored.startswith(GZIP_MARK)
         start = decode_start(read_start(file.path, "gzip", START_BYTES) if is_packed else stored, encoding)
-        if "\0" in start[:4] or start.startswith(
-            ("PAR1", "\ufffdNUMPY", "PK\x03\x04", "\ufffdHDF", "\ufffd\ufffd\x11")
-        ):
+        if "\0" in start[:4] or start.startswith(("PAR1", "\ufffdNUMPY", "\ufffdHDF", "\ufffd\ufffd\x11")):
             raise DataError(f"{file.name} is not UTF-8 text. Check `source.format`. {ENCODING_REMEDY}")
         rewrite = self.rewrite(file, start)
         if not (rewrite or is_packed) and "utf-8" in (marked_encoding(stored) or encoding or "utf-8"):

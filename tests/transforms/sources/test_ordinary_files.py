@@ -1,5 +1,6 @@
 """Files as people save them give the records of a clean one, or a message that names the key that settles it."""
 
+import bz2
 import codecs
 import csv
 import datetime
@@ -7,6 +8,7 @@ import decimal
 import gzip
 import io
 import json
+import lzma
 
 import h5py
 import numpy as np
@@ -302,3 +304,34 @@ def test_hdf5_and_numpy_types(project):
     assert columns_of(project.build("hdf5", "t.h5")) == expected
     np.save(project.path("day.npy"), np.array(["2024-01-31"], "M8[D]"))
     assert project.build("npy", "day.npy").column("day") == [b"2024-01-31"]
+
+
+def test_a_point_far_below_decimal_commas_is_not_guessed(project):
+    project.write("a.csv", "price;depth\n" + "12,50;\n" * 50_000 + "1.000,5;1.234\n2.000;3,5\n")
+    dataset = project.build("csv", "a.csv", max_rejects=1)
+    (reject,) = dataset.listed()
+    assert reject["feature"] == "depth" and "source.decimal" in reject["message"]
+    assert dataset.result.records == {"train": 50_001}
+    assert project.build("csv", "a.csv", {"decimal": ","}).result.records == {"train": 50_002}
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "coco"])
+@pytest.mark.parametrize(("pack", "name"), [(bz2.compress, "bzip2"), (lzma.compress, "xz")])
+def test_another_packing_is_named(project, format, pack, name):
+    project.write("a.json", pack(b'{"images": []}'))
+    with pytest.raises(DataError, match=f"packed with {name}"):
+        project.build(format, "a.json")
+
+
+def test_quotes_escaped_as_spark_does_it_are_explained(project):
+    project.write("a.csv", 'id,text\n1,"say \\"no\\" now"\n')
+    with pytest.raises(DataError, match="Spark"):
+        project.build("csv", "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("start", "is_number"), [("€", True), ("£ ", True), ("\u2212", True), ("é", False), ("第", False)]
+)
+def test_only_signs_may_stand_before_what_looks_like_a_number(project, start, is_number):
+    project.jsonl([{"x": f"{start}{number}"} for number in range(1, 9)])
+    assert bool(project.build().result.warnings) == is_number

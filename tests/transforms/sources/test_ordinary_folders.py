@@ -128,3 +128,26 @@ def test_names_that_are_not_utf8(project):
     dataset = project.build("image_folder", "photos", output="other")
     assert (dataset.manifest["labels"], dataset.column("label")) == ({r"caf\udce9": 1}, [1])
     assert json.dumps(dataset.manifest["inputs"]).count("udce9") == 2
+
+
+def test_a_link_to_a_folder_that_is_gone_stops_the_build(project):
+    project.write("data/2023/a.csv", "x\n1")
+    project.path("data/2024").symlink_to("unmounted")
+    with pytest.raises(DataError, match="2024 is a link to unmounted"):
+        project.build("csv", "data")
+
+
+def test_packed_files_are_not_passed_over_in_silence(project):
+    for name in ("a.csv", "a.csv.zip", "b.csv.bz2", "photos.zip"):
+        project.write(f"data/{name}", "x\n1")
+    (warning,) = project.build("csv", "data").result.warnings
+    assert "packed: data/b.csv.bz2." in warning
+
+
+def test_another_table_in_the_folder_gives_a_warning(project):
+    project.write("data/a.csv", "name,Town\nAda,Oslo")
+    project.write("data/b.csv", "town,age\nRome,7")
+    project.write("data/c.csv", "Bo,Lund\nCy,Bern")
+    assert [one[:24] for one in project.build("csv", "data").result.warnings if "shares no" in one] == [
+        "The header of data/c.csv"
+    ]
