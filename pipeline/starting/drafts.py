@@ -11,7 +11,7 @@ from typing import Any
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
 from shardwright.records.names import SPLIT_WORD
-from shardwright.records.storage.finding import expand, files_below, natural_order, split_glob
+from shardwright.records.storage.finding import expand, files_below, is_broken_link, natural_order, split_glob
 from shardwright.records.versions import LATEST
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 
@@ -59,7 +59,7 @@ class Listing:
         if not files:
             raise ConfigError(f"{path} {'matches' if parts else 'holds'} no file. Give a file or a folder of data.")
         built = tuple(file.removesuffix(LATEST) for file in files if file.endswith(f"/{LATEST}"))
-        inputs = [file for file in files if not file.startswith(built)]
+        inputs = [file for file in files if not (file.startswith(built) or is_broken_link(file))]
         return Listing(root, sorted(inputs or files, key=natural_order), base, is_whole=not parts)
 
     def ending(self, *suffixes: str) -> list[str]:

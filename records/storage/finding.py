@@ -1,6 +1,7 @@
 """Finds the files below a folder, and those that a glob matches."""
 
 import fnmatch
+import os
 import posixpath
 import re
 import unicodedata
@@ -16,7 +17,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _LITTER = re.compile(
     r"(\.|~\$|_started_\d|_committed_\d).*|__MACOSX|Icon\r|@eaDir|\$RECYCLE\.BIN|(?i:thumbs\.db|desktop\.ini)|"
-    "_SUCCESS|_temporary|_metadata|_common_metadata|_delta_log|_spark_metadata"
+    "_SUCCESS|_temporary|_metadata|_common_metadata|_delta_log|_change_data|_spark_metadata"
 )
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]+\Z")
 
@@ -66,6 +67,10 @@ def files_below(folder: str, skips: Skips = _nothing) -> Iterator[str]:
 def is_litter(name: str) -> bool:
     """What operating systems, editors and Spark leave beside the data."""
     return _LITTER.fullmatch(name) is not None
+
+
+def is_broken_link(path: str) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
 
 
 def natural_order(path: str) -> tuple[list[str | int], str]:

@@ -99,6 +99,12 @@ def test_arrays_and_tables(project, layout):
     assert yaml.safe_load(declared)["features"].keys() <= dataset.features.keys()
 
 
+def test_a_broken_link_beside_the_data_is_passed_over(project):
+    project.write("data/a.csv", "x,y\n1,2\n")
+    project.path("data/latest").symlink_to("gone")
+    assert started(project)[1].column("x") == [1]
+
+
 def test_references_and_odd_arrays_are_left_out(project):
     with h5py.File(project.path("data/a.h5"), "w") as file:
         file.update({"x": X, "y": Y, "mean": X[0]})

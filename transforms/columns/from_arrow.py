@@ -125,7 +125,7 @@ def _as_iso_text(file: str, name: str, moments: pa.Array) -> pa.Array:
     has_zone = bool(getattr(moments.type, "tz", None))
     extremes = pc.min_max(moments.cast(pa.timestamp(moments.type.unit)) if has_zone else moments).values()
     if any(one.is_valid and pa.repeat(one, 1).cast(pa.string())[0].as_py().startswith("<") for one in extremes):
-        raise unsupported(file, name, f"{moments.type} with a value that no calendar holds, such as infinity")
+        raise unsupported(file, name, f"{moments.type} with a value such as infinity or 24:00")
     try:
         return moments.cast(pa.string())
     except pa.ArrowInvalid:  # Arrow does not know the zone's name, but the instants do not depend on it

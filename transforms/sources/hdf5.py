@@ -47,7 +47,7 @@ class Hdf5Reader(ArrayReader):
 
     def find_inputs(self) -> list[Input]:
         files, names = super().find_inputs(), list[str]()
-        if self.selection.takes_others and not self.source.preprocess:
+        if self.source.records == "rows" and self.selection.takes_others and not self.source.preprocess:
             with contextlib.suppress(DataError), self.open(files[0]) as arrays:  # it comes again if the file is read
                 names = [name for name in arrays if "/" in name and self.selection.is_other(name)]
         for member, groups in Counter(name.rpartition("/")[2] for name in names).most_common(1):

@@ -9,7 +9,14 @@ from typing import Any, Literal, NamedTuple
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.names import encodable
-from shardwright.records.storage.finding import as_stored, expand, files_below, natural_order, split_glob
+from shardwright.records.storage.finding import (
+    as_stored,
+    expand,
+    files_below,
+    is_broken_link,
+    natural_order,
+    split_glob,
+)
 from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.outputs import skips_outputs
@@ -59,13 +66,13 @@ def find_files(
     if storage.is_file(path):
         return [describe_file(request, path, posixpath.dirname(path), split)]
     root, parts = split_glob(path)
-    found, packed = set[str](), list[str]()
+    found, others = set[str](), set[str]()
     for match in expand(root, [FIELD.sub("*", part) for part in parts], skips):
         if storage.is_folder(match):
             below = set(files_below(match, skips))
-            wanted = {file for file in below if file.lower().endswith(suffixes) or _is_lost_folder(file)}
+            wanted = {file for file in below if file.lower().endswith(suffixes)}
             found |= wanted
-            packed += [file for file in below - wanted if _is_only_packed(file, suffixes, wanted)]
+            others |= below - wanted
         else:
             found.add(match)
     found.discard(request.config_path)
@@ -80,15 +87,24 @@ def find_files(
         raise ConfigError(
             f"{pattern} matches no file{ending}. A relative path starts from {request.base}, and {root} holds {names}."
         )
-    if packed and warnings is not None:
-        names = some_of(sorted(shown_name(request, file) for file in packed))
-        warnings.append(f"Not read, as they are packed: {names}. Unpack them if they are inputs.")
+    if warnings is not None:
+        warnings += _remarks_on_others(request, sorted(others), suffixes, found)
     return files
+
+
+def _remarks_on_others(
+    request: Request, others: list[str], suffixes: tuple[str, ...], inputs: set[str]
+) -> Iterator[str]:
+    """About files that are passed over, but may stand for records."""
+    if packed := [shown_name(request, file) for file in others if _is_only_packed(file, suffixes, inputs)]:
+        yield f"Not read, as they are packed: {some_of(packed)}. Unpack them if they are inputs."
+    if lost := [shown_name(request, file) for file in others if _is_lost_folder(file)]:
+        yield f"Not read, as they are links to nothing: {some_of(lost)}. If they are folders of inputs, restore them."
 
 
 def _is_lost_folder(path: str) -> bool:
     """A broken link with no extension, such as one to a disk that is not mounted."""
-    return not posixpath.splitext(path)[1] and os.path.islink(path) and not os.path.exists(path)
+    return not posixpath.splitext(path)[1] and is_broken_link(path)
 
 
 def _is_only_packed(path: str, suffixes: tuple[str, ...], inputs: set[str]) -> bool:

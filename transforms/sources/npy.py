@@ -186,7 +186,10 @@ class NpyReader(ArrayReader):
         return encodable(stems.pop()) if len(stems) == 1 else _UNNAMED
 
     def _side_by_side(self, columns: dict[str, str], split: str | None) -> Iterator[Input]:
-        found = {name: find_files(self.job.request, path, self.suffixes, split) for name, path in columns.items()}
+        found = {
+            name: find_files(self.job.request, path, self.suffixes, split, self.warnings)
+            for name, path in columns.items()
+        }
         if len({len(files) for files in found.values()}) > 1:
             counts = ", ".join(f"{name} has {len(files)}" for name, files in found.items())
             raise ConfigError(f"`columns` pairs files in order, so each column needs as many, but {counts}.")
@@ -204,16 +207,21 @@ class NpyReader(ArrayReader):
 def _check_pairing(ours: list[Input], theirs: list[Input]) -> None:
     """One file too few in each column shifts the pairs between the gaps, and the counts do not show it."""
     pairs, by_key = list(zip(ours, theirs, strict=True)), {file.key: file.path for file in theirs}
-    odd = [(one, other) for one, other in pairs if _identity(one) != _identity(other)]
-    if odd and (len(odd) < len(pairs) or any(by_key.get(file.key, file.path) != file.path for file in ours)):
-        raise DataError(
-            f"`columns` pairs files in order, which puts {odd[0][0].name} with {odd[0][1].name}, though other names "
-            "match. Add the files that are missing, or remove those that have no partner."
-        )
+    shares_names = any(by_key.get(file.key, file.path) != file.path for file in ours)
+    verdicts = [one.key == other.key or _numbers_agree(one, other) for one, other in pairs]
+    for (one, other), verdict in zip(pairs, verdicts, strict=True):
+        if (shares_names and not verdict) or (verdict is False and any(verdicts)):
+            raise DataError(
+                f"`columns` pairs files in order, which puts {one.name} with {other.name}, though other names match. "
+                "Add the missing files, or remove those that have no partner. If the pairs are right, name them alike."
+            )
 
 
-def _identity(file: Input) -> list[str] | str:
-    return [digits.lstrip("0") for digits in re.findall("[0-9]+", file.key)] or file.key
+def _numbers_agree(*files: Input) -> bool | None:
+    """None if a name has none. One may have more, as case_1_0000 has beside case_1."""
+    ours, theirs = ([digits.lstrip("0") for digits in re.findall("[0-9]+", file.key)] for file in files)
+    fewer, more = sorted((ours, theirs), key=len)
+    return fewer in (more[: len(fewer)], more[-len(fewer) :]) if fewer else None
 
 
 def _by_split(columns: dict[str, Any]) -> dict[str | None, dict[str, Any]]:

@@ -25,13 +25,14 @@ from shardwright.transforms.sources.listing import Input, shown_name
 from shardwright.transforms.sources.parquet_contents import (
     Reopen,
     columns_of,
+    described,
     empty_scalars,
-    int96_unit,
     integer_ranges,
     may_repeat_long_values,
     stated_size,
     written_out_size,
 )
+from shardwright.transforms.sources.parquet_int96 import IN_MICROSECONDS, far_int96_columns, spell_as_nanoseconds
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
 _ENOUGH_GROUPS = 8  # a file with fewer has its large row groups cut up, so that every worker gets work
@@ -41,17 +42,22 @@ _PARTITIONS = re.compile(r"(/[^/=]+=[^/]*)+$")
 
 class _Where(NamedTuple):
     group: int
-    unit: str  # of INT96 timestamps
+    far_times: tuple[str, ...]  # the INT96 columns, if they have to be read in microseconds
     unpacked: str | None = None  # an Arrow file with these rows of the group
+
+    @property
+    def options(self) -> dict[str, str]:
+        return IN_MICROSECONDS if self.far_times else {}
 
 
 class ParquetReader(Reader):
-    suffixes = (".parquet", ".parq", ".pq", ".parquet.gzip")
+    suffixes = (".parquet", ".parq", ".pq", ".parquet.gzip", ".parquet.gz")
     has_headers = True
 
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
-        tables = dict.fromkeys(_PARTITIONS.sub("", posixpath.dirname(file.path)) for file in files)
+        folders = (one for file in files for one in (file.path.removesuffix(file.key), posixpath.dirname(file.path)))
+        tables = dict.fromkeys(_PARTITIONS.sub("", folder.rstrip("/")) for folder in folders)
         self.warnings += [
             f"{shown_name(self.job.request, table)} is a Delta table, whose log is not read, so rows that were deleted "
             "or updated may be stored too. Unless it was only appended to, export it as plain Parquet."
@@ -64,12 +70,10 @@ class ParquetReader(Reader):
         with self._open(file) as parquet:
             reopen = functools.partial(self._open, file, metadata=parquet.metadata)
             groups = list(self._groups(file, parquet, reopen))
-            chunks = self._chunks(parquet, 0) if groups else []
-        paths = [chunk.path_in_schema for chunk in chunks if chunk.physical_type == "INT96"]
-        unit = int96_unit(reopen, paths) if paths else "ns"
+            far_times = far_int96_columns(parquet, reopen, self._chunks(parquet, 0) if groups else [])
         may_unpack = len(groups) < _ENOUGH_GROUPS and self.job.request.limit is None
         for number, group in enumerate(groups):
-            whole = group._replace(detail=_Where(number, unit))
+            whole = group._replace(detail=_Where(number, far_times))
             is_large = whole.size > 4 * RANGE_BYTES and whole.rows != 1
             yield from list(self._unpack(whole)) if is_large and may_unpack else [whole]
 
@@ -91,11 +95,8 @@ class ParquetReader(Reader):
         may_be_uneven = False
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
-                fields, ranges = list(parquet.schema_arrow), integer_ranges(parquet)
-                empty = empty_scalars(parquet)
-            for name, kind, shape in (
-                one for field in fields for one in from_arrow.describe_type(field.name, field.type)
-            ):
+                columns, ranges, empty = described(parquet), integer_ranges(parquet), empty_scalars(parquet)
+            for name, kind, shape in columns:
                 if self.selection.wants(name):
                     dtype = from_arrow.dtype_name(kind)
                     if dtype is None:
@@ -116,7 +117,7 @@ class ParquetReader(Reader):
     def read(self, piece: Range) -> Iterator[Batch]:
         file, start = piece.input, piece.first_row
         origin = file.origin("row")
-        with self._open(file, coerce_int96_timestamp_unit=piece.detail.unit) as parquet:
+        with self._open(file, **piece.detail.options) as parquet:
             if piece.rows == 1 and not piece.detail.unpacked and piece.size > self.record_limit:
                 batch = Batch.of(origin, np.array([start]), piece.split)
                 batch.faults.append(self.too_large(0, piece.size))
@@ -127,6 +128,7 @@ class ParquetReader(Reader):
                 batch = Batch.of(origin, np.arange(start, start + len(table)), piece.split)
                 batch.skipped |= skipped
                 from_arrow.add_arrow_columns(batch, table, self.selection, hands_over=bool(self.source.preprocess))
+                spell_as_nanoseconds(batch, piece.detail.far_times)
                 start += len(table)
                 yield batch
 
@@ -139,7 +141,7 @@ class ParquetReader(Reader):
 
     def _unpack(self, whole: Range) -> Iterator[Range]:
         """A row group can be decoded only from its start, so it is streamed once into files that are ranges."""
-        with self._open(whole.input, coerce_int96_timestamp_unit=whole.detail.unit) as parquet:
+        with self._open(whole.input, **whole.detail.options) as parquet:
             tables, start = self._tables(parquet, whole), whole.first_row
             for first in tables:
                 path = self.scratch_for(whole.input, f"{start}.arrows")

@@ -9,18 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shardwright.transforms.columns.batch import BATCH_RECORDS
+from shardwright.transforms.columns.from_arrow import describe_type
 from shardwright.transforms.sources.reader import RANGE_BYTES
 
 Reopen = Callable[..., AbstractContextManager[pq.ParquetFile]]  # the same file, with further options
 
-_MOST_MICROSECONDS = (2**63 - 1) // 1000  # that fit a count of nanoseconds
 _INDEX_BYTES, _PAGE_HEADER_BYTES = 4, 1 << 14
 _HARMLESS_GROWTH = 2000  # spares a group of distinct images, which writers put into a dictionary too
 
 
 def columns_of(parquet: pq.ParquetFile) -> list[pq.ColumnSchema]:
     return [parquet.schema.column(at) for at in range(parquet.metadata.num_columns)]
+
+
+def described(parquet: pq.ParquetFile) -> list[tuple[str, pa.DataType, tuple[int | None, ...]]]:
+    return [one for field in parquet.schema_arrow for one in describe_type(field.name, field.type)]
 
 
 def integer_ranges(parquet: pq.ParquetFile) -> dict[str, list[tuple[int, int]]]:
@@ -46,16 +49,6 @@ def empty_scalars(parquet: pq.ParquetFile) -> set[str]:
     return {path.replace(".", "/") for path in empty.values()}
 
 
-def int96_unit(reopen: Reopen, paths: list[str]) -> str:
-    """Spark's timestamps wrap around in nanoseconds outside 1677 to 2262, and 9999-12-31 is a usual one."""
-    with reopen(coerce_int96_timestamp_unit="us") as parquet:
-        for table in parquet.iter_batches(BATCH_RECORDS, columns=paths, use_threads=False):
-            for moments in (one for one in _leaves(*table.columns) if pa.types.is_timestamp(one.type)):
-                if (pc.max(pc.abs(moments.cast(pa.int64()))).as_py() or 0) > _MOST_MICROSECONDS:
-                    return "us"
-    return "ns"
-
-
 def stated_size(chunk: pq.ColumnChunkMetaData, fixed_width: int) -> int:
     """Once decoded, roughly: a dictionary can make the stored size far smaller."""
     width = 1 if chunk.physical_type == "BOOLEAN" else max(4, fixed_width)
@@ -78,16 +71,16 @@ def written_out_size(reopen: Reopen, group: int, paths: list[str], rows: int) ->
         return sum(
             pc.sum(pc.binary_length(one.dictionary).take(one.indices)).as_py() or 0
             for table in parquet.iter_batches(rows, [group], paths, use_threads=False)
-            for one in _leaves(*table.columns)
+            for one in leaves(*table.columns)
             if pa.types.is_dictionary(one.type)
         )
 
 
-def _leaves(*arrays: pa.Array) -> Iterator[pa.Array]:
+def leaves(*arrays: pa.Array) -> Iterator[pa.Array]:
     for array in arrays:
         if pa.types.is_struct(array.type):
-            yield from _leaves(*array.flatten())
+            yield from leaves(*array.flatten())
         elif pa.types.is_nested(array.type):
-            yield from _leaves(array.values)
+            yield from leaves(array.values)
         else:
             yield array

@@ -130,11 +130,10 @@ def test_names_that_are_not_utf8(project):
     assert json.dumps(dataset.manifest["inputs"]).count("udce9") == 2
 
 
-def test_a_link_to_a_folder_that_is_gone_stops_the_build(project):
+def test_a_link_to_a_folder_that_is_gone_gives_a_warning(project):
     project.write("data/2023/a.csv", "x\n1")
     project.path("data/2024").symlink_to("unmounted")
-    with pytest.raises(DataError, match="2024 is a link to unmounted"):
-        project.build("csv", "data")
+    assert "links to nothing: data/2024." in project.build("csv", "data").result.warnings[0]
 
 
 def test_packed_files_are_not_passed_over_in_silence(project):

@@ -79,14 +79,25 @@ def test_sparks_timestamps_do_not_wrap_around(project, group_size):
     moments = [datetime(2020, 1, 2, 3, 4, 5), datetime(9999, 12, 31), datetime(1, 1, 1)]
     table = pa.table({"at": moments, "inner": [{"all": [one]} for one in moments]})
     pq.write_table(table, project.path("a.parquet"), group_size, use_deprecated_int96_timestamps=True)
-    dataset, written = project.build("parquet", "a.parquet"), [f"{one}.000000".encode() for one in moments]
+    dataset, written = project.build("parquet", "a.parquet"), [f"{one}.000000000".encode() for one in moments]
     assert (dataset.column("at"), dataset.column("inner/all")) == (written, [[one] for one in written])
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_far_timestamp_in_one_file_changes_no_spelling(project, zone):
+    kind, now = pa.timestamp("us", zone), datetime(2024, 3, 1, 12, 30, 1, 7)
+    for name, until in (("a", now), ("b", datetime(9999, 12, 31))):
+        rows = pa.array([[[now], [now, now]]], pa.list_(pa.list_(kind)))
+        table = pa.table({"at": pa.array([now], kind), "rows": rows, "until": pa.array([until], kind)})
+        pq.write_table(table, project.path(f"d/{name}.parquet.gz"), use_deprecated_int96_timestamps=True)
+    dataset = project.build("parquet", "d")
+    assert all(first == second for first, second in map(dataset.column, ("at", "rows")))
 
 
 @pytest.mark.parametrize("kind", [pa.timestamp("us"), pa.timestamp("ms", "UTC"), pa.date32()])
 def test_an_infinite_time_is_refused_by_name(project, kind):
     pq.write_table(pa.table({"at": pa.array([0, 2 ** (kind.bit_width - 1) - 1], kind)}), project.path("a.parquet"))
-    with pytest.raises(DataError, match=r"no calendar.*exclude: \[at\]"):
+    with pytest.raises(DataError, match=r"infinity.*exclude: \[at\]"):
         project.build("parquet", "a.parquet")
     project.write("own.py", "def same(record):\n    return record\n")
     with pytest.raises(DataError, match="'at'"):
@@ -106,10 +117,12 @@ def test_a_column_with_no_values_has_no_say_in_the_dtype(project):
     assert project.build("parquet", "d/b.parquet.gzip", output="alone").kind("note") == ("float64", [])
 
 
-def test_a_delta_tables_log_is_no_input(project):
-    pq.write_table(pa.table({"x": [1]}), project.path("table/day=1/part-0.parquet"))
+@pytest.mark.parametrize("folder", ["day=1", "Xa"])
+def test_a_delta_tables_log_is_no_input(project, folder):
+    pq.write_table(pa.table({"x": [1]}), project.path(f"table/{folder}/part-0.parquet"))
     assert not project.build("parquet", "table").result.warnings
-    pq.write_table(pa.table({"add": ["part-0"]}), project.path("table/_delta_log/0010.checkpoint.parquet"))
+    for name in ("_delta_log/0010.checkpoint", "_change_data/cdc-0"):
+        pq.write_table(pa.table({"add": ["part-0"]}), project.path(f"table/{name}.parquet"))
     dataset = project.build("parquet", "table")
     assert dataset.result.records == {"train": 1} and "add" not in dataset.features
     assert "table is a Delta table" in dataset.result.warnings[0]
