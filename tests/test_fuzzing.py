@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fuzzing import TARGETS, attempt
+from pictures import noise
 from shardwright.records import DataError, Records
 from shardwright.records.validation.dataset import validate_dataset
 from support import ROOT
@@ -67,6 +68,16 @@ def test_a_parquet_column_whose_name_is_no_text(project):
     path.write_bytes(path.read_bytes().replace(b"name", b"\xffame"))
     with pytest.raises(DataError, match="not a whole Parquet"):
         project.build("parquet", "a.parquet")
+
+
+def test_thousands_of_digits_in_a_data_yaml(project):
+    project.write("images/a.jpg", noise())
+    project.write("labels/a.txt", "0 0.5 0.5 0.2 0.2")
+    project.write("data.yaml", f"train: images\nnames: [cat]\nkpt_shape: [{'9' * 5000}, 3]")
+    assert project.build("yolo", "data.yaml").result.records == {"train": 1}
+    project.write("data.yaml", f"train: images\nnames:\n  ? {'9' * 5000}\n  : cat")
+    with pytest.raises(DataError, match="no class names"):
+        project.build("yolo", "data.yaml")
 
 
 def with_edited_manifest(folder, old, new):

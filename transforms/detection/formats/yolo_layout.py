@@ -76,7 +76,7 @@ class _Finder:
             if description and storage.is_file(description)
             else None
         )
-        is_pose = isinstance(shape, list) and all(str(size).isdecimal() for size in shape)
+        is_pose = isinstance(shape, list) and all(map(_is_count, shape))
         self._keypoint_values = math.prod(map(int, shape or ())) if is_pose else 0
         if self.names_path is None and not given:
             raise ConfigError("YOLO's classes are numbers. Give `source.names`: a names file, a data.yaml or a list.")
@@ -87,9 +87,7 @@ class _Finder:
         elif self.names_path:
             listed = [line.strip() for line in read_text(self.names_path, self._encoding).rstrip().splitlines()]
         by_number = listed if isinstance(listed, dict) else dict(enumerate(listed)) if isinstance(listed, list) else {}
-        if not any(by_number.values()) or not all(
-            str(n).isdecimal() and isinstance(s, str) for n, s in by_number.items()
-        ):
+        if not any(by_number.values()) or not all(_is_count(n) and isinstance(s, str) for n, s in by_number.items()):
             raise DataError(f"{self.names_path} has no class names, as a list or by number. Give `source.names`.")
         self.names = dict(sorted((int(number), name) for number, name in by_number.items() if name))
 
@@ -184,6 +182,10 @@ class _Finder:
         note = Note(shown_name(self._request, label), "label file without an image", "It gives no record.")
         if not _NOT_LABELS.fullmatch(posixpath.basename(label)):
             self.notes[note] = None
+
+
+def _is_count(value: object) -> bool:
+    return re.fullmatch(r"\d{1,18}", str(value)) is not None
 
 
 def _read_yaml(path: str, encoding: str | None) -> dict[str, Any]:
