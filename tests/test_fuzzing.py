@@ -1,5 +1,7 @@
+import json
 import shutil
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,9 +9,10 @@ import pytest
 
 from fuzzing import TARGETS, attempt
 from pictures import noise
-from shardwright.records import DataError, Records
+from shardwright.pipeline import build
+from shardwright.records import ConfigError, DataError, Records
 from shardwright.records.validation.dataset import validate_dataset
-from support import ROOT
+from support import ROOT, Project, as_on_a_cluster, shardwright
 
 
 @pytest.mark.long
@@ -48,6 +51,56 @@ def test_half_a_surrogate_pair_as_a_json_key(project):
     project.write("data.jsonl", '{"a": 1}\n{"\\ud800": 1}\n{"a": 2, "b": {"\\udc00": 1}}')
     dataset = project.build(max_rejects=2)
     assert (dataset.column("a"), [one["reason"] for one in dataset.listed()]) == ([1], ["faulty key"] * 2)
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("records", ["rows", "files"])
+def test_npy_fields_keep_their_names_at_any_depth(project, records):
+    np.save(project.path("a.npy"), np.ones(2, [("\ud8001", "i4"), ("位置", [("経度", "f4"), ("größe\\", "u1")])]))
+    dataset = project.build("npy", "a.npy", {"records": records})
+    assert set(dataset.features) == {"\\ud8001", "位置/経度", "位置/größe\\"}
+    assert np.ravel(dataset.column("位置/経度")).tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_an_npy_that_ends_in_the_padding_of_its_utf8_header(project):
+    np.save(path := project.path("a.npy"), np.ones(0, [("位置", "i4")]))
+    path.write_bytes(path.read_bytes()[:-2])
+    with pytest.raises(DataError, match="header is cut short"):
+        project.build("npy", "a.npy")
+
+
+def test_an_hdf5_field_whose_name_is_no_text(project):
+    with h5py.File(path := project.path("a.h5"), "w") as file:
+        file["table"], file["x"] = np.zeros(2, [("name", "i4")]), [1, 2]
+    path.write_bytes(path.read_bytes().replace(b"name", b"n\xe4me"))
+    with pytest.raises(DataError, match=r"a\.h5: the field name .* in table is not UTF-8.*exclude"):
+        project.build("hdf5", "a.h5")
+    assert project.build("hdf5", "a.h5", exclude=["table"]).column("x") == [1, 2]
+
+
+@pytest.mark.parametrize("settings", [{"path": "caf\udce9.jsonl"}, {"features": {"\ud800": {"column": "a"}}}])
+def test_half_a_surrogate_pair_in_a_config(project, settings):
+    project.jsonl([{"a": 1}], "caf\udce9.jsonl")
+    with pytest.raises(ConfigError, match=r"line 1: .* is not UTF-8 text.*write \*"):
+        project.build(**settings)
+    assert project.build(path="caf*.jsonl").column("a") == [1]
+
+
+def test_a_surrogate_pair_in_a_yaml_config_is_one_character(project):
+    project.jsonl([{"a": "😀"}, {"a": "b"}])
+    text = 'source: {format: jsonl, path: data.jsonl}\nwhere: {a: "\\ud83d\\ude00"}\noutput: out'
+    assert build(project.write("config.yaml", text)).records == {"train": 1}
+
+
+@pytest.mark.long
+def test_a_project_in_a_folder_whose_name_is_no_text(tmp_path, monkeypatch):
+    project = Project(tmp_path / "caf\udce9")
+    project.jsonl([{"a": 1}])
+    printed = json.loads(shardwright("build", project.config(), "--json").stdout)
+    assert printed["path"] == str(project.output / printed["version"])
+    as_on_a_cluster(monkeypatch)
+    assert project.build().column("a") == [1]
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def build(
                 from shardwright.pipeline import overhead, run, runner
                 from shardwright.pipeline.summaries import build as summary
                 from shardwright.records.validation import sampler
+                from shardwright.transforms.steps import outcome
 
                 if is_local:
                     sampler.warm_up()
@@ -81,7 +82,7 @@ def build(
             result = run.run_request(request, options, target, workers)
         warn(result.warnings)
         with working(as_json):  # the summary reads the manifest, with the credentials of Beam's flags
-            text = result.model_dump_json() if as_json else summary.describe_build(result)
+            text = outcome.to_json(result) if as_json else summary.describe_build(result)
     say(text)
 
 

@@ -24,8 +24,9 @@ _SECTIONS: dict[str, type[BaseModel]] = {
 
 
 def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | None = None) -> Settings:
+    places = places or {(): "The config"}
     try:
-        return Settings.model_validate(_plain(fields))
+        return Settings.model_validate(_plain(fields, (), places))
     except ValidationError as error:
         details = error.errors()
         if not isinstance(fields.get("source"), list):  # one source is checked as a list of one
@@ -34,7 +35,7 @@ def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | Non
         # A key that is only misspelled is not also missing.
         meant = {(*one["loc"][:-1], _meant(one["loc"])) for one in details if one["type"] == "extra_forbidden"}
         details = [one for one in details if one["type"] != "missing" or one["loc"] not in meant]
-        raise ConfigError("\n".join(_explain(one, places or {(): "The config"}) for one in details)) from None
+        raise ConfigError("\n".join(_explain(one, places) for one in details)) from None
 
 
 def check_given(fields: Mapping[str, Any], splits: list[str] | None) -> Settings:
@@ -48,19 +49,32 @@ def check_given(fields: Mapping[str, Any], splits: list[str] | None) -> Settings
     return settings.model_copy(update={"sources": [settings.source.model_copy(update={"format": GIVEN})]})
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, location: Location, places: Mapping[Location, str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key, location, places): _plain(item, (*location, key), places) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return [_plain(item, (*location, number), places) for number, item in enumerate(value)]
     if isinstance(value, type | np.dtype):  # such as np.float32
         return np.dtype(value).name
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(value, str) or value.isascii():
+        return value
+    try:  # JSON escapes an emoji as two halves, which YAML does not join
+        return value.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ConfigError(
+            f"{_place(location, places)}: {value!r} is not UTF-8 text, so the manifest cannot hold it. "
+            "If it names a file or a folder, rename that, or write * for the odd character in an input's path."
+        ) from None
+
+
+def _place(location: Location, places: Mapping[Location, str]) -> str:
+    return next(places[location[:end]] for end in range(len(location), -1, -1) if location[:end] in places)
 
 
 def _explain(error: Any, places: Mapping[Location, str]) -> str:
     location = tuple(part for part in error["loc"] if part != "[key]")
-    place = next(places[location[:end]] for end in range(len(location), -1, -1) if location[:end] in places)
+    place = _place(location, places)
     key = ".".join(map(str, location))
     if error["type"] == "extra_forbidden":
         match = _meant(location)

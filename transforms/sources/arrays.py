@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError, suggest
+from shardwright.records.names import encodable
 from shardwright.transforms.columns import from_numpy
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
@@ -240,7 +241,7 @@ class ArrayReader(Reader):
         return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)
 
     def _field_name(self, array: str, field: str) -> str:
-        return f"{array}/{field}" if array else field
+        return encodable(f"{array}/{field}" if array else field)
 
     def _named(self, piece: Range, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
         return {name: arrays[stored] for name, stored in piece.detail[1].items()}

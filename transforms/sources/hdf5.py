@@ -86,6 +86,13 @@ class Hdf5Reader(ArrayReader):
                         f"Leave it out with {exclusion(name)}, or copy its data into the file."
                     )
             elif isinstance(item, h5py.Dataset) and item.shape is not None:
-                yield name, _Dataset(item)
+                try:
+                    yield name, _Dataset(item)
+                except UnicodeDecodeError as error:  # so h5py cannot give its dtype
+                    if self.selection.wants(name):
+                        raise DataError(
+                            f"{file.name}: the field name {error.object!r} in {name} is not UTF-8. "
+                            f"Save it under another, or leave it out with {exclusion(name)}."
+                        ) from None
             elif isinstance(item, h5py.Group) and item not in (group, *above):
                 yield from self._datasets(file, item, f"{name}/", [*above, group])

@@ -112,6 +112,8 @@ class NpyArray:
 def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     stream = io.BytesIO(header)
     major, _ = np.lib.format.read_magic(stream)
+    if major >= 3:  # its header is UTF-8, for which NumPy has no public reader
+        stream = io.BytesIO(_with_escapes(stream.read()))
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
     if (
@@ -120,9 +122,15 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         or len(shape) > MAX_RANK + 1
     ):
         raise ValueError(f"its shape is {str(shape)[:80]}")
-    if major >= 3 and dtype.names:  # its header is UTF-8, for which NumPy has no public reader
-        dtype.names = tuple(name.encode("latin-1").decode(errors="replace") for name in dtype.names)
     return shape, is_fortran, dtype
+
+
+def _with_escapes(header: bytes) -> bytes:
+    """The same Python literal in ASCII, after its new length."""
+    if int.from_bytes(header[:4], "little") != len(header[4:]):
+        raise ValueError("its header is cut short, or too long")
+    literal = header[4:].decode().encode("ascii", "backslashreplace")
+    return len(literal).to_bytes(4, "little") + literal
 
 
 class NpyReader(ArrayReader):

@@ -1,6 +1,7 @@
 """How a build ended. The graph writes this to a file, which is all that reaches the command from a cluster."""
 
 import contextlib
+import json
 import logging
 import posixpath
 
@@ -63,11 +64,16 @@ class Outcome(BaseModel):
 _local_outcomes: dict[str, Outcome] = {}  # by token; not in a file, since the disk may be full
 
 
+def to_json(ending: BuildResult | Outcome) -> str:
+    """Not by pydantic, which refuses a path that is not UTF-8."""
+    return json.dumps(ending.model_dump(), separators=(",", ":"))
+
+
 def read_outcome(request: Request, *, forgets: bool = False) -> Outcome | None:
     if request.site.is_local:
         return _local_outcomes.pop(request.token, None) if forgets else _local_outcomes.get(request.token)
     path = request.outcome_path
-    return Outcome.model_validate_json(storage.read(path)) if storage.is_file(path) else None
+    return Outcome.model_validate(json.loads(storage.read(path))) if storage.is_file(path) else None
 
 
 def conclude(request: Request, job: Job | None, result: BuildResult | None, failures: list[Failure]) -> Failure | None:
@@ -78,9 +84,9 @@ def conclude(request: Request, job: Job | None, result: BuildResult | None, fail
     if request.site.is_awaited and request.site.is_local:
         _local_outcomes[request.token] = outcome
     elif request.site.is_awaited:
-        storage.write(request.outcome_path, outcome.model_dump_json().encode())
+        storage.write(request.outcome_path, to_json(outcome).encode())
     elif result:
-        _log.info("Published: %s", result.model_dump_json())
+        _log.info("Published: %s", to_json(result))
         for warning in result.warnings:
             _log.warning("%s", warning)
     with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to call the build failed
