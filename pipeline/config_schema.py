@@ -58,6 +58,8 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("name", "split", "from"), _NAME),
     **dict.fromkeys(("preprocess", "reader"), _FUNCTION),
     **dict.fromkeys(("exclude", "depends_on", "drop_classes", "keep_classes", "names", "missing"), _NAMES),
+    **dict.fromkeys(("ignore", "strip"), _NAMES),
+    "skip_rows": _any_of("integer", _list_of({"type": "integer"})),
     **dict.fromkeys(("max_count_drop", "max_reject_rise", "max_class_drift"), _SHARE),
 }
 _MEANINGS = {
@@ -102,6 +104,9 @@ _MEANINGS = {
     "header_line": "The line of a CSV's header, from 1. By default it is looked for.",
     "decimal": "The decimal mark of a CSV's numbers. Marks between thousands are then dropped.",
     "missing": "Cells of a CSV that mean no value, in every column.",
+    "skip_rows": "Rows of a CSV that are no records: 1 is the first under the header, and -1 the last. [] keeps all.",
+    "strip": "Signs and units that are taken off a CSV's numbers, such as [$, kg].",
+    "ignore": "Files, tags, keys or attributes that the records are right without, by name or glob.",
     "ragged": "The rows of a record's nested lists may differ in length.",
     "nesting": "How deep objects may lie in one another.",
     "rank": "The most axes that a value may have.",

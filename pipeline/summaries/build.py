@@ -49,6 +49,9 @@ def describe_build(result: BuildResult) -> str:
         lines += table([[f"{count:,}", reason] for reason, count in result.changes.items()])
     if result.left_out:
         lines.append(f"Columns left out: {some_of(result.left_out)}")
+    if result.passed_over:
+        lines.append("Left out")
+        lines += table([[f"{count:,}", what, f"({place})"] for what, (count, place) in result.passed_over.items()])
     if result.filtered:
         lines.append(f"Filtered out {counted(result.filtered, 'record')}")
     if result.rejected:

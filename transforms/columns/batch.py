@@ -11,6 +11,7 @@ import pyarrow as pa
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns
 from shardwright.records.manifest import InputFile
+from shardwright.transforms.columns.left_out import LeftOut
 
 if TYPE_CHECKING:
     from shardwright.transforms.detection.findings import ImageFindings
@@ -90,6 +91,7 @@ class Batch:
     files: list[InputFile] = field(default_factory=list)  # that were read for these records
     filtered: Counter[int] = field(default_factory=Counter)  # by stamp: records that were left out on request
     verbatim: list[Verbatim] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     def select(self, chosen: Array) -> "Batch":
         positions, moved = np.flatnonzero(chosen), (np.cumsum(chosen) - 1).tolist() if self.faults else []
@@ -111,7 +113,7 @@ class Batch:
         """Some consecutive records. What is about the whole batch goes with the first of its parts."""
         positions = np.arange(len(self))
         part = self.select((positions >= start) & (positions < stop))
-        return replace(part, files=[], filtered=Counter()) if start else part
+        return replace(part, files=[], filtered=Counter(), left_out=LeftOut()) if start else part
 
     @property
     def column_names(self) -> set[str]:
@@ -172,6 +174,7 @@ def _concatenate(batches: list[Batch]) -> Batch:
         whole.skipped |= batch.skipped
         whole.flat |= batch.flat
         whole.filtered.update(batch.filtered)
+        whole.left_out.merge(batch.left_out)
         if batch.raw is not None:
             whole.raw = whole.raw or []
             whole.raw += [{} for _ in range(start - len(whole.raw))] + batch.raw

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
     PositiveInt,
@@ -15,6 +16,8 @@ from pydantic import (
 from shardwright.records.errors import suggest
 from shardwright.transforms.config import spellings
 from shardwright.transforms.config.section import Name, Names, Section
+
+_OF_ALL_FORMATS = ("format", "path", "split", "ignore")
 
 Frame = Literal["auto", "upright", "stored"]
 Function = Annotated[str, PlainValidator(spellings.parse_function)]
@@ -43,6 +46,9 @@ class SourceSpec(Choosing):
     header_line: PositiveInt | None = None
     decimal: Literal[".", ","] | None = None
     missing: Names = []
+    skip_rows: Annotated[list[int], BeforeValidator(spellings.as_list)] | None = None
+    strip: Names = []
+    ignore: Names = []
     images: Annotated[Any, PlainValidator(spellings.parse_folders)] = None
     names: str | list[str] | None = None
     units: Literal["pixels", "fractions"] | None = None
@@ -75,7 +81,7 @@ class SourceSpec(Choosing):
         from shardwright.transforms.sources import reader_class
 
         reader = reader_class(self.format)
-        for key in sorted(self.model_fields_set - {"format", "path", "split", *Choosing.model_fields, *reader.options}):
+        for key in sorted(self.model_fields_set - {*_OF_ALL_FORMATS, *Choosing.model_fields, *reader.options}):
             raise ValueError(f"`{key}` does not apply to format {self.format}")
         if self.ignore_splits and isinstance(self.path, dict):
             raise ValueError("`ignore_splits` is for splits that the input gives. Give `path` without splits")

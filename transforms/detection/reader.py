@@ -183,7 +183,7 @@ class ImageReader(Reader):
             if image.path and (size := storage.size(image.path)) <= self.record_limit:
                 file = InputFile.at(image.path, shown_name(self.job.request, image.path), size)
             stamped.append((stamper.stamp(image, source_id, file), image.origin.number, file))
-        return stamped, bool(notes)
+        return stamped, bool(notes or work.left_out)
 
     def identify(self, work: Work) -> Any:
         """The annotations' own files are not enough: which image a name leads to depends on the folders."""

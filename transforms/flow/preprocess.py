@@ -58,7 +58,7 @@ def preprocess_batch(batch: Batch, job: Job) -> Iterator[Batch]:
                 yield take()
 
     last = take()
-    last.filtered, last.files = batch.filtered + dropped, batch.files
+    last.filtered, last.files, last.left_out = batch.filtered + dropped, batch.files, batch.left_out
     if batch.images and last.images:
         last.images = replace(batch.images, names=last.images.names)
     yield last

@@ -20,8 +20,9 @@ from shardwright.transforms.sources.reader import Work
 def read_batches(work: Work, job: Job) -> Iterator[Batch]:
     """All that the source has, with the columns that paths give."""
     reader, read = reader_for(job), 0
-    for batch in reader.read_work(work):
+    for number, batch in enumerate(reader.read_work(work)):
         read += len(batch)
+        batch.left_out = reader.account.take() if number else reader.account.take().merge(work.left_out)
         add_path_fields(batch, reader.selection)
         yield batch
     if not reader.has_images:  # whose annotations were read when they were cut

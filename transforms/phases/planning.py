@@ -31,7 +31,7 @@ def find_inputs(progress: Progress) -> list[Task]:
     job = known(progress.job)
     with job.remembering():
         progress.inputs.extend(own_files := plan.fingerprint_own_files(job))
-        progress.works = list(plan.group_inputs(job, warnings := list(job.warnings)))
+        progress.works = list(plan.group_inputs(job, warnings := list(job.warnings), progress.tally.left_out))
     progress.job = job = replace(job, warnings=tuple(warnings))
     progress.input_bytes = sum(work.size for work in progress.works)
     if job.request.limit is None and job.settings.source.format != GIVEN:

@@ -17,7 +17,7 @@ from shardwright.transforms.job import Job
 from shardwright.transforms.sources.listing import Input
 
 # Raise this with any change by which the same input and config give other records.
-ENCODER_VERSION = 1
+ENCODER_VERSION = 2
 # Keys that change no record. What `path` and `last` choose shows in the stamps themselves.
 _BESIDE_THE_RECORDS = {"name", "output", "num_shards", "max_rejects", "gates", "last"}
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import xxhash
@@ -12,6 +12,7 @@ from shardwright.records import storage
 from shardwright.records.manifest import InputFile
 from shardwright.records.spacing import evenly_spaced
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Fault, Origin, combine_small
+from shardwright.transforms.columns.left_out import LeftOut
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.config.spellings import as_list
@@ -19,6 +20,7 @@ from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
+from shardwright.transforms.sources.accounting import Account
 from shardwright.transforms.sources.listing import Input, find_files, read_twice
 
 RANGE_BYTES = 32 << 20
@@ -52,6 +54,7 @@ class Work:
     skipped: frozenset[int] = frozenset()  # the positions of the images that are published already
     identity: int = 0  # of divided work: a hash of what is in it
     inputs: Sequence[Input] = ()  # of the last part of divided work: those that the whole was read from
+    left_out: LeftOut = field(default_factory=LeftOut)  # while it was cut
 
     @staticmethod
     def of(number: int, source: int, ranges: list[Range]) -> "Work":
@@ -75,7 +78,8 @@ class Reader(ABC):
         self.source = job.settings.source
         self.selection = Selection.at_source(job.settings)
         self.record_limit = job.settings.limits.record_size
-        self.warnings: list[str] = []  # from `find_inputs`
+        self.warnings: list[str] = []  # from `find_inputs`, about data that is right
+        self.account = Account(self.source.ignore)  # taken after `find_inputs`, `cut` and `read`
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:

@@ -37,6 +37,7 @@ class BuildResult(BaseModel):
     changes: dict[str, int] = {}  # to images and boxes, by reason
     leaks: int = 0  # images whose bytes are in more than one split
     left_out: list[str] = []  # the input's columns that are not stored
+    passed_over: dict[str, tuple[int, str]] = {}  # all else that is not: by kind, how many and the place of one
     warnings: list[str] = []
     template: str | None = None  # where a job was written
 

@@ -9,6 +9,7 @@ from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError
 from shardwright.records.staging import make_temporary_folder
 from shardwright.records.versions import find_version, latest_version, new_version, require_no_hold
+from shardwright.transforms.columns.left_out import LeftOut
 from shardwright.transforms.columns.texts import canonical, newest
 from shardwright.transforms.flow.choosing import may_be_chosen
 from shardwright.transforms.flow.own_files import find_own_code, here
@@ -59,7 +60,7 @@ def _name_job(request: Request) -> Job:
     return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
 
 
-def group_inputs(job: Job, warnings: list[str]) -> Iterator[Work]:
+def group_inputs(job: Job, warnings: list[str], left_out: LeftOut) -> Iterator[Work]:
     """Work that is not yet cut: one large input of a source, or many small ones."""
     groups, numbers = itertools.count(0, _NUMBERS_A_GROUP), itertools.count()
     for source in range(len(job.settings.sources)):
@@ -67,6 +68,7 @@ def group_inputs(job: Job, warnings: list[str]) -> Iterator[Work]:
         reader = reader_for(own)
         inputs = [file._replace(number=next(numbers)) for file in _only_newest(reader.find_inputs(), own)]
         warnings += reader.warnings
+        left_out.merge(reader.account.take())
         if job.request.limit is None:
             parts: Iterable[list[Input]] = _in_groups(inputs)
         else:
@@ -81,7 +83,7 @@ def cut_work(work: Work, job: Job) -> Iterator[Work]:
     reader, number, inputs = reader_for(job), work.number, [piece.input for piece in work.ranges]
     if job.request.limit is not None:
         if ranges := list(reader.cut_sample(inputs)):
-            yield Work.of(number, work.source, ranges)
+            yield replace(Work.of(number, work.source, ranges), left_out=reader.account.take())
         return
     held: list[Range] = []
     size = 0
@@ -92,7 +94,7 @@ def cut_work(work: Work, job: Job) -> Iterator[Work]:
         held.append(piece)
         size += piece.size
     if held:
-        yield Work.of(number, work.source, held)
+        yield replace(Work.of(number, work.source, held), left_out=reader.account.take())
     if reader.has_images:
         require_unchanged(inputs)
 

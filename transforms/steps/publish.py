@@ -89,6 +89,7 @@ def describe(
         changes=dict(sorted(tally.changes.counts.items())),
         leaks=len(leaks),
         left_out=sorted(tally.columns - used - {parent for name in used for parent in parents_of(name)}),
+        passed_over=dict(sorted(tally.left_out.kinds.items())),
         warnings=warnings,
     )
 

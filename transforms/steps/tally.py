@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from shardwright.records.manifest import InputFile
 from shardwright.transforms.columns.batch import Batch
+from shardwright.transforms.columns.left_out import LeftOut
 from shardwright.transforms.detection.findings import ImageFindings
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.reuse.ledger import FILTERED, Ledger
@@ -28,6 +29,7 @@ class Tally:
     records: dict[str, int] = field(default_factory=dict)  # by split, once the shards are laid out
     present: Counter[str] = field(default_factory=Counter)  # by feature, among the new records that are kept
     columns: set[str] = field(default_factory=set)  # all that the inputs have
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def kept(self) -> int:
@@ -39,6 +41,7 @@ class Tally:
         self.ledger.add(FILTERED, batch.filtered)
         self.files.extend(batch.files)
         self.columns |= batch.column_names
+        self.left_out.merge(batch.left_out)
         if batch.split and not batch.images:
             self.given_splits.update((origin.file, batch.split) for origin in batch.origins)
         if batch.images:
@@ -62,4 +65,5 @@ class Tally:
         self.records |= other.records
         self.present += other.present
         self.columns |= other.columns
+        self.left_out.merge(other.left_out)
         return self
