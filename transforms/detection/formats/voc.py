@@ -1,11 +1,13 @@
 """Pascal VOC: an XML file an image, and splits in ImageSets."""
 
+import codecs
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+import webencodings
 from defusedxml import DefusedXmlException, ElementTree
 
 from shardwright.records import storage
@@ -23,7 +25,7 @@ from shardwright.transforms.detection.annotations import (
 )
 from shardwright.transforms.detection.finder import ImageFolder, strip_suffix
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
-from shardwright.transforms.sources.decoding import marked_encoding, read_text
+from shardwright.transforms.sources.decoding import read_text
 from shardwright.transforms.sources.listing import Input, describe_file, shown_name
 
 UNLISTED = "unlisted"
@@ -180,10 +182,12 @@ def _is_misnamed(folder: ImageFolder, file: Input, written: str, by_stem: str) -
 
 def _parse_xml(content: bytes, encoding: str | None) -> Element:
     # Decoded here, since Python's XML parser refuses multi-byte encodings such as GBK and Shift JIS.
-    declared = re.match(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)", content)
-    unmarked = {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}.get(content[:2])
-    stated = declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else "utf-8"
-    text = content.decode(marked_encoding(content) or unmarked or encoding or stated, errors="replace")
+    declared = re.match(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!(?i:utf))([\w.-]+)", content)
+    unmarked = {b"<\0": "utf-16le", b"\0<": "utf-16be"}.get(content[:2])  # as the XML specification has it
+    name = unmarked or encoding or (declared[1].decode() if declared else "utf-8")
+    text, _ = webencodings.decode(
+        content, webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
+    )
     root = ElementTree.fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
