@@ -1,13 +1,23 @@
 """Errors that a user can act on. Each is shown as its message alone, with no traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Harmless, though not printable to Python: the ideographic space, joiners, and emoji that are newer than its tables.
+_READABLE = re.compile("[\u3000\u200c\u200d\U0001f000-\U0001faff]")
 
 
 class ShardwrightError(Exception):
-    """Base of every error that Shardwright raises on purpose."""
+    """Base of every error that Shardwright raises on purpose.
+
+    Each argument is one line of the message. A line break inside one comes from the data, and is shown as an escape.
+    """
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return as_lines(*map(str, self.args))
 
 
 class DataError(ShardwrightError):
@@ -22,6 +32,11 @@ class ConfigError(ShardwrightError, ValueError):
     """The call or the config is wrong."""
 
     exit_status = 2
+
+
+def lines_of(error: Exception) -> list[str]:
+    """To pass a message on. That of another library's error is one line, since anything can be in it."""
+    return str(error).split("\n") if isinstance(error, ShardwrightError) else [printable(str(error))]
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
@@ -57,6 +72,16 @@ def format_size(size: float) -> str:
 
 
 def shown(text: str, most: int = 200) -> str:
-    """A name or a value from a file, on one line, and with nothing in it that a terminal would act on."""
-    start = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text[:most])
-    return start + "..." * (len(text) > most)
+    """The start of a name or a value from a file."""
+    return printable(text[:most]) + "..." * (len(text) > most)
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing in it that a terminal would act on. A second pass changes nothing."""
+    if text.isprintable():
+        return text
+    return "".join(one if one.isprintable() or _READABLE.match(one) else ascii(one)[1:-1] for one in text)
+
+
+def as_lines(*lines: str) -> str:
+    return "\n".join(map(printable, lines))

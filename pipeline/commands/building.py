@@ -1,7 +1,6 @@
 """The commands that make a config, and a dataset from it."""
 
 import contextlib
-import dataclasses
 import json
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from shardwright.pipeline.commands.terminal import (
     JsonFlag,
     VerboseFlag,
     say,
+    tell,
     warn,
     working,
 )
@@ -34,7 +34,7 @@ def init(
             sampler.warm_up()
             overhead.import_beam_without_connectors()
         started = start_config(path, output, overwrites=force)
-    say(json.dumps(dataclasses.asdict(started)) if as_json else describe_start(started, output))
+    tell(started, describe_start(started, output), as_json)
 
 
 def build(
@@ -82,12 +82,12 @@ def build(
             result = run.run_request(request, options, target, workers)
         warn(result.warnings)
         with working(as_json):  # the summary reads the manifest, with the credentials of Beam's flags
-            text = outcome.to_json(result) if as_json else summary.describe_build(result)
-    say(text)
+            lines = [outcome.to_json(result)] if as_json else summary.describe_build(result)
+    say(*lines)
 
 
 def schema(verbose: VerboseFlag = False) -> None:
     """Print the JSON Schema of the config, from which editors complete and check it."""
     from shardwright.pipeline.config_schema import config_schema
 
-    say(json.dumps(config_schema(), indent=1))
+    say(*json.dumps(config_schema(), indent=1).splitlines())

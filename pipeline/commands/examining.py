@@ -11,6 +11,7 @@ from shardwright.pipeline.commands.terminal import (
     PathsArgument,
     VerboseFlag,
     say,
+    tell,
     warn,
     working,
 )
@@ -32,7 +33,7 @@ def validate(
         paths, flags = split_words(words)
         verdict = validate_paths(paths, schema, flags)
     warn(verdict.warnings)
-    say(json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)}) if as_json else describe_verdict(verdict))
+    say(*([json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)})] if as_json else describe_verdict(verdict)))
     raise typer.Exit(1 if verdict.problems else 0)
 
 
@@ -65,10 +66,10 @@ def inspect(
     warn(verdict.warnings + [str(problem) for problem in verdict.problems[:10] if code or schema])
     if as_json:
         say(json.dumps(summary.inspection_fields(examination, features) | more))
+    elif code or schema:
+        say(*more["code" if code else "schema"].split("\n"))  # in which every name is a quoted literal
     else:
-        say(more.get("code") or more.get("schema") or summary.describe_inspection(examination, features))
-        if more.get("shown"):
-            say(summary.describe_records(more["shown"]))
+        say(*summary.describe_inspection(examination, features), *summary.describe_records(more.get("shown", [])))
 
 
 def repair(
@@ -85,7 +86,7 @@ def repair(
     with working(as_json):
         done = repair_files(find_files(paths), output)
     warn(done.warnings)
-    say(json.dumps(dataclasses.asdict(done)) if as_json else describe_repair(done))
+    tell(done, describe_repair(done), as_json)
 
 
 def report(
@@ -100,4 +101,4 @@ def report(
     with working(as_json):
         done = write_report(paths, output)
     lines = [f"Wrote {done.path}", f"Can I train on this? {done.answer}", *(f"  {one}" for one in done.points[:10])]
-    say(json.dumps(dataclasses.asdict(done)) if as_json else "\n".join(lines))
+    tell(done, lines, as_json)

@@ -11,6 +11,7 @@ from shardwright.pipeline.commands.terminal import (
     RootArgument,
     VerboseFlag,
     say,
+    tell,
     warn,
     working,
 )
@@ -23,7 +24,7 @@ def versions(path: RootArgument, as_json: JsonFlag = False, verbose: VerboseFlag
 
     with working(as_json):
         history = list_versions(path)
-    say(json.dumps(dataclasses.asdict(history)) if as_json else describe_history(history))
+    tell(history, describe_history(history), as_json)
 
 
 def diff(
@@ -41,7 +42,7 @@ def diff(
     with working(as_json):
         difference = diff_versions(first, second)
     fields = {"is_same": difference.is_same, **dataclasses.asdict(difference)}
-    say(json.dumps(fields) if as_json else describe_difference(difference))
+    say(*([json.dumps(fields)] if as_json else describe_difference(difference)))
 
 
 def rollback(
@@ -61,7 +62,7 @@ def rollback(
         raise typer.BadParameter("--release leaves LATEST where it is, so it takes no VERSION.")
     with working(as_json):
         done = release(path) if releases else roll_back(path, version)
-    say(json.dumps(dataclasses.asdict(done)) if as_json else describe_rollback(done))
+    tell(done, describe_rollback(done), as_json)
 
 
 def prune(
@@ -85,4 +86,4 @@ def prune(
         age = None if older_than is None else parse_duration(older_than)
         pruning = pruner.prune(path, keep or 0, age, is_dry_run=is_dry_run)
     warn(pruning.warnings)
-    say(json.dumps(dataclasses.asdict(pruning)) if as_json else describe_pruning(pruning))
+    tell(pruning, describe_pruning(pruning), as_json)

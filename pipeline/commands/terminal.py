@@ -1,12 +1,14 @@
 """What all commands share: their common flags, and how they print results, errors and logs."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,11 +20,20 @@ class _ToStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         with contextlib.suppress(OSError):
-            print(self.format(record), file=sys.stderr, flush=True)
+            print(_as_one_entry(self.format(record)), file=sys.stderr, flush=True)
+
+
+def _as_one_entry(text: str) -> str:
+    """Of a log or a traceback, whose own line breaks cannot be told from the data's. No line can pass for another's."""
+    from shardwright.records.errors import printable
+
+    return "\n  | ".join(map(printable, text.rstrip("\n").split("\n")))
 
 
 def start_logging() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING, handlers=[_ToStderr()])
+    logging.captureWarnings(True)
+    sys.excepthook = lambda *crash: print(_as_one_entry("".join(traceback.format_exception(*crash))), file=sys.stderr)
 
 
 def _set_verbosity(is_verbose: bool) -> bool:
@@ -48,14 +59,15 @@ VerboseFlag = Annotated[
 def working(as_json: bool, consequence: str = "") -> Iterator[None]:
     """Shows progress meanwhile, and a user's mistake with no traceback."""
     from shardwright.pipeline.commands.display import showing_progress
-    from shardwright.records.errors import ShardwrightError
+    from shardwright.records.errors import ShardwrightError, lines_of
 
     try:
         with showing_progress():
             yield
     except (ShardwrightError, OSError) as error:
         status = getattr(error, "exit_status", 1)
-        say(f"Error: {error}" + (f"\n{consequence}" if consequence and status == 1 else ""), err=True)
+        first, *others = lines_of(error)
+        say(f"Error: {first}", *others, *([consequence] if consequence and status == 1 else []), err=True)
         if as_json:
             say(json.dumps({"ok": False, "error": str(error)}))
         raise typer.Exit(status) from None
@@ -66,7 +78,13 @@ def warn(warnings: list[str]) -> None:
         say(f"Warning: {warning}", err=True)
 
 
-def say(text: str, err: bool = False) -> None:
-    """Prints text that may hold names and values from the data, with their control characters escaped."""
-    printable = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-    typer.echo(printable, err=err)
+def say(*lines: str, err: bool = False) -> None:
+    """Each argument is one line. A line break or a control character inside one is printed as an escape."""
+    from shardwright.records.errors import as_lines
+
+    typer.echo(as_lines(*lines), err=err)
+
+
+def tell(result: Any, lines: list[str], as_json: bool) -> None:
+    """`result` is a dataclass."""
+    say(*([json.dumps(dataclasses.asdict(result))] if as_json else lines))

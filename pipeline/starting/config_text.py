@@ -4,12 +4,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
-
 from shardwright.pipeline.config_schema import SCHEMA_FILE
 from shardwright.pipeline.starting.drafts import Draft
-from shardwright.records.errors import shown
+from shardwright.records.errors import printable, shown
 from shardwright.records.manifest import Manifest
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.inference.published import given_shape
 
 _WIDTH, _MOST_FEATURES = 116, 40
@@ -53,30 +52,21 @@ def _features(manifest: Manifest) -> Iterator[str]:
         spec |= {"shape": one.shape if one.shape == "any" else list(one.shape)} if one.shape else {}
         spec |= {"shape": list(given_shape(one)), "ragged": True} if one.row_lengths else {}
         spec |= {"optional": True} if one.optional else {}
-        yield f"  {_flow(name)}: {_flow(spec)}"
+        yield f"  {as_yaml(name)}: {as_yaml(spec)}"
     if len(features) > _MOST_FEATURES:
         yield "other_columns: keep"
 
 
 def _entry(key: str, value: Any, remark: str) -> Iterator[str]:
     yield from _comment(remark)
-    if isinstance(value, dict) and (key == "features" or len(_flow(value)) > _WIDTH // 2):
-        yield from (f"{key}:", *(f"  {_flow(name)}: {_flow(own)}" for name, own in value.items()))
-    elif isinstance(value, list) and len(_flow(value)) > _WIDTH:
-        yield from (f"{key}:", *(f"  - {_flow(own)}" for own in value))
+    if isinstance(value, dict) and (key == "features" or len(as_yaml(value)) > _WIDTH // 2):
+        yield from (f"{key}:", *(f"  {as_yaml(name)}: {as_yaml(own)}" for name, own in value.items()))
+    elif isinstance(value, list) and len(as_yaml(value)) > _WIDTH:
+        yield from (f"{key}:", *(f"  - {as_yaml(own)}" for own in value))
     else:
-        yield f"{key}: {_flow(value)}"
-
-
-def _flow(value: Any) -> str:
-    """On one line, whatever it holds."""
-    style = None if str(value).isprintable() and "\\" not in repr(value) else '"'
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, default_style=style, sort_keys=False, allow_unicode=True, width=1 << 30
-    )
-    return text.strip()[1:-1]
+        yield f"{key}: {as_yaml(value)}"
 
 
 def _comment(text: str) -> list[str]:
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return [f"# {line}" for line in textwrap.wrap(printable, _WIDTH, break_long_words=False, break_on_hyphens=False)]
+    lines = textwrap.wrap(printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [f"# {line}" for line in lines]

@@ -3,7 +3,6 @@
 import math
 import posixpath
 import re
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 
@@ -14,7 +13,8 @@ from shardwright.pipeline.starting.drafts import Draft, Listing, splits_of
 from shardwright.pipeline.starting.tables import table_drafts, tfrecord_drafts
 from shardwright.pipeline.starting.trial import Trial, try_draft
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, ShardwrightError, counted, some_of
+from shardwright.records.errors import ConfigError, DataError, ShardwrightError, counted, lines_of, some_of
+from shardwright.records.quoting import as_word
 from shardwright.transforms.sources import reader_class
 
 _FEW_REJECTS = 0.05
@@ -59,7 +59,7 @@ def start_config(path: str, output: str, *, overwrites: bool) -> Started:
     )
 
 
-def describe_start(started: Started, output: str) -> str:
+def describe_start(started: Started, output: str) -> list[str]:
     built = counted(started.records, "record")
     lines = [
         f"Found {started.found}.",
@@ -70,7 +70,7 @@ def describe_start(started: Started, output: str) -> str:
         lines += ["Not in this config. To build one of these, give its file or folder to init:"]
         lines += (f"  {one}" for one in started.unused[:_MOST_TRIED])
         lines += [f"  and {len(started.unused) - _MOST_TRIED:,} more"] * (len(started.unused) > _MOST_TRIED)
-    return "\n".join([*lines, f"Wrote {output}. Next: shardwright build {shlex.quote(output)}"])
+    return [*lines, f"Wrote {output}. Next: shardwright build {as_word(output)}"]
 
 
 def _require_free(target: str, overwrites: bool) -> None:
@@ -96,7 +96,7 @@ def _find_candidates(listing: Listing) -> list[list[Draft]]:
 
 def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple[Trial, dict[int, str]]:
     """The first candidate that builds, and why those before it do not. A side file never stands in for the data."""
-    errors: dict[int, str] = {}
+    errors: dict[int, list[str]] = {}
     first = candidates[0][0]
     for at, ways in enumerate(candidates[:_MOST_TRIED]):
         if ways[0].has_boxes != first.has_boxes or (not first.has_boxes and ways[0].size < first.size / 10):
@@ -108,15 +108,15 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
             try:
                 trials.append(try_draft(draft, listing))
             except ShardwrightError as error:
-                errors.setdefault(at, str(error))
+                errors.setdefault(at, lines_of(error))
             if trials and trials[-1].rejected_share <= _FEW_REJECTS:
                 break
         if trials:
-            failures = {number: text.splitlines()[0] for number, text in errors.items() if number != at}
+            failures = {number: lines[0] for number, lines in errors.items() if number != at}
             return min(trials, key=lambda trial: trial.rejected_share), failures
     found = _describe(first, listing)
-    text = write_config(first, found, name, None)
-    raise DataError(f"Found {found}, but it does not build.\n{errors[0]}\n\nThe config that was tried:\n\n{text}")
+    config = write_config(first, found, name, None).splitlines()
+    raise DataError(f"Found {found}, but it does not build.", *errors[0], "", "The config that was tried:", "", *config)
 
 
 def _finish(trial: Trial) -> Draft:

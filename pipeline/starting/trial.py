@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from shardwright.pipeline import run, runner
 from shardwright.pipeline.starting.drafts import Draft, Listing, total_size
-from shardwright.records.errors import DataError, counted
+from shardwright.records.errors import DataError, counted, lines_of
 from shardwright.records.manifest import REJECTS, Manifest, read_manifest
 from shardwright.records.report.picking import first_entries
 from shardwright.transforms.config.checking import check_config
@@ -42,7 +42,7 @@ def try_draft(draft: Draft, listing: Listing) -> Trial:
         try:
             result = run.run_request(request, options, target, workers=None)
         except DataError as error:  # whose list of rejects goes with the folder
-            raise DataError("\n".join(line for line in str(error).splitlines() if folder not in line)) from None
+            raise DataError(*(line for line in lines_of(error) if folder not in line)) from None
         rejects = first_entries(result.path, REJECTS) if result.rejected else []
         first = f"{rejects[0]['file']}: {rejects[0]['message']}" if rejects else ""
         result.warnings = [re.sub(r" The list: .*", "", warning) for warning in result.warnings]

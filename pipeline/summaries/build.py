@@ -1,10 +1,9 @@
 """What `build` prints."""
 
-import shlex
-
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
+from shardwright.records.quoting import as_word
 from shardwright.records.report.page import REPORT
 from shardwright.records.schema import format_shape
 from shardwright.transforms.steps.outcome import BuildResult
@@ -12,17 +11,17 @@ from shardwright.transforms.steps.outcome import BuildResult
 _MOST_FEATURES = 30
 
 
-def describe_build(result: BuildResult) -> str:
+def describe_build(result: BuildResult) -> list[str]:
     if result.is_dry_run:
         return _describe_dry_run(result)
     if not result.version:
-        return (
+        return [
             f"Wrote the job to {result.template}. Each run of it builds a version."
             if result.template
             else "The job is sound. It was not run."
-        )
+        ]
     if not result.is_new:
-        return f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked."
+        return [f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked."]
     manifest = read_manifest(result.path)
     lines = [f"Trial run, not published: {result.path}" if result.is_trial else f"Published {result.path}"]
     lines += table(
@@ -66,14 +65,14 @@ def describe_build(result: BuildResult) -> str:
     lines += [
         f"Every {'new ' * bool(reused)}record was read back and checked.",
         f"Report: {result.path}/{REPORT}",
-        f"Next, see some records: shardwright inspect {shlex.quote(result.path)} --show 3",
+        f"Next, see some records: shardwright inspect {as_word(result.path)} --show 3",
     ]
-    return "\n".join(lines)
+    return lines
 
 
-def _describe_dry_run(result: BuildResult) -> str:
+def _describe_dry_run(result: BuildResult) -> list[str]:
     if not result.reasons:
-        return f"Nothing has changed. A build would keep {result.path}."
+        return [f"Nothing has changed. A build would keep {result.path}."]
     reused, rewritten, dropped = (result.shards[how] for how in ("reused", "rewritten", "dropped"))
     plan = "It would read every input."
     if reused or rewritten:
@@ -81,4 +80,4 @@ def _describe_dry_run(result: BuildResult) -> str:
             f"It would read only what changed, reuse {counted(reused, 'shard')}, rewrite {rewritten:,} and drop "
             f"{dropped:,}, and write shards for any new records. A change of schema in those would rewrite all."
         )
-    return "\n".join(["A build would publish a new version.", *(f"  {reason}" for reason in result.reasons), plan])
+    return ["A build would publish a new version.", *(f"  {reason}" for reason in result.reasons), plan]

@@ -1,7 +1,5 @@
 """What `versions`, `diff`, `rollback` and `prune` print."""
 
-import shlex
-
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, format_size
 from shardwright.records.history.diff import Difference
@@ -9,20 +7,21 @@ from shardwright.records.history.listing import History, Version
 from shardwright.records.history.prune import Pruning
 from shardwright.records.history.rollback import Rollback
 from shardwright.records.history.topics import rows_by_topic
+from shardwright.records.quoting import as_word
 
 
-def describe_history(history: History) -> str:
+def describe_history(history: History) -> list[str]:
     rows = [["LATEST" * one.is_latest, one.version, *_contents(one)] for one in history.versions]
-    return "\n".join([history.path, *table(rows), *([_how_to_release(history.path)] if history.is_held else [])])
+    return [history.path, *table(rows), *([_how_to_release(history.path)] if history.is_held else [])]
 
 
-def describe_rollback(rollback: Rollback) -> str:
+def describe_rollback(rollback: Rollback) -> list[str]:
     if not rollback.is_held:
-        return f"The next build is published again. Until then LATEST names {rollback.version}."
-    return f"LATEST now names {rollback.version}, and no longer {rollback.previous}.\n{_how_to_release(rollback.path)}"
+        return [f"The next build is published again. Until then LATEST names {rollback.version}."]
+    return [f"LATEST now names {rollback.version}, and no longer {rollback.previous}.", _how_to_release(rollback.path)]
 
 
-def describe_pruning(pruning: Pruning) -> str:
+def describe_pruning(pruning: Pruning) -> list[str]:
     verb = "Would delete" if pruning.is_dry_run else "Deleted"
     lines = [
         f"{verb} {counted(len(pruning.deleted), 'version')} of {format_size(pruning.bytes)}. {len(pruning.kept)} kept."
@@ -30,15 +29,13 @@ def describe_pruning(pruning: Pruning) -> str:
     lines += [f"  {name}" for name in pruning.deleted]
     if pruning.leftovers:
         lines += [f"{verb} what failed or dead builds left:", *(f"  {path}" for path in pruning.leftovers)]
-    return "\n".join(lines)
+    return lines
 
 
-def describe_difference(difference: Difference) -> str:
+def describe_difference(difference: Difference) -> list[str]:
     lines = [f"From {difference.paths[0]}", f"to   {difference.paths[1]}"]
     lines += [line for title, rows in rows_by_topic(difference).items() for line in (title, *table(rows))]
-    return "\n".join(
-        [*lines, "Their inputs, counts, schemas, classes and configs are the same."] if difference.is_same else lines
-    )
+    return [*lines, "Their inputs, counts, schemas, classes and configs are the same."] if difference.is_same else lines
 
 
 def _contents(version: Version) -> list[str]:
@@ -53,4 +50,4 @@ def _contents(version: Version) -> list[str]:
 
 
 def _how_to_release(root: str) -> str:
-    return f"Builds are refused until you run: shardwright rollback {shlex.quote(root)} --release"
+    return f"Builds are refused until you run: shardwright rollback {as_word(root)} --release"

@@ -2,31 +2,29 @@
 
 import dataclasses
 import json
-import math
-import shlex
 from typing import Any
 
-import yaml
-
 from shardwright.pipeline.summaries.table import table
-from shardwright.records.errors import DataError, counted, shown
+from shardwright.records.errors import DataError, as_lines, counted, shown
 from shardwright.records.foreign.describing import Description, describe_range
 from shardwright.records.foreign.examining import Examination
 from shardwright.records.foreign.repair import Repair
 from shardwright.records.foreign.table import KINDS, UNSET
+from shardwright.records.quoting import as_word, as_yaml
 from shardwright.records.schema import default_encoding, format_shape, free_name, named_axes
 from shardwright.records.validation.dataset import Verdict
 from shardwright.records.validation.problems import describe_problems
 
 _LISTED_LOSSES = 20
+_LONGEST_KEY = 1000  # YAML wants a mark before a longer one
 
 
-def describe_verdict(verdict: Verdict) -> str:
+def describe_verdict(verdict: Verdict) -> list[str]:
     path = shown(verdict.path, 4096)
     if not verdict.problems:
-        return f"{path} is sound: {counted(verdict.records, 'record')}."
+        return [f"{path} is sound: {counted(verdict.records, 'record')}."]
     count = counted(sum(problem.count for problem in verdict.problems), "problem")
-    return f"{describe_problems(verdict.problems, 50)}\n{path} has {count}."
+    return [*describe_problems(verdict.problems, 50).splitlines(), f"{path} has {count}."]
 
 
 def inspection_fields(examination: Examination, features: dict[str, Description]) -> dict[str, Any]:
@@ -45,7 +43,7 @@ def inspection_fields(examination: Examination, features: dict[str, Description]
     }
 
 
-def describe_inspection(examination: Examination, features: dict[str, Description]) -> str:
+def describe_inspection(examination: Examination, features: dict[str, Description]) -> list[str]:
     fields, examples = inspection_fields(examination, features), examination.census.examples
     kind = {"other": "of another message than Example or SequenceExample", None: ""}.get(
         fields["message"], f"of {fields['message']}"
@@ -59,11 +57,14 @@ def describe_inspection(examination: Examination, features: dict[str, Descriptio
     if any(len(one.dtypes) > 1 for one in features.values()):
         lines.append("If you know a dtype, give it with --dtype NAME=DTYPE.")
     if problems := examination.verdict.problems:
-        lines += [f"{counted(sum(one.count for one in problems), 'problem')}:", describe_problems(problems)]
-    return "\n".join(lines)
+        lines += [
+            f"{counted(sum(one.count for one in problems), 'problem')}:",
+            *describe_problems(problems).splitlines(),
+        ]
+    return lines
 
 
-def describe_records(records: list[dict[str, Any]]) -> str:
+def describe_records(records: list[dict[str, Any]]) -> list[str]:
     lines = []
     for record in records:
         lines.append(f"{shown(record['file'])}, record {record['record']} (byte {record['offset']})")
@@ -71,7 +72,7 @@ def describe_records(records: list[dict[str, Any]]) -> str:
             lines += table([[shown(key), *_shown_value(one)] for key, one in record["features"].items()])
         else:
             lines.append(f"  {counted(record['bytes'], 'byte')}, from {record['start']}")
-    return "\n".join(lines)
+    return lines
 
 
 def write_schema(features: dict[str, Description]) -> str:
@@ -92,12 +93,12 @@ def write_schema(features: dict[str, Description]) -> str:
         spec |= {"shape_key": shape_keys[key]} if shape_keys.get(key, f"{key}_shape") != f"{key}_shape" else {}
         spec |= {"from": key} if name != key else {}
         lines += [f"  # {note}" for note in one.notes]
-        flow = yaml.safe_dump(spec, default_flow_style=True, sort_keys=False, width=math.inf, default_style=None)
-        lines.append(f"  {_yaml_key(name)}: {flow.strip()}")
-    return "\n".join(lines)
+        entry = as_yaml(name), as_yaml(spec)
+        lines += [f"  ? {entry[0]}", f"  : {entry[1]}"] if len(entry[0]) > _LONGEST_KEY else [f"  {': '.join(entry)}"]
+    return as_lines(*lines)
 
 
-def describe_repair(repair: Repair) -> str:
+def describe_repair(repair: Repair) -> list[str]:
     lines = []
     for file in repair.files:
         if file.lost:
@@ -108,9 +109,7 @@ def describe_repair(repair: Repair) -> str:
                 lines.append(f"  and {counted(more, 'more range')}, which --json lists")
     lost = f"Lost {counted(repair.lost_bytes, 'byte')}." if lines else "Nothing was damaged."
     written = f"Wrote {counted(repair.records, 'record')} in {counted(len(repair.files), 'file')} to {repair.output}."
-    return "\n".join(
-        [*lines, f"{written} {lost} To check their contents: shardwright validate {shlex.quote(repair.output)}"]
-    )
+    return [*lines, f"{written} {lost} To check their contents: shardwright validate {as_word(repair.output)}"]
 
 
 def _row(key: str, one: Description, examples: int) -> list[str]:
@@ -154,10 +153,3 @@ def _spec(one: Description) -> dict[str, Any]:
     if encoding != "list" or default_encoding(one.dtype, shape) != "list":
         spec["encoding"] = encoding
     return spec | ({"optional": True} if one.is_optional else {})
-
-
-def _yaml_key(name: str) -> str:
-    """On one line, whatever is in it. YAML wants a mark before a long key."""
-    is_plain = name.isascii() and name.replace("/", "_").isidentifier()
-    text = name if is_plain else yaml.safe_dump(name, default_style='"', width=math.inf).strip()
-    return f"? {text}\n  " if len(text) > 1000 else text

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shardwright.records.errors import counted, shown
+from shardwright.records.errors import as_lines, counted, shown
 
 Finding = tuple[str | None, str]  # the feature, and a message
 
@@ -44,4 +44,4 @@ def describe_problems(problems: list[Problem], most: int = 10) -> str:
     lines = [str(problem) for problem in problems[:most]]
     if len(problems) > most:
         lines.append(f"... and {counted(len(problems) - most, 'more problem')}.")
-    return "\n".join(lines)
+    return as_lines(*lines)

@@ -54,11 +54,12 @@ def check_with_tensorflow(
                 return helper.call("check_sample", schema, messages, digests, has_images)
             except HelperEndedError as ended:
                 log.seek(0)
-                last_words = "\n".join(log.read().decode(errors="replace").splitlines()[-5:])
+                last_words = log.read().decode(errors="replace").splitlines()[-5:]
                 shut_down()
                 raise PassingError(
                     f"TensorFlow, which checks a sample of every shard, ended with status {ended}. "
-                    f"See whether `{sys.executable} -c 'import tensorflow'` works.\n{last_words}"
+                    f"See whether `{sys.executable} -c 'import tensorflow'` works.",
+                    *last_words,
                 ) from None
             except BaseException:
                 shut_down()  # its reply would be taken for the next one

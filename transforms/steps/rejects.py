@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.records import storage
+from shardwright.records.errors import as_lines
 from shardwright.records.manifest import StoredFile
 from shardwright.transforms.columns.batch import Batch, Fault, stamp_field
 from shardwright.transforms.flow.batcher import preview_of, to_records
@@ -35,7 +36,7 @@ class Rejects:
     def describe(self) -> str:
         by_count = sorted(self.counts.items(), key=lambda item: (-item[1], item[0]))
         lines = [f"  {count:>7,}  {reason}" for reason, count in by_count[:10]]
-        return "\n".join(["By reason:", *lines, "The first:", *(f"  {text}" for _, _, text in self.examples)])
+        return as_lines("By reason:", *lines, "The first:", *(f"  {text}" for _, _, text in self.examples))
 
 
 class Listing:
