@@ -1,68 +1,65 @@
-"""Turns the bytes of every text input into text: gzipped or not, and in the encoding of its mark or of the config."""
+"""Turns the bytes of every text input into text: packed or not, and in the encoding of its mark or of the config."""
 
 import codecs
 import contextlib
-import gzip
 import io
-import re
-import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
+
+import webencodings
+from xopen import xopen
 
 from shardwright.records import storage
-from shardwright.records.errors import DataError
-from shardwright.records.validation.inflating import read_start
+from shardwright.records.errors import DataError, ShardwrightError
 from shardwright.transforms.sources.growth import GROWTH, check_growth
 
-GZIP_MARK = b"\x1f\x8b"
+PACKINGS = (".gz", ".bz2", ".xz", ".zst")
 ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252 or utf-16-le."
 START_BYTES = 1 << 18
-_MARK_BYTES = 10
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_OTHER_PACKINGS = {
-    "bzip2": rb"BZh\d1AY&SY",
-    "xz": rb"\xfd7zXZ\0",
-    "Zstandard": rb"\x28\xb5\x2f\xfd",
-    "LZ4": rb"\x04\x22\x4d\x18",
-    "zip, as .xlsx and .npz files also are": rb"PK\x03\x04",
-}
 
 
-class _LimitedGzip(gzip.GzipFile):
-    def __init__(self, stored: BinaryIO, path: str, growth: int) -> None:
-        super().__init__(fileobj=stored)
-        self._limit = path, storage.size(path), growth
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(storage.CHUNK_BYTES), b""))
-        return self._checked(super().read(size))
-
-    def read1(self, size: int = -1) -> bytes:
-        return self._checked(super().read1(size))
-
-    def _checked(self, part: bytes) -> bytes:
-        path, stored, growth = self._limit
-        check_growth(path, stored, self.tell(), growth)
-        return part
+class Start(NamedTuple):
+    text: str
+    is_plain: bool  # the file is UTF-8, and not packed
 
 
-def refuse_other_packing(name: str, start: bytes) -> None:
-    for packing in (packing for packing, mark in _OTHER_PACKINGS.items() if re.match(mark, start)):
-        raise DataError(
-            f"{name} is not text: it is packed with {packing}. "
-            "Check `source.format`, or save it as text, plain or gzipped."
-        )
+class _Unpacked(io.RawIOBase):
+    """Holds a packed file to the limit on growth, and names it if it is damaged."""
+
+    def __init__(self, stream: Any, stored: BinaryIO, path: str, growth: int) -> None:
+        self._stream, self._stored, self._path, self._growth = stream, stored, path, growth
+        self._size = storage.size(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = self._stream.readinto1(buffer)
+            if not size and self._stored.tell() < self._size:  # where bzip2 and xz stop in silence
+                raise EOFError("other bytes follow the end of a stream")
+        except Exception as error:  # each packing's library has classes of its own
+            if isinstance(error, ShardwrightError | MemoryError) or getattr(error, "errno", None):
+                raise  # not the file's fault
+            raise DataError(f"{self._path} is packed, and damaged or cut short ({error}). Copy it again.") from None
+        check_growth(self._path, self._size, self._stream.tell(), self._growth)
+        return size
 
 
-def marked_encoding(start: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None)
+@contextlib.contextmanager
+def open_bytes(path: str, growth: int = GROWTH) -> Iterator[BinaryIO]:
+    """What a file holds, after any of `PACKINGS` is undone."""
+    with storage.open_file(path) as stored:
+        raw: Any = getattr(stored, "raw", stored)
+        raw.name = ""  # so that xopen goes by the content: browsers unpack a download, and leave it its name
+        with xopen(stored, "rb", threads=0) as stream:
+            yield stored if stream is stored else io.BufferedReader(_Unpacked(stream, stored, path, growth), 1 << 16)
 
 
 @contextlib.contextmanager
@@ -70,22 +67,16 @@ def open_text(
     path: str, encoding: str | None = None, growth: int = GROWTH, *, errors: str = "strict"
 ) -> Iterator[TextIO]:
     """A byte order mark counts for more than `encoding`. `errors` applies to UTF-8 alone."""
-    try:
-        with storage.open_file(path) as stored:
-            refuse_other_packing(path, start := stored.read(_MARK_BYTES))
-            is_packed = start.startswith(GZIP_MARK)
-            stored.seek(0)
-            stream: Any = _LimitedGzip(stored, path, growth) if is_packed else stored
-            encoding = marked_encoding(start := stream.read(4)) or encoding or "utf-8"
-            if encoding == "utf-8" and b"\0" in start:  # UTF-16 with no mark, which would pass for UTF-8
+    with open_bytes(path, growth) as stream:
+        codec = _codec_of(start := stream.read(4), encoding)
+        stream.seek(0)
+        try:
+            if codec == "utf-8" and b"\0" in start:  # UTF-16 with no mark, which would pass for UTF-8
                 raise UnicodeError
-            stream.seek(0)
-            with io.TextIOWrapper(stream, encoding, errors if "utf-8" in encoding else "strict", newline="") as text:
+            with io.TextIOWrapper(stream, codec, errors if "utf-8" in codec else "strict", newline="") as text:
                 yield text
-    except UnicodeError:
-        raise DataError(f"{path} is not {str(encoding).removesuffix('-sig').upper()} text. {ENCODING_REMEDY}") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{path}: its gzip stream is damaged or cut short ({error}). Copy it again.") from None
+        except UnicodeError:
+            raise DataError(f"{path} is not {codec.removesuffix('-sig').upper()} text. {ENCODING_REMEDY}") from None
 
 
 def read_text(path: str, encoding: str | None = None) -> str:
@@ -93,13 +84,36 @@ def read_text(path: str, encoding: str | None = None) -> str:
         return text.read()
 
 
-def start_of(path: str, encoding: str | None = None) -> str:
+def read_start(path: str, size: int) -> tuple[bytes, bool]:
+    """As far as the file is sound. And whether it is packed."""
+    start = b""
+    with open_bytes(path) as stream, contextlib.suppress(DataError):
+        is_packed = isinstance(getattr(stream, "raw", None), _Unpacked)
+        while len(start) < size and (part := stream.read1(size - len(start))):  # type: ignore[attr-defined]
+            start += part
+    return start, is_packed
+
+
+def look_at(path: str, encoding: str | None = None) -> Start:
     """Enough of a text to tell its form, however faulty it is."""
-    start = storage.read(path, 0, START_BYTES)
-    return decode_start(read_start(path, "gzip", START_BYTES) if start.startswith(GZIP_MARK) else start, encoding)
+    start, is_packed = read_start(path, START_BYTES)
+    codec = _codec_of(start, encoding)
+    with contextlib.suppress(UnicodeError):  # some codecs replace nothing
+        return Start(start.decode(codec, errors="replace"), "utf-8" in codec and not is_packed)
+    return Start("", False)
 
 
-def decode_start(start: bytes, encoding: str | None) -> str:
-    with contextlib.suppress(UnicodeError):  # UTF-16 with no mark
-        return start.decode(marked_encoding(start) or encoding or "utf-8", errors="replace")
-    return ""
+def start_of(path: str, encoding: str | None = None) -> str:
+    return look_at(path, encoding).text
+
+
+def marked_encoding(start: bytes) -> str | None:
+    return _codec_of(start, "-").strip("-") or None
+
+
+def _codec_of(start: bytes, encoding: str | None) -> str:
+    """Python's name of it. If there is a mark, one that takes the mark off."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # which the web's standard does not have
+        return "utf-32"
+    _, marked = webencodings.decode(start[:3], "latin1")
+    return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(marked.name, encoding or "utf-8")

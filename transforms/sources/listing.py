@@ -19,10 +19,12 @@ from shardwright.records.storage.finding import (
 )
 from shardwright.transforms.columns.batch import Origin
 from shardwright.transforms.job import Request
+from shardwright.transforms.sources.decoding import PACKINGS
 from shardwright.transforms.sources.outputs import skips_outputs
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
 _PACKINGS = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+_TEXTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
 
 
@@ -66,11 +68,12 @@ def find_files(
     if storage.is_file(path):
         return [describe_file(request, path, posixpath.dirname(path), split)]
     root, parts = split_glob(path)
+    endings = with_packings(suffixes)
     found, others = set[str](), set[str]()
     for match in expand(root, [FIELD.sub("*", part) for part in parts], skips):
         if storage.is_folder(match):
             below = set(files_below(match, skips))
-            wanted = {file for file in below if file.lower().endswith(suffixes)}
+            wanted = {file for file in below if file.lower().endswith(endings)}
             found |= wanted
             others |= below - wanted
         else:
@@ -90,6 +93,11 @@ def find_files(
     if warnings is not None:
         warnings += _remarks_on_others(request, sorted(others), suffixes, found)
     return files
+
+
+def with_packings(suffixes: tuple[str, ...]) -> tuple[str, ...]:
+    """All that the name of a format's file can end in."""
+    return (*suffixes, *(suffix + packing for suffix in suffixes if suffix in _TEXTS for packing in PACKINGS))
 
 
 def _remarks_on_others(

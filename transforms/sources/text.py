@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, ClassVar, NamedTuple, TextIO
@@ -10,19 +11,18 @@ import numpy as np
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.records.validation.inflating import read_start
 from shardwright.transforms.columns.batch import BATCH_BYTES, Batch, Origin
-from shardwright.transforms.sources.decoding import (
-    ENCODING_REMEDY,
-    GZIP_MARK,
-    START_BYTES,
-    decode_start,
-    marked_encoding,
-    open_text,
-    refuse_other_packing,
-)
+from shardwright.transforms.sources.decoding import ENCODING_REMEDY, look_at, open_text
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Reader
+
+_OTHER_CONTENTS = {
+    r'PK\x03\x04|\x04"M\x18|.{256}\0ustar': "is not text: it is packed with zip (as .xlsx files are), LZ4 or tar. "
+    "Check `source.format`, or save it as text: plain, or packed with gzip, bzip2, xz or Zstandard.",
+    r".{0,3}\0|PAR1|Obj\x01|\ufffd(NUMPY|HDF|\ufffd\x11)": "is not UTF-8 text. "
+    f"Check `source.format`. {ENCODING_REMEDY}",
+    r"version \S+git-lfs\S+\s+oid ": "is only Git LFS's pointer to a file. Fetch that with `git lfs pull`.",
+}
 
 
 class Lines(NamedTuple):
@@ -87,14 +87,11 @@ class TextReader(Reader):
 
     def _plain_text(self, file: Input) -> tuple[str, str]:
         """The file itself if it is plain lines of UTF-8, or else such a copy. And how the file starts."""
-        stored, encoding = storage.read(file.path, 0, START_BYTES), self.source.encoding
-        refuse_other_packing(file.name, stored)
-        is_packed = stored.startswith(GZIP_MARK)
-        start = decode_start(read_start(file.path, "gzip", START_BYTES) if is_packed else stored, encoding)
-        if "\0" in start[:4] or start.startswith(("PAR1", "\ufffdNUMPY", "\ufffdHDF", "\ufffd\ufffd\x11")):
-            raise DataError(f"{file.name} is not UTF-8 text. Check `source.format`. {ENCODING_REMEDY}")
+        start, is_plain = look_at(file.path, encoding := self.source.encoding)
+        for cause in (cause for mark, cause in _OTHER_CONTENTS.items() if re.match(mark, start, re.DOTALL)):
+            raise DataError(f"{file.name} {cause}")
         rewrite = self.rewrite(file, start)
-        if not (rewrite or is_packed) and "utf-8" in (marked_encoding(stored) or encoding or "utf-8"):
+        if is_plain and not rewrite:
             return file.path, start
         path, growth = self.scratch_for(file, "text"), self.job.settings.limits.growth
         left = math.inf if self.job.request.limit is None else (24 if self.source.where else 4) * BATCH_BYTES

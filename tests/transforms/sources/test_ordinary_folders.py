@@ -137,10 +137,10 @@ def test_a_link_to_a_folder_that_is_gone_gives_a_warning(project):
 
 
 def test_packed_files_are_not_passed_over_in_silence(project):
-    for name in ("a.csv", "a.csv.zip", "b.csv.bz2", "photos.zip"):
+    for name in ("a.csv", "a.csv.zip", "b.csv.lz4", "photos.zip"):
         project.write(f"data/{name}", "x\n1")
     (warning,) = project.build("csv", "data").result.warnings
-    assert "packed: data/b.csv.bz2." in warning
+    assert "packed: data/b.csv.lz4." in warning
 
 
 def test_another_table_in_the_folder_gives_a_warning(project):
