@@ -93,6 +93,7 @@ class FeatureSummary(BaseModel):
     inferred: bool
     present: NonNegativeInt
     largest_shape: list[NonNegativeInt]  # axis by axis; its length is the highest rank
+    dates: Literal["day_first", "month_first"] | None = None  # the order in which its input's dates were read
 
 
 class Manifest(BaseModel):

@@ -30,7 +30,7 @@ def refuse(causes: dict[str, str]) -> None:
     if causes:
         lines = [f"  {name} {cause}." for name, cause in causes.items()]
         remedy = "Or leave such a feature out, or remove `tfds: true`: `load` and `Records` read any schema."
-        raise ConfigError("\n".join(["`tfds` is true, but TFDS cannot express this schema:", *lines, remedy]))
+        raise ConfigError("`tfds` is true, but TFDS cannot express this schema:", *lines, remedy)
 
 
 def check_split_names(names: Iterable[str]) -> None:

@@ -29,6 +29,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     task: Task | None = None
     labels: dict[str, int] | None = None
+    twins: frozenset[tuple[str, int | None]] = frozenset()  # the classes whose name another has too, with their ids
     classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by feature: every id ever given
     source_ids: dict[int, Array] = field(default_factory=dict)  # by work
     files: list[StoredFile] = field(default_factory=list)  # already written into the version

@@ -40,7 +40,7 @@ def test_each_command_prints_for_people_and_for_programs(project, names):
     assert f"LATEST  {names[3]}" in text and [one["records"]["train"] for one in listed["versions"]] == [1, 2, 3, 4]
     text, difference = run("diff", names[1], project.output)
     assert "2 added  in/2.jsonl, in/3.jsonl" in text and difference["records"] == {"train": [2, 4]}
-    assert difference["classes"] == {"label": {"class 2": [None, 3], "class 3": [None, 4]}}
+    assert difference["classes"] == {"label": {"class 2": [None, 2], "class 3": [None, 3]}}
     assert {(one["feature"], one["distance"]) for one in difference["statistics"]} == {("x", 0.5), ("label", 0.5)}
     text, pruned = run("prune", project.output, "--keep", "1", "--dry-run")
     assert "Would delete 3 versions" in text and pruned["deleted"] == names[:3]

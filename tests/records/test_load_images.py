@@ -69,7 +69,7 @@ def test_a_classification_dataset_resizes_to_colour(project, decode):
     project.write("d/cat/a.png", noise(kind="PNG", mode="L"))
     project.write("d/dog/b.jpg", noise((9, 9)))
     batch = first(project.build("image_folder", "d", {"decode": decode}), batch_size=2, image_size=(8, 6))
-    assert (batch["image"].shape, batch["label"].tolist()) == ((2, 8, 6, 3), [1, 2])
+    assert (batch["image"].shape, batch["label"].tolist()) == ((2, 8, 6, 3), [0, 1])
     with pytest.raises(ConfigError, match="need a detection dataset"):
         load(project.output, box_format="yxyx")
 

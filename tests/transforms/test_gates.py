@@ -104,7 +104,7 @@ def test_a_wrong_gate(project, gates, expected):
 def test_statistics_are_exact_for_counts_and_close_for_values(project):
     project.jsonl(given := records(count=5000))
     found = project.build(features=FEATURES, num_shards=4, shuffle=True).manifest["statistics"]["train"]
-    assert found["label"]["classes"] == {"1": 2440, "2": 2439, "3": 121} and found["tokens"]["largest_shape"] == [5]
+    assert found["label"]["classes"] == {"0": 2440, "1": 2439, "2": 121} and found["tokens"]["largest_shape"] == [5]
     exact = Distribution.of(np.array([one["x"] for one in given]), 5000)
     assert Distribution(**found["x"]["values"]).distance(exact) < 0.05
 

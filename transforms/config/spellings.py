@@ -115,7 +115,7 @@ def parse_function(reference: Any) -> str:
 def parse_classes(classes: Any) -> Any:
     if classes is None or classes == "auto":
         return classes
-    pairs = [(name, n) for n, name in enumerate(classes, 1)] if isinstance(classes, list) else None
+    pairs = [(name, n) for n, name in enumerate(classes)] if isinstance(classes, list) else None
     pairs = list(classes.items()) if isinstance(classes, dict) else pairs
     if not pairs or any(isinstance(name, bool) or type(n) is not int or n < 0 for name, n in pairs):
         raise ValueError("give `auto`, a list of names, or {name: id}. Names such as yes and no need quotes")

@@ -1,15 +1,17 @@
 """What every annotation format is parsed into."""
 
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shardwright.transforms.columns.batch import Origin
 
 Corners = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+GivenClass = tuple[str, int | None]  # a name, and its id if the input gives one
 
 # How four numbers as written give the corners. They may be arrays.
 LAYOUTS: dict[str, Callable[[Any, Any, Any, Any], Corners]] = {
@@ -44,6 +46,7 @@ class Box(NamedTuple):
     area: float | None = None  # of the object's mask
     segmentation: Any = None
     keypoints: list[float] | None = None
+    class_id: int | None = None  # as in `Classes.ids`
 
 
 @dataclass(kw_only=True, slots=True)
@@ -71,6 +74,7 @@ class AnnotatedImage:
 
 _FIELDS = [name for name in AnnotatedImage.__dataclass_fields__ if name != "boxes"]
 _all_but_boxes = operator.attrgetter(*_FIELDS)
+given_class: Callable[[Box], GivenClass] = operator.attrgetter("label", "class_id")
 as_box: Callable[[tuple[Any, ...]], Box] = functools.partial(tuple.__new__, Box)  # from all of its fields, in order
 
 
@@ -83,6 +87,13 @@ class Classes:
     """The classes that a file declares, in its order."""
 
     names: list[str]
+    ids: Sequence[int | None] = ()  # if it gives any
+    file: str = ""
+    may_move: bool = True  # False for ids that have been moved up already, to free 0
+
+    @property
+    def pairs(self) -> list[GivenClass]:
+        return list(itertools.zip_longest(self.names, self.ids))
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,9 @@ from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
 from shardwright.records.names import USUAL_SPLIT_WORD, encodable
 from shardwright.records.spacing import evenly_spaced
-from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import Batch, Origin
-from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, Note, Parsed
-from shardwright.transforms.detection.classes import final_name, settle_labels
+from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, GivenClass, Note, Parsed, given_class
+from shardwright.transforms.detection.classes import settle_labels
 from shardwright.transforms.detection.finder import Folders
 from shardwright.transforms.detection.pending import Pending
 from shardwright.transforms.detection.records import image_schema
@@ -109,25 +108,21 @@ class ImageReader(Reader):
 
     def scout(self, work: Work, seen: ImageSurvey) -> list[Origin]:
         origins: dict[Origin, None] = {}
-        keys, names, source = [], set[str](), self.source
+        keys, names, source = [], set[GivenClass](), self.source
         for item in _items(work):
             if isinstance(item, Classes):
-                seen.declared.setdefault(work.number, []).extend(self._final_names(item.names, seen))
+                seen.declared.setdefault(work.number, []).append((self.job.source_number, item))
             elif isinstance(item, AnnotatedImage):
                 origins[item.origin] = None
                 context = f"{self.job.source_number}/{item.split or ''}"
                 keys.append(ImageKey(encodable(item.name), context, item.original_id))
-                names.update([box.label for box in item.boxes] if item.label is None else [item.label])
+                names.update(map(given_class, item.boxes) if item.label is None else [(item.label, None)])
                 for box in item.boxes if source.masks or source.keypoints else ():
                     seen.has_masks |= bool(box.segmentation)
                     seen.keypoints = max(seen.keypoints, -(-len(box.keypoints or ()) // 3))
         seen.keys[work.number] = Packed(keys)
-        seen.classes.update(self._final_names(names, seen))
+        seen.used.update((self.job.source_number, *one) for one in names)
         return list(origins)
-
-    def _final_names(self, names: Iterable[str], seen: ImageSurvey) -> list[str]:
-        seen.given_classes.update((self.job.source_number, name) for name in names)
-        return [final for name in names if (final := final_name(name, self.source))]
 
     def settle_images(self, seen: ImageSurvey, fields: dict[str, str]) -> Plan:
         source = self.source
@@ -139,10 +134,7 @@ class ImageReader(Reader):
                 raise DataError(
                     f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
                 )
-        declared = [name for _, names in sorted(seen.declared.items()) for name in names]
-        labels, warnings = settle_labels(
-            self.job, [*declared, *sorted(seen.classes, key=natural_order)], seen.given_classes
-        )
+        labels = settle_labels(self.job, seen, has_boxes=self.has_boxes)
         keys = {work: list(seen.keys[work]) for work in sorted(seen.keys)}
         numbers, table = settle_source_ids(self.job, [key for own in keys.values() for key in own])
         by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(own) for own in keys.values()]))
@@ -150,11 +142,12 @@ class ImageReader(Reader):
         return Plan(
             schema,
             {name: Binding(name, optional_if_missing=one.optional) for name, one in schema.features.items()},
-            warnings,
+            labels.warnings,
             task="detection" if self.has_boxes else "classification",
-            labels=labels,
+            labels=labels.ids,
+            twins=labels.twins,
             source_ids=dict(zip(keys, by_work, strict=False)),
-            files=[store(self.job.folder, LABEL_MAP, format_label_map(labels).encode()), table],
+            files=[store(self.job.folder, LABEL_MAP, format_label_map(labels.ids).encode()), table],
         )
 
     def read(self, piece: Range) -> Iterator[Batch]:

@@ -15,7 +15,13 @@ from shardwright.records.schema import Schema, Shape, make_feature
 from shardwright.transforms.columns.batch import Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
 from shardwright.transforms.config.settings import Settings
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, RejectedImageError
+from shardwright.transforms.detection.annotations import (
+    AnnotatedImage,
+    Box,
+    GivenClass,
+    RejectedImageError,
+    given_class,
+)
 from shardwright.transforms.detection.box_table import BoxTable
 from shardwright.transforms.detection.boxes import Change, CheckedBoxes, check_boxes
 from shardwright.transforms.detection.classes import final_name
@@ -113,7 +119,8 @@ class RecordMaker:
             self._batch.columns[name] = [Column.uniform("string", rows, _utf8(own))]
 
     def _add_labels(self) -> None:
-        names = self._class_names("label", [str(shot.image.label) for shot in self._shots], range(len(self._shots)))
+        given: list[GivenClass] = [(str(shot.image.label), None) for shot in self._shots]
+        names = self._class_names("label", given, range(len(given)))
         names, rows = [names[number] for number in self._made], self._rows()
         labels = Column.uniform("int64", rows, np.array([self._labels[name] for name in names], np.int64))
         texts = Column.uniform("string", rows, _utf8(names))
@@ -122,14 +129,14 @@ class RecordMaker:
     def _add_boxes(self, evidence: BoxEvidence) -> None:
         source, images = self._settings.source, [shot.image for shot in self._shots]
         for image in images if source.drop_classes or source.keep_classes is not None else ():
-            image.boxes = [box for box in image.boxes if final_name(box.label, source) is not None]
+            image.boxes = [box for box in image.boxes if self._final_name(given_class(box))]
         table = BoxTable(images, [shot.picture.drawn_size for shot in self._shots])
         evidence.weigh(table)
         checked = check_boxes(table, self._settings)
         self._rejections, self._changes = checked.rejections, checked.changes
 
         kept = np.flatnonzero(checked.is_kept)
-        given = [table.boxes[row].label for row in kept.tolist()]
+        given = [given_class(table.boxes[row]) for row in kept.tolist()]
         names = self._class_names(f"{_OBJECT}class/label", given, table.owners[kept].tolist())
         if source.masks or source.keypoints:
             self._add_masks_and_keypoints(table, checked)
@@ -208,10 +215,13 @@ class RecordMaker:
         keypoints[..., :2] = np.where(keypoints[..., 2:] > 0, points, 0)
         return keypoints.astype(np.float32)
 
-    def _class_names(self, feature: str, given: list[str], owners: Sequence[int]) -> list[str]:
+    def _final_name(self, given: GivenClass) -> str | None:
+        return final_name(given[0], self._settings.source, given[1], self._plan.twins)
+
+    def _class_names(self, feature: str, given: list[GivenClass], owners: Sequence[int]) -> list[str]:
         """The final names. One that the label map lacks rejects the shot that owns it."""
-        final = {name: final_name(name, self._settings.source) or name for name in set(given)}
-        names = [final[name] for name in given]
+        final = {one: self._final_name(one) or one[0] for one in set(given)}
+        names = [final[one] for one in given]
         for owner, name in zip(owners, names, strict=True):
             if name not in self._labels and owner not in self._rejections:
                 message = explain_unknown(name, self._labels)

@@ -1,15 +1,53 @@
 """Gives classes ids that never change between versions."""
 
+import itertools
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from shardwright.records.errors import ConfigError, nearest, some_of
+from shardwright.records.quoting import as_yaml
 
 
-def extend_ids(published: Mapping[str, int], names: Iterable[str]) -> dict[str, int]:
-    """New classes go at the end. Ids start at 1, which leaves 0 for the background and for padding."""
-    new = dict.fromkeys(name for name in names if name not in published)
-    return {**published, **{name: n for n, name in enumerate(new, max(published.values(), default=0) + 1)}}
+def extend_ids(
+    published: Mapping[str, int], names: Iterable[str], wanted: Mapping[str, int | None] | None = None, first: int = 0
+) -> dict[str, int]:
+    """A new class gets the id that is `wanted` for it, or else the next free one. Those that want none go last."""
+    ids, new = dict(published), [name for name in dict.fromkeys(names) if name not in published]
+    own = {name: number for name, number in (wanted or {}).items() if number is not None}
+    if not first:
+        own = _as_ids([*published, *new], published)
+    taken = set(ids.values())
+    for name in new:
+        if name in own and own[name] >= first and own[name] not in taken:
+            ids[name] = own[name]
+            taken.add(own[name])
+    number = first
+    for name in sorted((name for name in new if name in own and name not in ids), key=own.__getitem__):
+        number = next(free for free in itertools.count(max(number, own[name])) if free not in taken)
+        ids[name] = number
+        taken.add(number)
+    ids |= zip((name for name in new if name not in own), itertools.count(max(taken, default=first - 1) + 1))
+    return dict(sorted(ids.items(), key=lambda item: item[1]))
+
+
+def _as_ids(names: list[str], published: Mapping[str, int]) -> dict[str, int]:
+    """Names that count from 0, with few gaps, are ids already: the digit 6 stays 6 where no record has a 5."""
+    plain = {str(number): number for number in range(2 * len(names))}
+    are_ids = "0" in names and all(name in plain and published.get(name, plain[name]) == plain[name] for name in names)
+    return plain if are_ids else {}
+
+
+def listed_ids(names: Sequence[str], published: Mapping[str, int], first: int = 0) -> list[tuple[str, int]]:
+    """A list counts from `first`, unless the published version's counted from elsewhere."""
+    start = min(published.values(), default=first)
+    return [(name, number) for number, name in enumerate(names, published.get(names[0], start) if names else start)]
+
+
+def given_ids(key: str, given: list[str] | dict[str, int], published: Mapping[str, int]) -> dict[str, int]:
+    """The ids of the classes that the config gives under `key`."""
+    ids = given if isinstance(given, dict) else dict(listed_ids(given, published))
+    require_same_ids(key, ids, published, {})
+    return ids
 
 
 def require_same_ids(
@@ -36,7 +74,7 @@ def near_duplicates(ids: Mapping[str, int], in_use: Iterable[str]) -> list[str]:
     used = set(in_use)
     return [
         f"The classes {other!r} and {name!r} have ids of their own. "
-        f"If they are one, set `source.rename_classes: {{{name}: {other}}}`."
+        f"If they are one, set `source.rename_classes: {as_yaml({name: other})}`."
         for name in ids
         if (other := spellings.setdefault(_folded(name), name)) != name and name in used
     ]
@@ -49,7 +87,7 @@ def _folded(name: str) -> str:
 
 def explain_unknown(name: str, ids: Mapping[str, int]) -> str:
     if match := nearest(name, ids):
-        remedy = f"The nearest is {match!r}: if that is meant, set `source.rename_classes: {{{name}: {match}}}`."
+        remedy = f"The nearest is {match!r}: if that is meant, set `source.rename_classes: {as_yaml({name: match})}`."
     else:
         remedy = f"Add it to the map ({some_of(ids, 8)}), or leave it out."
     return f"has the class {name!r}, which is not in the label map. {remedy}"

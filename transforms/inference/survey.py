@@ -10,23 +10,22 @@ from shardwright.records.encoding.column import Column
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Origin
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.columns.texts import class_names, without_nans
+from shardwright.transforms.detection.annotations import Classes
 from shardwright.transforms.inference.observation import Observation, observe_batch
 from shardwright.transforms.packed import Packed
 
 
 @dataclass
 class ImageSurvey:
-    declared: dict[int, list[str]] = field(default_factory=dict)  # by work: the classes that files declare
-    classes: set[str] = field(default_factory=set)  # those that are used
-    given_classes: set[tuple[int, str]] = field(default_factory=set)  # by source, before they are renamed
+    declared: dict[int, list[tuple[int, Classes]]] = field(default_factory=dict)  # by work, each with its source
+    used: set[tuple[int, str, int | None]] = field(default_factory=set)  # each class's source, name and id, as given
     keys: dict[int, Packed[Any]] = field(default_factory=dict)  # by work: what identifies each image
     has_masks: bool = False
     keypoints: int = 0  # the most that an object has
 
     def merge(self, other: "ImageSurvey") -> None:
         self.declared |= other.declared
-        self.classes |= other.classes
-        self.given_classes |= other.given_classes
+        self.used |= other.used
         self.keys |= other.keys
         self.has_masks |= other.has_masks
         self.keypoints = max(self.keypoints, other.keypoints)

@@ -64,7 +64,7 @@ def require_ids_of_latest(job: Job, new: Manifest) -> None:
 def _refuse(job: Job, findings: Iterable[str]) -> None:
     if lines := [f"  {finding}" for finding in findings]:
         against = f" LATEST still names {job.previous.version}." if job.previous else ""
-        raise DataError("\n".join([f"{counted(len(lines), 'gate')} failed.{against}", *lines]))
+        raise DataError(f"{counted(len(lines), 'gate')} failed.{against}", *lines)
 
 
 def _of_schema(job: Job, schema: Schema) -> Iterator[str]:

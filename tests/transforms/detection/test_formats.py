@@ -327,7 +327,7 @@ def test_image_folders(project):
     project.write("d/train/cat/notes.txt", "text")
     project.write("d/train/stray.png", noise(kind="PNG"))
     dataset = project.build("image_folder", "d", max_rejects=1)
-    assert (dataset.column("label"), dataset.column("image/class/text", "val")) == ([1, 2], [b"dog"])
+    assert (dataset.column("label"), dataset.column("image/class/text", "val")) == ([0, 1], [b"dog"])
     assert dataset.column("image/encoded")[0] == project.path("d/train/cat/a.png").read_bytes()
     assert (dataset.listed()[0]["reason"], dataset.result.changes) == ("no class", {"file is not an image": 1})
 
@@ -345,7 +345,7 @@ def test_split_folders_are_not_taken_for_classes(project):
         project.write(f"top/d/{name}", noise(seed=seed))
     project.write("top/d/meta/classes.txt", "")
     dataset = project.build("image_folder", "top/d")
-    assert (dataset.result.records, dataset.manifest["labels"]) == ({"test": 1, "training": 2}, {"cat": 1, "dog": 2})
+    assert (dataset.result.records, dataset.manifest["labels"]) == ({"test": 1, "training": 2}, {"cat": 0, "dog": 1})
     with pytest.raises(ConfigError, match="would be the only class"):
         project.build("image_folder", "top")
 
@@ -354,7 +354,7 @@ def test_unlabelled_test_images_make_no_class(project):
     for seed, name in enumerate(["train/cat/a.jpg", "train/dog/b.jpg", "test/c.jpg"]):
         project.write(f"d/{name}", noise(seed=seed))
     dataset = project.build("image_folder", "d", max_rejects=1)
-    assert (dataset.manifest["labels"], dataset.listed()[0]["reason"]) == ({"cat": 1, "dog": 2}, "no class")
+    assert (dataset.manifest["labels"], dataset.listed()[0]["reason"]) == ({"cat": 0, "dog": 1}, "no class")
     project.path("d/test").rename(project.path("d/car"))
     assert "train is read as one class" in project.build("image_folder", "d", output="other").result.warnings[0]
 

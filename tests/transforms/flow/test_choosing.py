@@ -38,7 +38,7 @@ def test_a_field_of_npy_files_and_of_images(project):
         project.write(f"voc/site={kind}/x.jpg", noise(seed=ord(kind)))
         project.write(f"voc/site={kind}/x.xml", voc_xml("x.jpg", []))
     features = {"signal": {"shape": [3]}, "label": {"from": "kind", "classes": "auto"}}
-    assert project.build("npy", "d/{kind}/*.npy", {"records": "files"}, features=features).column("label") == [1, 2]
+    assert project.build("npy", "d/{kind}/*.npy", {"records": "files"}, features=features).column("label") == [0, 1]
     assert project.build("voc", "voc", where={"site": "b"}).column("site") == [b"b"]
 
 
@@ -91,8 +91,8 @@ def test_several_sources_merge(project):
     ]
     dataset = project.build(sources, features={"label": {"classes": "auto"}}, other_columns="keep")
     assert [(dataset.column("x", s), dataset.column("label", s)) for s in ("train", "test")] == [
-        ([1, 2], [1, 2]),
-        ([0.5], [1]),
+        ([1, 2], [0, 1]),
+        ([0.5], [0]),
     ]
     assert dataset.features["extra"]["optional"]
     assert dataset.result.warnings == ["The split test lacks 1 class: dog."]
@@ -119,12 +119,12 @@ def test_class_ids_never_change(project):
     features = {"tags": {"classes": "auto"}, "size": {"classes": ["s", "m"], "dtype": "uint8", "default": "m"}}
     project.jsonl([{"tags": ["dog", "cat"], "size": "s"}, {"tags": []}])
     dataset = project.build(features=features)
-    assert (dataset.column("tags"), dataset.column("size")) == ([[2, 1], []], [1, 2])
+    assert (dataset.column("tags"), dataset.column("size")) == ([[1, 0], []], [0, 1])
     project.jsonl([{"tags": ["ant", "dog"]}, {"tags": [], "size": "S"}])
     dataset = project.build(features=features, max_rejects=1)
-    assert dataset.manifest["classes"] == {"tags": {"cat": 1, "dog": 2, "ant": 3}, "size": {"s": 1, "m": 2}}
-    assert dataset.column("tags") == [[3, 2]] and "The nearest is 's'" in dataset.listed()[0]["message"]
-    with pytest.raises(ConfigError, match="the published version gives it 2"):
+    assert dataset.manifest["classes"] == {"tags": {"cat": 0, "dog": 1, "ant": 2}, "size": {"s": 0, "m": 1}}
+    assert dataset.column("tags") == [[2, 1]] and "The nearest is 's'" in dataset.listed()[0]["message"]
+    with pytest.raises(ConfigError, match="the published version gives it"):
         project.build(features={"size": {"classes": ["m", "s"]}})
 
 

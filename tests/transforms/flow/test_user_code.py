@@ -128,4 +128,4 @@ def test_a_preprocess_that_changes_nothing_changes_nothing(project):
         for code in (None, "prep:same")
     )
     assert [plain.column(name) for name in features] == [passed.column(name) for name in features]
-    assert passed.manifest["classes"] == {"label": {"1.50": 1, "True": 2}}
+    assert passed.manifest["classes"] == {"label": {"1.50": 0, "True": 1}}

@@ -2,6 +2,7 @@
 
 import marshal
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
     Box,
     Classes,
+    GivenClass,
     Parsed,
     as_box,
     to_flag,
@@ -39,7 +41,8 @@ class CocoReader(ImageReader):
         origin = file.origin("image")
         with Grouping() as annotations:
             images, categories = self._scan(file, annotations)
-            yield Classes([categories[key] for key in sorted(categories, key=natural_order)])
+            ordered = [categories[key] for key in sorted(categories, key=natural_order)]
+            yield Classes([name for name, _ in ordered], [number for _, number in ordered], file.name)
             folder = None
             if self.source.images is not False:
                 folder = self.folders.choose(file.split, usual_folders(file.path), [name for _, name, _ in images])
@@ -61,9 +64,9 @@ class CocoReader(ImageReader):
                 )
                 yield orphan
 
-    def _scan(self, file: Input, annotations: Grouping) -> tuple[list[tuple[str, str, Any]], dict[str, str]]:
+    def _scan(self, file: Input, annotations: Grouping) -> tuple[list[tuple[str, str, Any]], dict[str, GivenClass]]:
         """The images and the categories. The annotations go into `annotations`."""
-        images, categories = [], dict[str, str]()
+        images, categories = [], dict[str, GivenClass]()
         seen: Counter[str] = Counter()
         try:
             with open_text(file.path, self.source.encoding, self.job.settings.limits.growth) as text:
@@ -120,15 +123,16 @@ def _image(item: dict[str, Any]) -> tuple[str, str, Any]:
     return image_id, str(name or image_id), parsed.to_size(item.get("width"), item.get("height"))
 
 
-def _add_category(item: dict[str, Any], categories: dict[str, str]) -> None:
-    number, name = _id(item.get("id")), item.get("name")
-    name = ("" if name is None else str(name).strip()) or number
-    if categories.setdefault(number, name) != name:
-        raise ValueError(f"the category id {number} is both {categories[number]!r} and {name!r}")
+def _add_category(item: dict[str, Any], categories: dict[str, GivenClass]) -> None:
+    key, name = _id(item.get("id")), item.get("name")
+    name = ("" if name is None else str(name).strip()) or key
+    number = int(key) if re.fullmatch("[0-9]{1,9}", key) else None  # a label map holds 32 bits
+    if categories.setdefault(key, (name, number))[0] != name:
+        raise ValueError(f"the category id {key} is both {categories[key][0]!r} and {name!r}")
 
 
-def _with_names(rows: list[tuple[Any, ...]], categories: dict[str, str], image: AnnotatedImage) -> list[Box]:
-    boxes = [as_box((name, *row[1:])) for row in rows if (name := categories.get(row[0]))]
+def _with_names(rows: list[tuple[Any, ...]], categories: dict[str, GivenClass], image: AnnotatedImage) -> list[Box]:
+    boxes = [as_box((own[0], *row[1:], own[1])) for row in rows if (own := categories.get(row[0]))]
     for category, place, *_ in rows if len(boxes) < len(rows) else ():
         if category not in categories:
             message = f"has the category id {category} ({place}), which `categories` does not list. Add it there."

@@ -84,15 +84,12 @@ class YoloReader(ImageReader):
             return None
         if len(numbers) % 2 and not self._is_confident(image, numbers.pop(), place, len(words)):
             return None
-        label = _class_name(image, words[0].rstrip(","), pair.names, place)
+        if (number := _class_number(image, words[0].rstrip(","), pair.names, place)) is None:
+            return None
         if len(numbers) > 4:
-            return Box(label=label, place=place, numbers=enclosing(numbers), layout="xyxy") if label else None
+            return Box(pair.names[number], place, enclosing(numbers), "xyxy", class_id=number + 1)
         a, b, c, d = numbers
-        return (
-            Box(label=label, place=place, numbers=(a, b, c, d), layout=self.source.box_format or "cxcywh")
-            if label
-            else None
-        )
+        return Box(pair.names[number], place, (a, b, c, d), self.source.box_format or "cxcywh", class_id=number + 1)
 
     def _is_confident(self, image: AnnotatedImage, confidence: float, place: str, columns: int) -> bool:
         least = self.source.confidence
@@ -110,12 +107,12 @@ class YoloReader(ImageReader):
         return True
 
 
-def _class_name(image: AnnotatedImage, word: str, names: dict[int, str], place: str) -> str | None:
+def _class_number(image: AnnotatedImage, word: str, names: dict[int, str], place: str) -> int | None:
     number = to_number(word)
     if number.is_integer() and int(number) in names:
-        return names[int(number)]
+        return int(number)
     if word in names.values():
-        return word
+        return next(number for number, name in names.items() if name == word)
     message = (
         f"has the class {word} on {place}, but the names go from {min(names)} to {max(names)}. Check `source.names`."
     )

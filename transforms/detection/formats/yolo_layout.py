@@ -54,8 +54,9 @@ def find_pairs(request: Request, folders: Folders, pattern: str, split: str | No
             f"{pattern}: no label file has an image of its name. Labels belong in a `labels` folder beside `images`, "
             "or beside their images. Or give the label folder as `source.path` and the images' as `source.images`."
         )
-    declared = SideFile([Classes(list(finder.names.values())), *finder.notes], is_stored=finder.names_path is not None)
     holder = describe_file(request, finder.names_path, "") if finder.names_path else inputs[0]
+    classes = Classes(list(finder.names.values()), [number + 1 for number in finder.names], holder.name, may_move=False)
+    declared = SideFile([classes, *finder.notes], is_stored=finder.names_path is not None)
     return [holder._replace(detail=declared), *inputs]
 
 
