@@ -1,7 +1,7 @@
 """What a build has decided once it has surveyed its inputs."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from shardwright.records.dtypes import Array
 from shardwright.records.manifest import StoredFile, Task
@@ -19,6 +19,7 @@ class Binding:
     is_null_marks: bool = False  # it is stored only in the records that have a null
     is_row_lengths: bool = False  # of a ragged feature, with which it is made
     classes: dict[str, int] | None = None
+    dates: Literal["day_first", "month_first"] | None = None  # how to read its dates, to store them in ISO 8601
     optional_if_missing: bool = False  # it is optional only if some record turns out to lack it
 
 
