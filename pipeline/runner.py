@@ -87,14 +87,14 @@ def _submit(transform: Any, options: Any) -> Any:
     except (ValueError, ImportError) as error:
         raise ConfigError(f"Beam cannot start this runner: {error}") from None
     except Exception as error:
-        raise JobError(f"Beam cannot start this runner: {_gist(error)}") from error
+        raise JobError(*_gist("Beam cannot start this runner", error)) from error
     _ = pipeline | transform
     logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
     try:
         with _keeping_interrupt():
             return pipeline.run()
     except Exception as error:
-        raise JobError(f"The job could not be submitted: {_gist(error)}") from error
+        raise JobError(*_gist("The job could not be submitted", error)) from error
 
 
 def _wait_for(job: Any) -> None:
@@ -108,14 +108,15 @@ def _wait_for(job: Any) -> None:
     except Exception as error:
         is_unretried = any("NoRestartBackoffTimeStrategy" in str(message) for message in getattr(job, "_messages", ()))
         raise (UnretriedJobError if is_unretried else JobError)(
-            f"The job failed: {_gist(error)}\nThe runner's own logs say more."
+            *_gist("The job failed", error), "The runner's own logs say more."
         ) from error
 
 
-def _gist(error: Exception) -> str:
+def _gist(what: str, error: Exception) -> list[str]:
     """Without the frames of Python's and Java's tracebacks."""
     lines = [line for line in str(error).splitlines() if line.strip() and not re.match(r"\s|Traceback|During", line)]
-    return "\n".join(list(dict.fromkeys(lines))[:12])[:3000] or type(error).__name__
+    first, *others = [line[:1000] for line in dict.fromkeys(lines)][:12] or [type(error).__name__]
+    return [f"{what}: {first}", *(f"  | {line}" for line in others)]
 
 
 @contextlib.contextmanager

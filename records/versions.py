@@ -5,12 +5,12 @@ import os
 import posixpath
 import re
 import secrets
-import shlex
 from datetime import UTC, datetime, timedelta
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST
+from shardwright.records.quoting import as_word
 
 LATEST, HOLD, WITHDRAWN = "LATEST", "HOLD", "WITHDRAWN"
 TRIAL = "trial"  # the folder of a trial run
@@ -56,7 +56,7 @@ def require_no_hold(root: str) -> None:
     if is_held(root):
         raise DataError(
             f"{root} was rolled back to {latest_version(root)}, and a build would undo that. Once the cause is mended, "
-            f"run: shardwright rollback {shlex.quote(root)} --release"
+            f"run: shardwright rollback {as_word(root)} --release"
         )
 
 

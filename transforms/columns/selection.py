@@ -1,12 +1,10 @@
 """Which of an input's columns a build reads."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import yaml
-
 from shardwright.records.errors import DataError
+from shardwright.records.quoting import as_yaml
 from shardwright.records.schema import named_axes
 from shardwright.transforms.columns.batch import CARRIED
 from shardwright.transforms.config.settings import NESTING, USUAL_RANK, Settings
@@ -69,8 +67,7 @@ def parents_of(column: str) -> Iterator[str]:
 
 def exclusion(*columns: str) -> str:
     """The line of a config that leaves them out, for a message."""
-    names = yaml.safe_dump(list(columns), default_flow_style=True, allow_unicode=True, width=math.inf)
-    return f"`exclude: {names.strip()}`"
+    return f"`exclude: {as_yaml(list(columns))}`"
 
 
 def unsupported(file: str, column: str, found: object) -> DataError:

@@ -35,7 +35,7 @@ def check_config(fields: Mapping[str, Any], places: Mapping[Location, str] | Non
         # A key that is only misspelled is not also missing.
         meant = {(*one["loc"][:-1], _meant(one["loc"])) for one in details if one["type"] == "extra_forbidden"}
         details = [one for one in details if one["type"] != "missing" or one["loc"] not in meant]
-        raise ConfigError("\n".join(_explain(one, places) for one in details)) from None
+        raise ConfigError(*(_explain(one, places) for one in details)) from None
 
 
 def check_given(fields: Mapping[str, Any], splits: list[str] | None) -> Settings:

@@ -82,7 +82,7 @@ def _find_function(reference: str, base: str, file: str | None, folders: tuple[s
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
             raise ConfigError(f"{reference}: there is no module {module_name} in {base}, nor installed.") from None
-        raise ConfigError(f"{reference}: its module cannot be imported.\n{_format(error)}") from None
+        raise ConfigError(f"{reference}: its module cannot be imported.", *_format(error).split("\n")) from None
     if not callable(function := getattr(module, name, None)):
         functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise ConfigError(f"{reference}: {module_name} has no function {name}. {suggest(name, functions)}")

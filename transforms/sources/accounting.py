@@ -5,12 +5,12 @@ build. No reader passes over such a thing in silence or with a warning.
 """
 
 import fnmatch
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shardwright.records.errors import DataError, shown
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.columns.left_out import LeftOut
 
 
@@ -49,7 +49,7 @@ class Account:
         Where another key settles the matter, or nothing can, a reader raises a DataError that says so.
         """
         if not self.ignores(name):
-            key = f"`source.ignore: {json.dumps([name], ensure_ascii=False)}`"
+            key = f"`source.ignore: {as_yaml([name])}`"
             raise DataError(f"{place}: {cause} If the records are right without it, set {key}.")
         self.leave_out("in `source.ignore`", f"{name} in {place}" if name not in place else place)
 

@@ -8,7 +8,16 @@ import posixpath
 from pydantic import BaseModel
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, PassingError, ShardwrightError, counted
+from shardwright.records.errors import (
+    ConfigError,
+    DataError,
+    PassingError,
+    ShardwrightError,
+    as_lines,
+    counted,
+    lines_of,
+    printable,
+)
 from shardwright.records.staging import sweep
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.flow import user_code
@@ -50,10 +59,12 @@ class Failure(BaseModel):
     @staticmethod
     def of(error: Exception) -> "Failure":
         may_pass = isinstance(error, PassingError | OSError) and not isinstance(error, _LASTING)
-        return Failure(message=str(error), exit_status=getattr(error, "exit_status", 1), may_pass=may_pass)
+        return Failure(
+            message=as_lines(*lines_of(error)), exit_status=getattr(error, "exit_status", 1), may_pass=may_pass
+        )
 
     def as_error(self) -> ShardwrightError:
-        return (ConfigError if self.exit_status == ConfigError.exit_status else DataError)(self.message)
+        return (ConfigError if self.exit_status == ConfigError.exit_status else DataError)(*self.message.split("\n"))
 
 
 class Outcome(BaseModel):
@@ -89,7 +100,7 @@ def conclude(request: Request, job: Job | None, result: BuildResult | None, fail
     elif result:
         _log.info("Published: %s", to_json(result))
         for warning in result.warnings:
-            _log.warning("%s", warning)
+            _log.warning("%s", printable(warning))
     with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to call the build failed
         if job:
             if not request.is_dry_run and failure and failure.may_pass:  # they may be what fills the disk

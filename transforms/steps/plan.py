@@ -52,8 +52,8 @@ def _name_job(request: Request) -> Job:
     except DataError as error:
         if request.settings.gates.compares_contents and request.limit is None:
             raise DataError(
-                f"The gates cannot be checked against the published version: {error}\n"
-                "To publish without them, build once with --set gates=null."
+                f"The gates cannot be checked against the published version: {error}",
+                "To publish without them, build once with --set gates=null.",
             ) from None
         warning = f"Nothing is carried over from the published version, not even its schema and class ids: {error}"
         return Job(request, version, None, None, (warning,))

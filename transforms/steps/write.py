@@ -81,7 +81,9 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
         verdict = f"max_rejects is {settings.max_rejects}" if tally.kept else "no record is left"
         raise DataError(
             f"{rejected:,} of {counted(tally.read, 'record')} {'was' if rejected == 1 else 'were'} rejected, and "
-            f"{verdict}.\n{tally.rejects.describe()}\nThe whole list: {job.request.output}/{file}"
+            f"{verdict}.",
+            *tally.rejects.describe().splitlines(),
+            f"The whole list: {job.request.output}/{file}",
         )
     if not tally.read and tally.filtered:
         unknown = [

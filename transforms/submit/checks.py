@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, some_of
+from shardwright.records.errors import ConfigError, as_lines, some_of
 from shardwright.records.storage.objects import SERVICES, missing_extra, store_for
 from shardwright.transforms.flow import own_files
 from shardwright.transforms.job import Request
@@ -27,13 +27,11 @@ def check_submission(request: Request, target: Target) -> None:
     if target.flags["template_location"] and not target.is_dataflow:
         problems.append("--template_location is for --runner=DataflowRunner. Any other runner would build at once.")
     if target.workers == "DOCKER" and (local := list(_local_paths(request))):
-        message = "The workers cannot reach this machine's disk:\n" + "\n".join(f"  {line}" for line in local)
+        message = ["The workers cannot reach this machine's disk:", *(f"  {line}" for line in local)]
         if target.is_dataflow and not target.has_loopback_endpoint:
-            problems.append(
-                f"{message}\nCopy the inputs to gs:// or s3://, and give those paths, with --set if you like."
-            )
+            problems += [*message, "Copy the inputs to gs:// or s3://, and give those paths, with --set if you like."]
         else:
-            _log.warning("%s", message)
+            _log.warning("%s", as_lines(*message))
     elif target.workers != "LOOPBACK" and (left := list(_uncarried(request))):
         _log.warning("%s. The workers must see it at that path.", left[0])
     for path in {path.partition("://")[0]: path for _, path in _paths(request) if storage.is_remote(path)}.values():
@@ -42,7 +40,7 @@ def check_submission(request: Request, target: Target) -> None:
         except ConfigError as error:
             problems.append(str(error))
     if problems:
-        raise ConfigError("\n".join(problems))
+        raise ConfigError(*problems)
     if not (target.has_own_image or target.flags["requirements_file"] or target.flags["setup_file"]):
         _warn_of_libraries(request)
 
@@ -56,7 +54,7 @@ def check_reading(paths: list[str], target: Target) -> None:
     if local and target.is_dataflow and not (problems or target.has_loopback_endpoint):
         problems.append(f"The workers cannot reach {local}, on this machine's disk. Give gs:// or s3:// paths.")
     if problems:
-        raise ConfigError("\n".join(problems))
+        raise ConfigError(*problems)
 
 
 def extras_for(paths: Iterable[str]) -> list[str]:
