@@ -59,7 +59,6 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("preprocess", "reader"), _FUNCTION),
     **dict.fromkeys(("exclude", "depends_on", "drop_classes", "keep_classes", "names", "missing"), _NAMES),
     **dict.fromkeys(("ignore", "strip"), _NAMES),
-    "skip_rows": _any_of("integer", _list_of({"type": "integer"})),
     **dict.fromkeys(("max_count_drop", "max_reject_rise", "max_class_drift"), _SHARE),
 }
 _MEANINGS = {
@@ -104,7 +103,10 @@ _MEANINGS = {
     "header_line": "The line of a CSV's header, from 1. By default it is looked for.",
     "decimal": "The decimal mark of a CSV's numbers. Marks between thousands are then dropped.",
     "missing": "Cells of a CSV that mean no value, in every column.",
-    "skip_rows": "Rows of a CSV that are no records: 1 is the first under the header, and -1 the last. [] keeps all.",
+    "all_rows": "Every row under a CSV's header is a record, even one that looks like totals, units or a note.",
+    "day_first": "Whether 01/02/2024 is in February. By default, the column's other dates must show it.",
+    "field": "The key under which a JSON object holds the records.",
+    "orient": "What the keys of a JSON object are: a record's fields (records), a table's columns, or its index.",
     "strip": "Signs and units that are taken off a CSV's numbers, such as [$, kg].",
     "ignore": "Files, tags, keys or attributes that the records are right without, by name or glob.",
     "ragged": "The rows of a record's nested lists may differ in length.",

@@ -65,6 +65,7 @@ class Scouting:
 
     plan: Plan | None = None  # of images, whose ids must be known before they are read
     cell_dtypes: dict[int, dict[str, str]] = field(default_factory=dict)  # by source, for `preprocess`
+    doubts: dict[str, str] = field(default_factory=dict)  # by column, why it is text to `preprocess`
     newest: dict[tuple[int, str], frozenset[str]] = field(default_factory=dict)  # by source and column, for `last`
     held_out: dict[str, str] = field(default_factory=dict)  # the newest values' splits
     values: dict[tuple[int, str], set[str] | None] = field(default_factory=dict)  # by input and column, if few

@@ -1,6 +1,5 @@
 """Gives a column its feature's dtype. A value that would change, but for rounding that was asked for, is a fault."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +8,15 @@ import pyarrow as pa
 
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import Column
-from shardwright.transforms.columns import text
+from shardwright.transforms.columns import numerals, text
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, OPAQUE16, Fault
+
+_REMEDIES = {
+    numerals.ERROR: "It is a spreadsheet's error. Correct it, or name it in `source.missing` if it means no value.",
+    numerals.TOTAL: "If its row is one of totals, delete that. If the column is text, declare it with `dtype: string`.",
+    numerals.DRESSED: "If it is a number in a CSV, name its unit or its sign in `source.strip`.",
+    f"{numerals.LOCAL}|{numerals.EITHER_WAY}": "If it is a number in a CSV, give its decimal mark in `source.decimal`.",
+}
 
 
 def cast_column(name: str, column: Column, dtype: str, *, may_round: bool) -> tuple[Column, list[Fault]]:
@@ -22,7 +28,7 @@ def cast_column(name: str, column: Column, dtype: str, *, may_round: bool) -> tu
     if is_bad is None or not is_bad.any():
         return cast, []
     if column.dtype in (CELL, "string") and not DTYPES[dtype].is_text and not column.ranks.any():
-        is_absent = text.find_no_values(column.values, "nan") & is_bad
+        is_absent = numerals.find(column.values, f"{text.NO_VALUE_PATTERN}|(?i:nan)") & is_bad
         column, cast, is_bad = column.where(~is_absent), cast.where(~is_absent), is_bad[~is_absent]
 
     positions = np.flatnonzero(is_bad)
@@ -46,8 +52,9 @@ def _explain(value: Any, dtype: str, may_round: bool) -> tuple[str, str]:
         remedy = "Save the input as UTF-8, give a CSV's `source.encoding`, such as cp1252, or declare bytes."
         return "not UTF-8", f"has the value {shown}, which is not UTF-8. {remedy}"
     remedy = "Correct the value, or declare a dtype that holds it." if may_round else "Declare the feature's dtype."
-    if isinstance(value, pa.Scalar) and re.fullmatch(rb"\s*[+-]?\d[\d.]*(,|\xc2\xa0| )[\d.,]+\s*", value.as_py()[:60]):
-        remedy = "If it is a number in a CSV, give its decimal mark in `source.decimal`."
+    for pattern, own in _REMEDIES.items() if isinstance(value, pa.Scalar) else ():
+        if numerals.find(pa.array([value], value.type), pattern)[0]:
+            remedy = own
     return f"does not fit {dtype}", f"has the value {shown}, which does not fit {dtype}. {remedy}"
 
 
@@ -66,7 +73,7 @@ def _cast(column: Column, dtype: str, may_round: bool) -> tuple[Any, Array | Non
         return values, text.find_invalid_utf8(values) if dtype == "string" else None
     if isinstance(values, np.ndarray):
         return (values, None) if column.dtype == dtype else _cast_numbers(values, dtype, may_round)
-    parsed, is_unreadable = text.parse_numbers(values, dtype)
+    parsed, is_unreadable = text.parse_numbers(values, dtype, has_points=not may_round)  # inference has seen them
     cast, is_unfit = _cast_numbers(parsed, dtype, may_round)
     return cast, is_unreadable | is_unfit
 

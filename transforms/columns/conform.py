@@ -9,11 +9,13 @@ import pyarrow as pa
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, merge_columns
 from shardwright.records.errors import ConfigError, nearest
+from shardwright.records.quoting import as_yaml
 from shardwright.records.schema import Feature, make_feature
 from shardwright.transforms.columns import uneven
-from shardwright.transforms.columns.batch import NOTHING, OBJECTS, Batch, Fault
+from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch, Fault
 from shardwright.transforms.columns.cast import cast_column, empty_values
 from shardwright.transforms.columns.cell_lists import with_lists
+from shardwright.transforms.columns.dates import to_iso
 from shardwright.transforms.columns.from_objects import columns_from_values
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.columns.shapes import UNSTATED, fit_shape
@@ -72,6 +74,8 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
     parts = [Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))]
     for given in _input_parts(batch, feature, binding.column):
         given = given if binding.classes is None else _class_ids(name, given, binding.classes, faults)
+        if binding.dates and given.dtype in (CELL, "string"):
+            given = replace(given, values=to_iso(given.values, binding.dates))
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
         part = part if binding.null_marks else _fill_holes(name, part, feature, binding, faults)
@@ -231,5 +235,5 @@ def _explain_missing(batch: Batch, binding: Binding) -> str:
         return f"is missing or null. {remedy}"
     others = batch.skipped or batch.columns.keys()
     match = nearest(source, others)
-    hint = f" To take it from {match!r}, add `from: {match}`." if match and match in batch.skipped else ""
+    hint = f" To take it from {match!r}, add `from: {as_yaml(match)}`." if match and match in batch.skipped else ""
     return f"is missing: the input has no column {source!r} here.{hint} {remedy}"

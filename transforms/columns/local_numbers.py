@@ -7,7 +7,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.transforms.columns.text import NO_VALUE
+from shardwright.transforms.columns.numerals import ERROR, TOTAL
+from shardwright.transforms.columns.text import NO_VALUE_PATTERN
 
 # On UTF-8 bytes: a space, a no-break space, a narrow one, or an apostrophe.
 _GROUPING = {",": r"(?:[. ']|\xc2\xa0|\xe2\x80\xaf)", ".": r"(?:[, ']|\xc2\xa0|\xe2\x80\xaf)"}
@@ -20,6 +21,7 @@ _SURELY_DECIMAL = re.compile(
 )
 _SURELY_POINT = re.compile(r"[+-]?(0\.\d+|\d{4,}\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?\d{1,3}\.\d{3}")
+_NO_NUMBER = re.compile(f"{NO_VALUE_PATTERN}|{ERROR}|{TOTAL}")
 Points = Literal["decimal", "unclear", "grouping"]
 
 
@@ -56,7 +58,7 @@ def read_either_way(cells: pa.Array) -> pa.Array:
 
 
 def _filled(rows: list[list[str]], column: int) -> list[str]:
-    return [row[column] for row in rows if row[column:] and row[column].lower() not in ("", *NO_VALUE)]
+    return [row[column] for row in rows if row[column:] and not _NO_NUMBER.fullmatch(row[column])]
 
 
 def to_plain(cells: pa.Array, mark: str) -> pa.Array:

@@ -12,13 +12,18 @@ import pyarrow.compute as pc
 
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import content_of
+from shardwright.transforms.columns import numerals
 
 NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nat", "null", "none", "nil", "\\n", "-", "?", ".")  # among numbers
+NO_VALUE_PATTERN = rf"(?i:{'|'.join(map(re.escape, NO_VALUE))}|)"
 _TRUTHS = {"true": 1, "false": 0}
 
 
-def parse_numbers(strings: pa.Array, dtype: str) -> tuple[Array, Array]:
-    """Values that hold the text exactly enough to be cast to `dtype`, and a mask of those that spell no such number."""
+def parse_numbers(strings: pa.Array, dtype: str, *, has_points: bool = False) -> tuple[Array, Array]:
+    """Values that hold the text exactly enough to be cast to `dtype`, and a mask of those that spell no such number.
+
+    `has_points` says that the decimal mark is known to be a point, so that 1,234 is over a thousand.
+    """
     wide: str
     parse: Callable[[str], Any]
     if DTYPES[dtype].is_integer or dtype == "bool":
@@ -33,11 +38,14 @@ def parse_numbers(strings: pa.Array, dtype: str) -> tuple[Array, Array]:
 
     coded = strings.dictionary_encode()
     distinct, is_bad = np.zeros(len(coded.dictionary), wide), np.zeros(len(coded.dictionary), bool)
-    for position, text in enumerate(coded.dictionary.to_pylist()):
+    is_respelled = numerals.find(coded.dictionary, numerals.RESPELLED)
+    if not has_points:
+        is_respelled = is_respelled & ~numerals.find(coded.dictionary, numerals.EITHER_WAY)
+    for position, text in enumerate(numerals.respell_all(coded.dictionary, is_respelled).to_pylist()):
         try:
             if b"_" in text:  # Python reads 1_000 as a number, and nobody else does
                 raise ValueError
-            distinct[position] = parse(text.decode("ascii").strip().lower())
+            distinct[position] = parse(text.decode().strip().lower())
         except (ValueError, OverflowError, InvalidOperation):
             is_bad[position] = True
     indices = coded.indices.to_numpy()
@@ -54,11 +62,6 @@ def parse_quickly(strings: pa.Array, dtype: str) -> Array | None:
     except pa.ArrowInvalid:
         return None
     return None if dtype == "float64" and np.isinf(values).any() else values
-
-
-def find_no_values(strings: pa.Array, *also: str) -> Array:
-    words = "|".join(map(re.escape, (*NO_VALUE, *also)))
-    return pc.match_substring_regex(strings, rf"(?i)^\s*({words})?\s*$").to_numpy(zero_copy_only=False)
 
 
 def spell(number: Any) -> str:

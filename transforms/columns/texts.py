@@ -10,6 +10,7 @@ import numpy as np
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
 from shardwright.records.errors import DataError
+from shardwright.records.names import composed
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.columns.batch import CARRIED, CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.text import NO_VALUE, spell
@@ -54,10 +55,15 @@ def distinct_texts(column: Column) -> tuple[list[str], Array]:
 
 
 def class_names(column: Column, known: Container[str] = ()) -> tuple[list[str], Array]:
-    """As `distinct_texts`, but in a table's cells the class 7.0 is the class 7, unless it is known as it is."""
+    """As `distinct_texts`, but without the spaces around a name, with its accents composed, and in a table's cells
+    with the class 7.0 as the class 7. A name that is known as it is stays so."""
     texts, indices = distinct_texts(column)
-    is_float = [column.dtype == CELL and text.endswith(".0") and text not in known for text in texts]
-    return [canonical(text) if flag else text for text, flag in zip(texts, is_float, strict=True)], indices
+
+    def name_of(text: str) -> str:
+        name = composed(text.replace("\xa0", " ")).strip() or text
+        return canonical(name) if column.dtype == CELL and name.endswith(".0") and name not in known else name
+
+    return [text if text in known else name_of(text) for text in texts], indices
 
 
 def without_nans(column: Column) -> Column:

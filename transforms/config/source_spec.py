@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     PlainValidator,
     PositiveInt,
@@ -46,7 +45,10 @@ class SourceSpec(Choosing):
     header_line: PositiveInt | None = None
     decimal: Literal[".", ","] | None = None
     missing: Names = []
-    skip_rows: Annotated[list[int], BeforeValidator(spellings.as_list)] | None = None
+    all_rows: StrictBool = False
+    day_first: StrictBool | None = None
+    field: str | None = None
+    orient: Literal["records", "columns", "index"] | None = None
     strip: Names = []
     ignore: Names = []
     images: Annotated[Any, PlainValidator(spellings.parse_folders)] = None

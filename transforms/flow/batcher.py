@@ -82,7 +82,7 @@ def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, A
             values[row] = nested
         for part in parts:
             if part.dtype == CELL:
-                part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=True)
+                part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=False)
                 batch.faults += faults
             if part.dtype != OBJECTS:
                 for row, value in zip(part.rows.tolist(), values_of(part), strict=True):

@@ -1,11 +1,14 @@
 """Chooses the dtype and the shape that hold all that was observed in a column."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shardwright.records.errors import DataError
 from shardwright.records.schema import Shape
 from shardwright.transforms.columns.batch import NUMBER, OPAQUE16
 from shardwright.transforms.columns.selection import exclusion
+from shardwright.transforms.inference.cells import WORD
 from shardwright.transforms.inference.observation import Observation
 
 
@@ -28,6 +31,26 @@ def choose_dtype(name: str, seen: Observation) -> str:
         f"(with `other_columns: keep` for the rest): as string it keeps every value as text, and as a number it "
         f"rejects the records that do not fit. Or leave it out with {exclusion(name)}."
     )
+
+
+def doubt_about(name: str, seen: Observation) -> str | None:
+    """Why the cells of a table do not settle its dtype."""
+    if seen.is_typed or seen.is_from_path or not seen.cells.counts:
+        return None
+    return seen.cells.doubt(name, choose_dtype(name, seen), has_fractions="float64" in seen.dtypes)
+
+
+def remarks_on_text(name: str, dtype: str, seen: Observation) -> Iterator[str]:
+    words, numbers = seen.cells.counts[WORD], seen.cells.numbers
+    if dtype != "string" or seen.is_flat or 9 * words >= numbers:  # an Example states its types
+        return
+    if not seen.is_typed and words:
+        yield (
+            f"{name} is stored as text, since {words:,} of its {words + numbers:,} cells are not numbers, such as "
+            f"{seen.cells.examples[WORD]}. Declare its dtype to reject those rows and keep the numbers."
+        )
+    elif seen.is_typed and not words:
+        yield f"{name} is stored as text, as the input has it, but spells numbers. Declare its dtype to store those."
 
 
 def common_dtype(seen: Observation) -> str | None:

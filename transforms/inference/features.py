@@ -8,12 +8,20 @@ from pydantic import ValidationError
 from shardwright.records.errors import ConfigError, DataError, some_of, suggest
 from shardwright.records.schema import Feature, Schema, Shape, free_name, make_feature, named_axes
 from shardwright.transforms.columns.conform import default_column
+from shardwright.transforms.columns.dates import Order
 from shardwright.transforms.columns.selection import Selection, parents_of
 from shardwright.transforms.columns.texts import by_value
 from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.config.settings import Settings
-from shardwright.transforms.inference.choose import choose_dtype, choose_shape, common_dtype
-from shardwright.transforms.inference.class_ids import explain_unknown, extend_ids, near_duplicates, require_same_ids
+from shardwright.transforms.inference.cells import FRACTION, WORD, Cells
+from shardwright.transforms.inference.choose import (
+    choose_dtype,
+    choose_shape,
+    common_dtype,
+    doubt_about,
+    remarks_on_text,
+)
+from shardwright.transforms.inference.class_ids import explain_unknown, extend_ids, given_ids, near_duplicates
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.published import (
     given_shape,
@@ -24,6 +32,8 @@ from shardwright.transforms.inference.published import (
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
+
+_TEXT = ("csv", "jsonl")
 
 
 def needs_survey(settings: Settings) -> bool:
@@ -54,6 +64,8 @@ def settle_features(job: Job, survey: Survey) -> Plan:
             elif not spec.is_declared:
                 known = published_observation(job, published, name)
                 dtype, shape = _complete(name, spec, survey, known, warnings)
+                if dtype == "string" and not spec.dtype and (doubt := job.scouting.doubts.get(column)):
+                    raise DataError(doubt)  # `preprocess` has left it as text
                 if spec.shape is None and not is_ragged:
                     is_ragged = _is_uneven(name, shape, survey.columns.get(column), known, warnings)
             _require_rank(job, name, shape, survey)
@@ -77,6 +89,7 @@ def settle_features(job: Job, survey: Survey) -> Plan:
                 is_inferred=spec.dtype is None and not spec.classes,
                 null_marks=marks,
                 classes=ids,
+                dates=_date_order(job, name, spec, survey, published) if (dtype, shape) == ("string", ()) else None,
                 optional_if_missing=is_other and not was_optional,
             )
             if marks:
@@ -91,10 +104,45 @@ def settle_features(job: Job, survey: Survey) -> Plan:
                 )
             if default is not None:
                 default_column(name, features[name].model_copy(update={"shape": given_shape(features[name])}), default)
+        _require_json_numbers(job, survey, specs)
         return Plan(Schema(features=features), bindings, warnings, classes=classes)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError(f"With the dtypes found in the input: {cause}") from None
+
+
+def _date_order(job: Job, name: str, spec: FeatureSpec, survey: Survey, published: dict[str, Feature]) -> Order | None:
+    """Only text formats have no type for a date, and what the user's code gives is as it is meant."""
+    sources, seen = job.settings.each_source, survey.columns.get(spec.source_column(name), Observation())
+    if (
+        spec.dtype
+        or spec.file
+        or seen.is_from_path
+        or any(one.format not in _TEXT or one.preprocess for one in sources)
+    ):
+        return None
+    stated = {one.day_first for one in sources} - {None}
+    if len(stated) > 1:
+        raise ConfigError(
+            "`day_first` is true for one source and false for another. Write the dates of one as 2024-01-31."
+        )
+    before = job.previous.summaries[name].dates if job.previous and name in published else None
+    return seen.cells.date_order(name, ("day_first" if stated.pop() else "month_first") if stated else None, before)
+
+
+def _require_json_numbers(job: Job, survey: Survey, specs: dict[str, FeatureSpec]) -> None:
+    """JSON that was made from a CSV's rows has its numbers in quotes. One such column alone is more likely ids."""
+    seen = {name: survey.columns.get(spec.source_column(name), Observation()) for name, spec in specs.items()}
+    quoted = [name for name, one in seen.items() if one.is_typed and one.cells.numbers and not one.cells.counts[WORD]]
+    is_json = all(one.format == "jsonl" and not one.preprocess for one in job.settings.each_source)
+    has_numbers = any("int" in dtype or "float" in dtype for one in seen.values() for dtype in one.dtypes)
+    if is_json and len(quoted) > 1 and not has_numbers:
+        for name in quoted:
+            if not (specs[name].dtype or specs[name].classes) and (example := seen[name].cells.examples.get(FRACTION)):
+                raise DataError(
+                    f"The input has its numbers in quotes, such as {name}: {example}. Declare under `features` the "
+                    f"dtype of {some_of(quoted)}: one of numbers, or string. `other_columns: keep` keeps the rest."
+                )
 
 
 def _is_uneven(
@@ -148,7 +196,7 @@ def _complete(
         raise ConfigError(f"The input has no column {column!r}. {suggest(column, survey.columns)}")
     seen = survey.observation_of(column)
     if spec.classes or spec.dtype:
-        seen.dtypes, seen.cells = {spec.dtype or "int64": "the config"}, 0
+        seen.dtypes, seen.cells = {spec.dtype or "int64": "the config"}, Cells()
     elif isinstance(spec.default, float) and seen.dtypes and all("int" in one for one in seen.dtypes):
         seen.dtypes["float64"] = "its default"
     if spec.bounds and seen.sizes:
@@ -164,8 +212,8 @@ def _settle_classes(
     """The ids that records can have, and every id that the dataset has ever given."""
     published = job.previous.classes.get(name, {}) if job.previous else {}
     if spec.classes != "auto":
-        require_same_ids(f"features.{name}.classes", spec.classes, published, {})
-        return spec.classes, published | spec.classes
+        ids = given_ids(f"features.{name}.classes", spec.classes, published)
+        return ids, published | ids
     found = survey.classes.get(name, set()) | ({spec.default} if isinstance(spec.default, str) else set())
     ids = extend_ids(published, sorted(found, key=by_value))
     warnings += near_duplicates(ids, found)
@@ -198,16 +246,10 @@ def _other_columns(job: Job, survey: Survey, published: dict[str, Feature]) -> l
 
 def _infer(name: str, seen: Observation, published: Observation | None, warnings: list[str]) -> tuple[str, Shape]:
     dtype = choose_dtype(name, seen)
-    if dtype == "string" and 0 < seen.words <= seen.cells // 10:
-        warnings.append(
-            f"{name} is stored as text, since {seen.words:,} of its {seen.cells:,} cells are not numbers "
-            f"({seen.dtypes['string']}). Declare its dtype to reject those rows and keep the numbers."
-        )
-    elif dtype == "string" and 2 * seen.numerals > seen.texts and not seen.is_flat:  # an Example states its types
-        warnings.append(
-            f"{name} is stored as text, but looks like numbers ({seen.dtypes.get('string')}). Declare its dtype to "
-            "settle that." + " For 1,5 or 1,234.5, give the decimal mark in `source.decimal`." * bool(seen.cells)
-        )
+    if not (published and "string" in published.dtypes):  # or else the published cells were text enough
+        if doubt := doubt_about(name, seen):
+            raise DataError(doubt)
+        warnings += remarks_on_text(name, dtype, seen)
     if published is not None:
         own = bool(seen.dtypes)
         seen.merge(published)

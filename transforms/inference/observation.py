@@ -4,24 +4,14 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import Column, bounds_of, content_of
-from shardwright.transforms.columns import text, uneven
+from shardwright.records.encoding.column import Column
+from shardwright.transforms.columns import uneven
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
 from shardwright.transforms.columns.from_objects import is_exact_float
-
-# Digits that are a code, not a quantity: with a leading zero, or a telephone number.
-_CODE = r"^\s*([+-]?0\d|\+\d{7,}\s*$)"
-_INTEGER = r"^\s*[+-]?\d+\s*$"
-_FLOAT = r"(?i)^\s*[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)\s*$"
-_SIGN = r"\xc2[\xa0-\xbf]|\xe2[\x80\x82\x88][\x80-\xbf]"  # in UTF-8: currencies, dashes and spaces
-_NUMERAL = rf"^([\s(+$-]|{_SIGN})*\d[\d.,\s\x80-\xff]*[-)%]?( [a-zA-Z/]{{1,4}})?\s*$"  # however it is dressed
-_DATE = r"^\s*\d+\.\d{1,2}\.\d"
-_LONGEST_NO_VALUE, _SAMPLE = 8, 64
-_TRUTH = r"(?i)^\s*(true|false)\s*$"
+from shardwright.transforms.inference.cells import Cells
+from shardwright.transforms.inference.sorting import count_texts, read_cells
 
 
 @dataclass
@@ -34,10 +24,8 @@ class Observation:
     has_huge: bool = False  # an integer past int64
     holds_objects: bool = False
     is_flat: bool = False  # a scalar may stand for a list of one
-    cells: int = 0
-    words: int = 0  # the cells that are neither numbers nor truth values
-    texts: int = 0  # in a sample of the scalars that are text
-    numerals: int = 0  # of those
+    cells: Cells = field(default_factory=Cells)  # of a table, or the scalars that are text
+    is_from_path: bool = False
     uneven: str = ""  # a place where its rows differ in length
     ranks: set[int] = field(default_factory=set)
     least_rank: int = 0  # an empty list may stand for an array of any higher rank
@@ -58,10 +46,8 @@ class Observation:
         self.has_huge |= other.has_huge
         self.holds_objects |= other.holds_objects
         self.is_flat |= other.is_flat
-        self.cells += other.cells
-        self.words += other.words
-        self.texts += other.texts
-        self.numerals += other.numerals
+        self.cells.merge(other.cells)
+        self.is_from_path |= other.is_from_path
         self.uneven = min(filter(None, (self.uneven, other.uneven)), default="")
         self.ranks |= other.ranks
         self.least_rank = max(self.least_rank, other.least_rank)
@@ -70,11 +56,11 @@ class Observation:
 
 
 def observe_batch(batch: Batch) -> dict[str, Observation]:
-    observations = {}
+    observations, fields = {}, {name for origin in batch.origins for name, _ in origin.fields}
     for name, parts in batch.columns.items():
         if uneven.is_hidden(name):
             continue
-        observations[name] = Observation()
+        observations[name] = Observation(is_from_path=name in fields)
         for part in parts:
             if len(part.rows):
                 observations[name].merge(observe_column(part, batch))
@@ -90,7 +76,10 @@ def observe_batch(batch: Batch) -> dict[str, Observation]:
 def observe_column(column: Column, batch: Batch) -> Observation:
     seen = Observation()
     if column.dtype == CELL:
-        _observe_cells(column, batch, seen)
+        reading = read_cells(column, batch)
+        seen.cells, seen.dtypes = reading.cells, reading.dtypes
+        for integers in reading.integers:
+            observe_integers(integers, seen)
     elif column.dtype == OBJECTS:
         seen.holds_objects = True
     elif column.dtype != NOTHING and len(column.values):
@@ -101,12 +90,8 @@ def observe_column(column: Column, batch: Batch) -> Observation:
     elif column.dtype != NOTHING:
         seen.empty_dtypes.add(column.dtype)
 
-    if seen.dtypes.keys() >= {"string"} and not column.ranks.any():
-        some = column.values[:_SAMPLE]
-        is_any = np.ones(len(some), bool)
-        are_numerals = _matches(some, _NUMERAL, is_any) & ~_matches(some, _DATE, is_any)
-        has_codes = _matches(some, _CODE, is_any).any()
-        seen.texts, seen.numerals = len(some), 0 if has_codes else int(are_numerals.sum())
+    if column.dtype == "string":
+        seen.cells = count_texts(column, batch)
 
     last_sizes = np.hstack([np.ones((len(column.rows), 1), np.int64), column.shapes])
     is_open = last_sizes[np.arange(len(column.rows)), column.ranks] == 0
@@ -124,58 +109,3 @@ def observe_integers(values: Array, seen: Observation) -> None:
     seen.has_huge |= high >= 2**63
     if max(-low, high) > 2**53:
         seen.has_inexact_integer |= not all(map(is_exact_float, values.tolist()))
-
-
-def _observe_cells(column: Column, batch: Batch, seen: Observation) -> None:
-    cells = column.values
-    seen.cells = len(cells)
-
-    def note(dtype: str, where: Array) -> None:
-        if where.any():
-            seen.dtypes.setdefault(dtype, batch.place(column.rows[np.argmax(where)]))
-
-    content, starts = np.append(content_of(cells), np.uint8(0)), bounds_of(cells)[:-1]
-    first, second, third = (content.take(starts + at, mode="clip") for at in range(3))
-    # A regular expression is slow, so it sees only the cells whose first bytes leave it a chance.
-    may_be_code = (first <= ord(" ")) | (first == ord("+")) | ((first == ord("0")) & _is_digit(second))
-    is_code = _matches(cells, _CODE, may_be_code | ((first == ord("-")) & (second == ord("0")) & _is_digit(third)))
-    if not is_code.any():
-        if (integers := text.parse_quickly(cells, "int64")) is not None:
-            note("int64", ~is_code)
-            observe_integers(integers, seen)
-            return
-        floats = text.parse_quickly(cells, "float64")
-        if floats is not None and not (np.abs(floats) >= 2**53).any() and (floats != np.trunc(floats)).any():
-            note("float64", ~is_code)
-            return
-
-    may_be_value = ~is_code & ((first <= ord("9")) | np.isin(first | 0x20, list(b"fint")))
-    is_integer = _matches(cells, _INTEGER, may_be_value)
-    is_float = _matches(cells, _FLOAT, may_be_value & ~is_integer)
-    is_truth = _matches(cells, _TRUTH, may_be_value & ~is_integer & ~is_float)
-    is_word = ~(is_integer | is_float | is_truth)
-    is_short = np.diff(bounds_of(cells)) <= _LONGEST_NO_VALUE
-    is_word[is_word & is_short] = ~text.find_no_values(cells.filter(is_word & is_short))
-    seen.words = int(is_word.sum())
-    note("bool", is_truth)
-    for dtype, where in (("int64", is_integer), ("uint64", is_integer), ("float64", is_float)):
-        if where.any():
-            values, is_unfit = text.parse_numbers(cells.filter(where), dtype)
-            fitting = where.copy()
-            fitting[where] = ~is_unfit
-            note(dtype, fitting)
-            if dtype != "float64" and fitting.any():
-                observe_integers(values[~is_unfit], seen)
-            where &= ~fitting
-    note("string", is_word | is_integer | is_float)
-
-
-def _matches(cells: pa.Array, pattern: str, among: Array) -> Array:
-    matches = among.copy()
-    if among.any():
-        matches[among] = pc.match_substring_regex(cells.filter(among), pattern).to_numpy(zero_copy_only=False)
-    return matches
-
-
-def _is_digit(characters: Array) -> Array:
-    return (characters >= ord("0")) & (characters <= ord("9"))

@@ -56,7 +56,10 @@ def plan_as_published(survey: Survey, job: Job) -> Plan | None:
         ]
         for schema in (plan.schema, job.previous.record_schema)
     )
-    return plan if ours == theirs and plan.task == job.previous.task else None
+    has_same_dates = ours == theirs and all(
+        plan.bindings[one[0]].dates == job.previous.summaries[one[0]].dates for one in ours
+    )
+    return plan if has_same_dates and plan.task == job.previous.task else None
 
 
 def carry_findings(tally: Tally, job: Job, kept: Array, records: int) -> None:

@@ -4,9 +4,10 @@ import contextlib
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, ClassVar, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +16,15 @@ import pyarrow.csv
 
 from shardwright.records import storage
 from shardwright.records.encoding.column import Column
-from shardwright.records.errors import DataError, counted
-from shardwright.transforms.columns import local_numbers
+from shardwright.records.errors import DataError, counted, shown
+from shardwright.transforms.columns import local_numbers, numerals
 from shardwright.transforms.columns.batch import BATCH_BYTES, CELL, Batch, Fault, Origin
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.reuse.stamps import stamp_of
-from shardwright.transforms.sources.csv_header import Header, Usual, make_header, remarks_on
+from shardwright.transforms.sources.csv_header import Header, Usual, make_header
+from shardwright.transforms.sources.csv_rows import HEADER, Odd, Rows
 from shardwright.transforms.sources.decoding import START_BYTES, start_of
-from shardwright.transforms.sources.dialect import Dialect, find_dialect, fold_name, table_of
+from shardwright.transforms.sources.dialect import Dialect, find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range
 from shardwright.transforms.sources.text import TextReader, count_lines
@@ -34,12 +36,22 @@ _UNCLEAR_POINT = (
     "has a point that may be decimal or may mark thousands, since other cells have decimal commas. "
     "Set `source.decimal`.",
 )
-_REMARKED_FILES, _LONGEST_CELL = 8, 2**31 - 1
+_ODD_REMEDY = "Delete the row, or let `max_rejects` leave it out. If it is a record, set `source.all_rows: true`."
+_LONGEST_CELL = 2**31 - 1
 
 
 class CsvReader(TextReader):
-    suffixes = tuple(f"{suffix}{gz}" for suffix in (".csv", ".tsv") for gz in ("", ".gz"))
-    options = (*TextReader.options, "delimiter", "quotes", "header_line", "decimal", "missing", "names")
+    suffixes = (".csv", ".tsv")
+    options: ClassVar[tuple[str, ...]] = (
+        *TextReader.options,
+        "delimiter",
+        "quotes",
+        "header_line",
+        "decimal",
+        "missing",
+        "names",
+    )
+    options += ("all_rows", "strip", "day_first")
     has_cells = True
 
     @classmethod
@@ -50,21 +62,17 @@ class CsvReader(TextReader):
 
     def find_inputs(self) -> list[Input]:
         """Each has for its detail what is `Usual`."""
-        files, usual = super().find_inputs(), Usual(tuple(self.source.names or ()))
-        for file in files[:_REMARKED_FILES]:
+        files, usual = super().find_inputs(), Usual(names=tuple(self.source.names or ()))
+        for file in files:
             dialect = self._dialect(start := start_of(file.path, self.source.encoding))
-            cells = next(iter(table_of(start, dialect, 1)), [])
-            self.warnings += remarks_on(file.name, start, dialect)
-            if usual.names and cells and not self.source.names and _share_no_name(usual.names, cells):
-                self.warnings.append(
-                    f"The header of {file.name} shares no column with that of {files[0].name}. If it has no header, "
-                    "add one. If it is another table, give a `source.path` that leaves it out."
-                )
-            usual = usual._replace(names=usual.names or tuple(cells))
+            if cells := next(iter(table_of(start, dialect, 1)), []):
+                usual = usual._replace(first=usual.first or file.name, names=usual.names or tuple(cells))
+                if dialect.delimiter != ";" or self.source.decimal:
+                    break
             with contextlib.suppress(DataError):  # which comes again if the file is read
-                decimals = make_header(file.name, cells, start, dialect, self.job.settings, usual).decimals
-                self.warnings += filter(None, [decimals.doubt])
-                usual = usual._replace(has_decimal_commas=usual.has_decimal_commas or decimals.mark == ",")
+                if re.search(r"\d,\d", start) and self._header(file, cells, start, usual).decimals.mark == ",":
+                    usual = usual._replace(has_decimal_commas=True)
+                    break
         basis = stamp_of(sorted(usual.names), usual.has_decimal_commas)
         return [file._replace(detail=usual, basis=basis) for file in files]
 
@@ -85,8 +93,9 @@ class CsvReader(TextReader):
         has_header = not self.source.names or self.source.header_line is not None
         end = match.end() if has_header else above
         stream.seek(position + min(end, len(block)))
-        header = make_header(file.name, cells, start, dialect, self.job.settings, file.detail)
-        return header, block.count(b"\n", 0, end)
+        if dialect.title:
+            self.account.leave_out("title above a header", f"{file.name}: {shown(dialect.title, 60)}")
+        return self._header(file, cells, start, file.detail)._replace(end=stream.tell()), block.count(b"\n", 0, end)
 
     def whole_records(self, block: bytes, header: Header) -> int:
         block = block[: block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1]
@@ -107,33 +116,89 @@ class CsvReader(TextReader):
 
     def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
         header = piece.detail.header
-        cells = _parse_with_arrow(text, header)
-        if cells is not None:
-            batch = Batch.of(origin, piece.first_row + np.arange(len(cells[0])), piece.split)
-        else:
-            batch, cells = _parse_by_line(text, origin, piece)
+        batch, written = _parse(text, origin, piece)
+        cells = self._plain(written, header)
+        is_record = np.ones(len(batch), bool)
+        for position, (what, is_sure) in self._odd_rows(batch, written, cells, piece).items():
+            is_record[position] = False
+            if is_sure:
+                self.account.leave_out(what, batch.place(position))
+            else:
+                row = shown(header.delimiter.join(Rows(written, batch.rows)[position]), 60)
+                batch.faults.append(
+                    Fault(position, None, f"may be a {what}", f"looks like a {what}: {row}. {_ODD_REMEDY}")
+                )
         for at, (name, column) in enumerate(zip(header.names, cells, strict=True)):
             if at in header.unnamed and column.null_count == len(column):
                 continue  # a delimiter ends each line
             if not self.selection.wants(name):
                 batch.skipped.add(name)
                 continue
+            has_value = column.is_valid().to_numpy(zero_copy_only=False) & is_record
+            if at in header.decimals.unsure:
+                is_unclear = local_numbers.read_either_way(written[at]).fill_null(False).to_numpy(zero_copy_only=False)
+                batch.faults += [
+                    Fault(row, name, *_UNCLEAR_POINT) for row in np.flatnonzero(is_unclear & has_value).tolist()
+                ]
+            values = column if has_value.all() else column.filter(has_value)
+            batch.columns[name] = [Column.uniform(CELL, np.flatnonzero(has_value), values)]
+        is_record[[fault.position for fault in batch.faults]] = True
+        return batch if is_record.all() else batch.select(is_record)
+
+    def _plain(self, columns: list[pa.Array], header: Header) -> list[pa.Array]:
+        """Without what the config calls missing, and with the numbers of a spreadsheet's locale made plain."""
+        columns = list(columns)
+        for at, column in enumerate(columns):
             if header.missing:
                 column = pc.if_else(pc.match_substring_regex(column, header.missing), None, column)
-            rows, values = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)), column.drop_null()
-            if at in header.decimals.unsure:
-                unclear = rows[local_numbers.read_either_way(values).to_numpy(zero_copy_only=False)]
-                batch.faults += [Fault(row, name, *_UNCLEAR_POINT) for row in unclear.tolist()]
-            values = local_numbers.to_plain(values, header.decimals.mark) if at in header.decimals.columns else values
-            batch.columns[name] = [Column.uniform(CELL, rows, values)]
-        return batch
+            if self.source.strip and at not in header.decimals.texts:
+                column = numerals.strip(column, self.source.strip)
+            columns[at] = (
+                local_numbers.to_plain(column, header.decimals.mark) if at in header.decimals.columns else column
+            )
+        return columns
+
+    def _odd_rows(self, batch: Batch, written: list[pa.Array], cells: list[pa.Array], piece: Range) -> dict[int, Odd]:
+        header, rows = piece.detail.header, Rows(cells, batch.rows)
+        odd = Rows(written, batch.rows).headings(header.headings)
+        if self.source.all_rows:
+            return odd
+        if len(header.names) > 1 and (moved := [at for at, one in odd.items() if one == (HEADER, False)]):
+            raise DataError(
+                f"{batch.place(moved[0])} repeats the header in another order, as in files that were joined. Give "
+                "those files apart. If it is a record, set `source.all_rows: true`."
+            )
+        edges = [range(at - 1, -1, -1) for at, one in odd.items() if one.what == HEADER]
+        is_first = piece.detail.start == header.end
+        is_last = piece.detail.start + piece.size == storage.size(piece.detail.path)
+        if is_first:
+            edges.append(range(next(at for at in itertools.count() if at not in odd), len(batch)))
+        if is_last:
+            odd |= (notes := rows.notes())
+            edges.append(range(len(batch) - len(notes) - 1, -1, -1))
+
+        def others() -> Iterator[Rows]:
+            for other in () if is_first and is_last else self.cut(piece.input):
+                if other.first_row != piece.first_row and not other.detail.is_one_record:
+                    own, cells = _parse(
+                        storage.read(other.detail.path, other.detail.start, other.size), batch.origins[0], other
+                    )
+                    yield Rows(self._plain(cells, header), own.rows)
+
+        return rows.totals(edges, others) | odd
+
+    def _header(self, file: Input, cells: list[str], start: str, usual: Usual) -> Header:
+        return make_header(file.name, cells, start, self._dialect(start), self.job.settings, usual)
 
     def _dialect(self, start: str) -> Dialect:
         return find_dialect(start, self.source.delimiter, self.source.header_line or (1 if self.source.names else None))
 
 
-def _share_no_name(ours: Iterable[str], theirs: Iterable[str]) -> bool:
-    return set(map(fold_name, ours)).isdisjoint(map(fold_name, theirs))
+def _parse(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
+    cells = _parse_with_arrow(text, piece.detail.header)
+    if cells is None:
+        return _parse_by_line(text, origin, piece)
+    return Batch.of(origin, piece.first_row + np.arange(len(cells[0])), piece.split), cells
 
 
 def _without_spaces(dialect: Dialect, text: TextIO) -> Iterator[str]:

@@ -9,9 +9,9 @@ from shardwright.transforms.config.settings import Settings
 
 
 class Decimals(NamedTuple):
+    texts: frozenset[int] = frozenset()  # the columns that are declared to be no numbers
     mark: str = "."
     columns: frozenset[int] = frozenset()  # whose numbers are written with `mark`, and may be grouped
-    doubt: str | None = None  # a warning
     unsure: frozenset[int] = frozenset()  # those of `columns` whose first rows do not show what a point is
 
 
@@ -21,32 +21,29 @@ def find_decimals(
     """`rows` are the first. There are none if the file gives no reason to look."""
     declared = {spec.source_column(name): spec for name, spec in (settings.features or {}).items()}
     dtypes = [spec and ("string" if spec.classes else spec.dtype) for spec in map(declared.get, names)]
-    texts = {at for at, dtype in enumerate(dtypes) if dtype in ("string", "bytes")}
+    texts = frozenset(at for at, dtype in enumerate(dtypes) if dtype in ("string", "bytes"))
     stated = settings.source.decimal
-    if not (stated or (rows and (others_have_commas or local_numbers.has_decimal_commas(rows, texts)))):
-        return Decimals()
-    columns = {
-        *local_numbers.numeric_columns(rows, stated or ","),
-        *(at for at, one in enumerate(dtypes) if one),
-    } - texts
+    if not (rows or stated):
+        return Decimals(texts)
+    has_commas = others_have_commas or local_numbers.has_decimal_commas(rows, texts)
+    columns = {*local_numbers.numeric_columns(rows, stated or ","), *(at for at, one in enumerate(dtypes) if one)}
+    columns -= texts
     if stated:
-        return Decimals(stated, frozenset(columns))
+        return Decimals(texts, stated, frozenset(columns))
 
     wants = Selection.at_source(settings).wants
     numeric = {*columns, *local_numbers.numeric_columns(rows, ".")} - texts
-    points = {at: local_numbers.points_in(rows, at) for at in sorted(numeric) if names[at:] and wants(names[at])}
-    remedy = "Set `source.decimal`, and declare as string the columns that are no numbers."
-    for at in (at for at, kind in points.items() if kind == "unclear"):
-        raise DataError(
-            f"{file}: other cells have decimal commas, so the points in {names[at]} may be decimal or may mark "
-            f"thousands. {remedy}"
-        )
-    doubts = {
-        "decimal": "is read with decimal points, and other columns with decimal commas",
-        "grouping": "is read without its points, as other columns have decimal commas",
-    }
-    doubt = next(
-        (f"{file}: {names[at]} {doubts[kind]}. If that is wrong: {remedy}" for at, kind in points.items() if kind), None
-    )
+    points = {at: local_numbers.points_in(rows, at) for at in sorted(numeric) if names[at:]}
+    shows_points = "decimal" in points.values()
+    for at, kind in points.items():
+        # Between semicolons, 1.200 is as often twelve hundred.
+        if wants(names[at]) and (kind == "unclear" if has_commas else kind and not shows_points):
+            raise DataError(
+                f"{file}: the points in {names[at]} may be decimal or may mark thousands, since the file has "
+                f"{'decimal commas' if has_commas else 'semicolons'}. Set `source.decimal`, and declare as string the "
+                "columns that are no numbers."
+            )
+    if not has_commas:
+        return Decimals(texts)
     unsure = frozenset(at for at in columns if not local_numbers.has_marks(rows, at))
-    return Decimals(",", frozenset(at for at in columns if points.get(at) != "decimal"), doubt, unsure)
+    return Decimals(texts, ",", frozenset(at for at in columns if points.get(at) != "decimal"), unsure)

@@ -2,18 +2,23 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shardwright.records.errors import DataError, shown
+from shardwright.transforms.columns import numerals
 from shardwright.transforms.columns.selection import Selection
+from shardwright.transforms.columns.text import NO_VALUE
 from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.sources.csv_decimals import Decimals, find_decimals
-from shardwright.transforms.sources.decoding import ENCODING_REMEDY, START_BYTES
+from shardwright.transforms.sources.csv_rows import Heading, find_headings, is_numeric
+from shardwright.transforms.sources.decoding import ENCODING_REMEDY
 from shardwright.transforms.sources.dialect import Dialect, fold_name, table_of
 
 _FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|tiff?|np[yz]|wav|flac|mp[34]|dcm)\s*", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me|ma)?:?|gesamt:?", re.IGNORECASE)
+_NUMBER = re.compile(r"-?\d{1,18}([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
+_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+_FIRST_ROWS = 200
 
 
 class Header(NamedTuple):
@@ -23,12 +28,15 @@ class Header(NamedTuple):
     unnamed: frozenset[int] = frozenset()
     decimals: Decimals = Decimals()
     missing: bytes | None = None  # a pattern for the cells that the config says are empty
+    headings: Sequence[Heading] = ()
+    end: int = 0  # the byte at which the rows start
 
 
 class Usual(NamedTuple):
-    """What the first files of a source settle for all of them."""
+    """What the files of a source settle for each other."""
 
-    names: tuple[str, ...] = ()  # as the first spells them
+    first: str = ""
+    names: tuple[str, ...] = ()  # as the first file spells them
     has_decimal_commas: bool = False
 
 
@@ -36,15 +44,31 @@ def make_header(file: str, cells: list[str], start: str, dialect: Dialect, setti
     """`cells` are the header's, or else the first row's."""
     delimiter = dialect.delimiter
     source, selection = settings.source, Selection.at_source(settings)
+    # Between tabs, 1,5 is as often a list of two labels.
+    may_have_commas = source.decimal or delimiter == ";"
+    rows = table_of(start, dialect, None if may_have_commas else _FIRST_ROWS)
+    has_header = not source.names or source.header_line is not None
+    header, rows = ([cell.strip() for cell in cells], rows[1:]) if has_header else ([], rows)
     if source.names:
         cells = list(source.names)
-    elif not source.header_line and _are_values(cells):
+    elif not source.header_line and _are_values(header, rows):
         raise DataError(
             f"{file}: its first row, {shown(delimiter.join(cells), 60)}, looks like values. If it has no header, name "
             "the columns in `source.names`. If that is its header, set `source.header_line: 1`."
         )
     if "\ufffd" in "".join(cells):
         raise DataError(f"{file}: its header is not UTF-8. {ENCODING_REMEDY}")
+    if not (source.delimiter or source.header_line or source.names):
+        _require_one_column(file, header, rows)
+    if (
+        any(cells)
+        and usual.names
+        and set(map(fold_name, usual.names)).isdisjoint(map(fold_name, map(str.strip, cells)))
+    ):
+        raise DataError(
+            f"The header of {file} shares no column with that of {usual.first}. If it has no header, add one. If it is "
+            "another table, name it in `source.ignore`, or make it a `source` of its own."
+        )
     written, asked = [cell.strip() for cell in cells], sorted(selection.named | selection.excluded)
     known = {fold_name(name): name for name in (*usual.names, *asked)}
     names = []
@@ -55,42 +79,52 @@ def make_header(file: str, cells: list[str], start: str, dialect: Dialect, setti
         raise DataError(f"{file}: its header has {min(twice)!r} twice. Give each column a name of its own.")
 
     missing = _pattern_of_missing(source.missing, "." if delimiter == "," else ".,") if source.missing else None
-    # Between tabs, 1,5 is as often a list of two labels.
-    rows = table_of(start, dialect) if source.decimal or delimiter == ";" else []
-    rows = rows if source.names and not source.header_line else rows[1:]
+    headings = find_headings(header, rows)
+    if source.all_rows:
+        headings = [one for one in headings if one.cells == header and one.odd.is_sure]
+    rows = [row for row in rows if all(row != one.cells for one in headings)] if may_have_commas else []
+    if source.strip:
+        rows = [[numerals.strip_cell(cell, source.strip) for cell in row] for row in rows]
     if missing:
         rows = [["" if re.match(missing, cell.encode(errors="replace")) else cell for cell in row] for row in rows]
     decimals = find_decimals(file, names, rows, settings, others_have_commas=usual.has_decimal_commas)
     unnamed = frozenset(at for at, name in enumerate(written) if not name)
-    return Header(names, delimiter, source.quotes, unnamed, decimals, missing)
+    return Header(names, delimiter, source.quotes, unnamed, decimals, missing, headings)
 
 
-def _are_values(cells: list[str]) -> bool:
-    """Rising whole numbers are names: years, or pandas' own 0, 1, 2. So are files, where each has a column."""
+def _are_values(cells: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row is like those below it: with numbers above numbers, or a file's name."""
     if any(map(_FILE_NAME.fullmatch, cells)) and len(cells) > 1 and not all(map(_FILE_NAME.fullmatch, cells[1:])):
         return True
-    numbers = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?\d{1,18}([.,]\d+)?(e[+-]?\d+)?\s*", cell)]
-    if 2 * len(numbers) < max(len(cells), 2):
+    numbers = {at: cell for at, cell in enumerate(cells) if _NUMBER.fullmatch(cell)}
+    if not numbers or _are_names(list(numbers.values()), cells, [row[min(numbers) :][:1] for row in rows]):
         return False
-    is_rising = all(map(str.isdecimal, numbers)) and all(int(a) < int(b) for a, b in itertools.pairwise(numbers))
-    return not (is_rising and len(numbers) > 1)
+    is_named = any(
+        cell.lower() not in ("", "nan", *NO_VALUE) and is_numeric(rows, at)
+        for at, cell in enumerate(cells)
+        if at not in numbers
+    )
+    return not is_named and (not rows or any(is_numeric(rows, at) for at in numbers))
 
 
-def remarks_on(file: str, start: str, dialect: Dialect) -> Iterator[str]:
-    if dialect.title:
-        yield (
-            f"{file}: line {dialect.lines_above + 1} is taken for the header, and what is above it "
-            f"for a title ({shown(dialect.title, 60)}). `source.header_line` settles this."
-        )
-    header, *rows = (table_of(start, dialect) if len(start) < START_BYTES // 2 else None) or [[]]
+def _are_names(numbers: list[str], cells: list[str], below: list[list[str]]) -> bool:
+    """Years, pandas' own 0, 1, 2, or a scale such as 400, 410, 420. `below` is the column under the first."""
+    values = [float(number.replace(",", ".")) for number in numbers]
+    steps = {round(after - before, 6) for before, after in itertools.pairwise(values)}
+    if all(map(_YEAR.fullmatch, numbers)):
+        return min(steps, default=1) > 0 and not all(_YEAR.fullmatch(cell) for row in below for cell in row)
+    if numbers == list(map(str, range(len(numbers)))):
+        return len(numbers) > 1 or not cells[0] or len(cells) == 1
+    return len(steps) == 1 and min(steps) > 0 and len(numbers) > (2 if len(numbers) < len(cells) else 5)
+
+
+def _require_one_column(file: str, header: list[str], rows: list[list[str]]) -> None:
     for one in ("\t", ";") if len(header) == 1 and len(rows) > 1 else ():
-        if one != dialect.delimiter and all(one in row[0] for row in rows):
-            yield f"{file} is read as one column, though each row has {one!r}. Under a title, set `source.header_line`."
-    if len(header) > 1 and header in rows:
-        yield f"{file}: a row repeats the header, and is read as a record. If files were joined, delete it."
-    totals = [bool(_TOTAL.fullmatch(next(filter(None, row)))) for row in rows]
-    if sum(totals) == 1 and totals[-1]:
-        yield f"{file}: its last row looks like a row of totals, and is read as a record. If it is one, delete it."
+        if len({row[0].count(one) for row in rows}) == 1 and one in rows[0][0]:
+            raise DataError(
+                f"{file} has one name in its first row, and {one!r} in each of the others. If the first is a title, "
+                'set `source.header_line: 2`. If it is the header of one column, set `source.delimiter: ","`.'
+            )
 
 
 def _pattern_of_missing(words: list[str], marks: str) -> bytes:

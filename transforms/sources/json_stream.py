@@ -18,6 +18,10 @@ _BETWEEN_OBJECTS = re.compile(r"\}\s*,\s*\{")
 _DECODER = json.JSONDecoder()
 
 
+class TooLongError(ValueError):
+    """One value would not fit in memory."""
+
+
 def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
     """Runs of the items of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
     text = _Text(stream)
@@ -83,7 +87,9 @@ class _Text:
                 value, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 may_be_cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if may_be_cut and len(self._text) < _LONGEST_ITEM and self._read_more():
+                if may_be_cut and len(self._text) >= _LONGEST_ITEM:
+                    raise TooLongError(f"it has one value of more than {_LONGEST_ITEM >> 20} MiB") from None
+                if may_be_cut and self._read_more():
                     continue
                 self._position = min(error.pos, len(self._text))
                 raise self.error(error.msg) from None

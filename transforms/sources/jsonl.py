@@ -1,9 +1,11 @@
 """JSON Lines: one object a line. An array of objects, or objects over several lines, are first made into that."""
 
 import functools
+import itertools
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, TextIO
 
@@ -18,29 +20,72 @@ from shardwright.transforms.columns.batch import Batch, Fault, Origin
 from shardwright.transforms.columns.from_arrow import add_arrow_columns
 from shardwright.transforms.columns.from_objects import TOO_DEEP, add_records
 from shardwright.transforms.config.settings import USUAL_RANK
-from shardwright.transforms.sources.decoding import ENCODING_REMEDY
-from shardwright.transforms.sources.json_stream import stream_items
+from shardwright.transforms.sources.decoding import ENCODING_REMEDY, open_text
+from shardwright.transforms.sources.json_stream import TooLongError, stream_items
+from shardwright.transforms.sources.json_tables import inside, orient_of, records_of
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Range, Work
 from shardwright.transforms.sources.text import TextReader
 
 _NOT_LINES = re.compile(r"\s*(\[\s*(\{|\]\s*\Z)|\{[ \t]*[\r\n]\s*\")")
+_NAMED_LINES = re.compile(r"\.(jsonl|ndjson)\b[^/]*$", re.IGNORECASE)
+_TABLE = re.compile(r'\s*\{\s*"(columns"\s*:\s*\[|[^"]*"\s*:\s*\{)')  # how those of pandas start
 _LONGEST_SAFE_NESTING = 2000  # of brackets in a row: Arrow's parser recurses
 
 
 class JsonLinesReader(TextReader):
-    suffixes = tuple(f"{suffix}{gz}" for suffix in (".jsonl", ".ndjson", ".json") for gz in ("", ".gz"))
+    suffixes = (".jsonl", ".ndjson", ".json")
+    options = (*TextReader.options, "field", "orient", "day_first")
+    _has_items = False  # whether a line of the file that is being cut stands for an item
+
+    def find_inputs(self) -> list[Input]:
+        """Each has for its detail whether it is all of its split."""
+        files = super().find_inputs()
+        counts = Counter(file.split for file in files)
+        return [file._replace(detail=counts[file.split] == 1) for file in files]
 
     def is_worth_keeping(self, work: Work) -> bool:
         return True
 
     def rewrite(self, file: Input, start: str) -> Callable[[TextIO], Iterable[str]] | None:
-        return functools.partial(_as_lines, file) if _NOT_LINES.match(start) else super().rewrite(file, start)
+        records = self._records_inside(file, start)
+        self._has_items = records is not None or bool(_NOT_LINES.match(start))
+        if records is not None:
+            return lambda _: (json.dumps(record) + "\n" for record in records)
+        return functools.partial(_as_lines, file) if self._has_items else super().rewrite(file, start)
+
+    def _records_inside(self, file: Input, start: str) -> Iterator[Any] | None:
+        """Those of a file that is one object, unless that is a record itself."""
+        field = self.source.field
+        orient: str | None = self.source.orient
+        is_named_lines = bool(_NAMED_LINES.search(file.path))
+        is_stated = bool(field) or orient not in (None, "records")
+        may_be_table = _TABLE.match(start) or (not is_named_lines and start.lstrip().startswith("{"))
+        if not is_stated and (orient or self.source.preprocess or not may_be_table):
+            return None
+        try:
+            with open_text(file.path, self.source.encoding, self.job.settings.limits.growth) as text:
+                items = list(itertools.islice(stream_items(text), None if is_stated else 2))
+            wholes = [_CAREFUL_DECODER.decode(item) for item in items]
+        except TooLongError as error:
+            raise DataError(
+                f"{file.name}: {error}. Save it as JSON Lines. If it is one record, set `source.orient: records`."
+            ) from None
+        except (ValueError, DataError) as error:
+            if is_stated:
+                raise DataError(f"{file.name} cannot be read as JSON: {error}. Correct it.") from None
+            return None  # its lines will show what is wrong
+        if not is_stated:
+            if len(wholes) > 1:
+                return None
+            orient = orient_of(file.name, wholes[0], is_alone=file.detail, is_named_lines=is_named_lines)
+            if orient == "records":
+                return None
+        wholes = [inside(file.name, whole, field, self.account) for whole in wholes] if field else wholes
+        return itertools.chain.from_iterable(records_of(file.name, whole, orient or "records") for whole in wholes)
 
     def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
-        """All that `parse` needs is whether a line stands for an item."""
-        has_items = bool(_NOT_LINES.match(start))
-        return has_items, -1 if has_items else 0  # items count from 0
+        return self._has_items, -1 if self._has_items else 0  # items count from 0
 
     def whole_records(self, block: bytes, header: Any) -> int:
         return block.rfind(b"\n") + 1
@@ -117,8 +162,16 @@ def _finite_float(text: str) -> float:
     return number
 
 
-_DECODER = json.JSONDecoder()
-_CAREFUL_DECODER = json.JSONDecoder(parse_float=_finite_float)
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Python would keep the last value of a key, and lose the others."""
+    if len(fields := dict(pairs)) < len(pairs):
+        twice = next(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+        raise ValueError(f"it has the key {twice[:60]!r} twice")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_distinct)
+_CAREFUL_DECODER = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=_finite_float)
 
 
 def parse_with_arrow(text: bytes) -> pa.Table | None:

@@ -148,7 +148,10 @@ def make_manifest(
     whole = merge_statistics(statistics.values())
     summaries = {
         name: FeatureSummary(
-            inferred=plan.bindings[name].is_inferred, present=own.present, largest_shape=own.largest_shape
+            inferred=plan.bindings[name].is_inferred,
+            dates=plan.bindings[name].dates,
+            present=own.present,
+            largest_shape=own.largest_shape,
         )
         for name in schema.features
         for own in [whole.get(name, FeatureStatistics())]
@@ -183,7 +186,8 @@ def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
     problems = judge_version(job.folder, manifest, [checked.report for checked in shards]).problems
     if problems:
         origin = origin_of(job.folder, manifest, problems[0])
-        source = f"\nThe first of these records was made from {origin}." if origin else ""
+        source = [f"The first of these records was made from {origin}."] if origin else []
         if origin and problems[0].message == CRC_MISMATCH:  # a large payload is read again for its shard
-            source += " If that input changed during the build, build again when nothing is writing to it."
-        raise DataError(f"Validation found {counted(len(problems), 'problem')}:\n{describe_problems(problems)}{source}")
+            source[0] += " If that input changed during the build, build again when nothing is writing to it."
+        found = describe_problems(problems).splitlines()
+        raise DataError(f"Validation found {counted(len(problems), 'problem')}:", *found, *source)

@@ -10,7 +10,7 @@ from shardwright.transforms.columns.texts import canonical, newest, texts_of
 from shardwright.transforms.config.settings import TRAIN, Settings, SplitByColumn
 from shardwright.transforms.flow.choosing import choose_records
 from shardwright.transforms.flow.stream import read_batches
-from shardwright.transforms.inference.choose import choose_dtype
+from shardwright.transforms.inference.choose import choose_dtype, doubt_about
 from shardwright.transforms.inference.observation import observe_column
 from shardwright.transforms.inference.survey import ImageSurvey, Survey
 from shardwright.transforms.job import Job, Scouting
@@ -118,7 +118,8 @@ def settle_scouting(sighting: Sighting, job: Job) -> Job:
     }
     cell_dtypes = {
         source: {
-            name: "string" if name in as_text else choose_dtype(name, seen) for name, seen in cells.columns.items()
+            name: "string" if name in as_text or doubt_about(name, seen) else choose_dtype(name, seen)
+            for name, seen in cells.columns.items()
         }
         for source, cells in sighting.cells.items()
     }
@@ -126,6 +127,12 @@ def settle_scouting(sighting: Sighting, job: Job) -> Job:
     scouting = Scouting(
         plan=reader_for(job).settle_images(sighting.images, shared),
         cell_dtypes={source: cell_dtypes.get(source, shared) for source in range(len(job.settings.sources))},
+        doubts={
+            name: doubt
+            for cells in sighting.cells.values()
+            for name, seen in cells.columns.items()
+            if name not in as_text and (doubt := doubt_about(name, seen))
+        },
         newest={(source, name): frozenset(texts) for (source, name, _), texts in sighting.newest.items()},
         held_out=held_out,
         values=sighting.values,

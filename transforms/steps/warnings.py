@@ -46,9 +46,6 @@ def _about_columns(tally: Tally, settings: Settings, plan: Plan, manifest: Manif
     for name, binding in plan.bindings.items():
         if binding.is_null_marks and name in present:
             yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
-    is_one_object = tally.read == len(manifest.inputs) == 1 and manifest.inputs[0].path.lower().endswith(".json")
-    if is_one_object and settings.source.format == "jsonl" and any("/" in name for name in present):
-        yield f"All of {manifest.inputs[0].path} is one record. For records inside it, use `preprocess`."
 
     for name, spec in (settings.features or {}).items():
         if spec.file and name not in present:

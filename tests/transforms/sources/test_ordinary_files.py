@@ -1,6 +1,5 @@
 """Files as people save them give the records of a clean one, or a message that names the key that settles it."""
 
-import bz2
 import codecs
 import csv
 import datetime
@@ -8,7 +7,6 @@ import decimal
 import gzip
 import io
 import json
-import lzma
 
 import h5py
 import numpy as np
@@ -77,35 +75,47 @@ def test_a_table(project, case):
     project.write("t.csv", content)
     dataset = project.build("csv", "t.csv", source)
     assert columns_of(dataset) == CLEAN
-    keys = ["source.header_line"] * ("title" in case) + ["source.decimal"] * (case == "decimal commas")
-    assert all(key in warning for key, warning in zip(keys, dataset.result.warnings, strict=True))
+    assert (dataset.result.warnings, "title above a header" in dataset.result.passed_over) == ([], "title" in case)
 
 
 @pytest.mark.parametrize(
-    ("content", "columns", "warning"),
+    ("content", "columns"),
     [
-        ("id\tcity, state\n1\ta, b\n", {"id": [1], "city, state": [b"a, b"]}, None),
-        ("a, b;c, d\ne, f;1,5\ng, h;2,5\n", {"a, b": [b"e, f", b"g, h"], "c, d": [1.5, 2.5]}, None),
-        ("a,\tb\n1,\t2\n", {"a": [1], "b": [2]}, None),
-        ("tags\na;b\nc;d\ne;f\n", {"tags": [b"a;b", b"c;d", b"e;f"]}, "one column"),
-        ("My export\na;b\nc;d\ne;f\n", {"a": [b"c", b"e"], "b": [b"d", b"f"]}, "header_line"),
-        ("Export,,\na,b,c\nd,e,f\ng,h,i\n", {"a": [b"d", b"g"], "b": [b"e", b"h"], "c": [b"f", b"i"]}, "header_line"),
-        ("Export,\na,b\nc,NA\nd,2\n", {"a": [b"c", b"d"], "b": [None, 2]}, "header_line"),
-        ("a;b\n3,7;0.5\n1,5;1.125\n", {"a": [3.7, 1.5], "b": [0.5, 1.125]}, "source.decimal"),
-        ("a,b\nc,d\na,b\n", {"a": [b"c", b"a"], "b": [b"d", b"b"]}, "repeats the header"),
+        ("id\tcity, state\n1\ta, b\n", {"id": [1], "city, state": [b"a, b"]}),
+        ("a, b;c, d\ne, f;1,5\ng, h;2,5\n", {"a, b": [b"e, f", b"g, h"], "c, d": [1.5, 2.5]}),
+        ("a,\tb\n1,\t2\n", {"a": [1], "b": [2]}),
+        ("tags\na;b\nc\ne;f\n", {"tags": [b"a;b", b"c", b"e;f"]}),
+        ("My export\na;b\nc;d\ne;f\n", {"a": [b"c", b"e"], "b": [b"d", b"f"]}),
+        ("Export,,\na,b,c\nd,e,f\ng,h,i\n", {"a": [b"d", b"g"], "b": [b"e", b"h"], "c": [b"f", b"i"]}),
+        ("Export,\na,b\nc,NA\nd,2\n", {"a": [b"c", b"d"], "b": [None, 2]}),
+        ("a;b\n3,7;0.5\n1,5;1.125\n", {"a": [3.7, 1.5], "b": [0.5, 1.125]}),
+        ("a;b\n0.5;1.125\n", {"a": [0.5], "b": [1.125]}),
+        ("0,1\n0,1\n5,6\n", {"0": [0, 5], "1": [1, 6]}),
+        (",0\n0,7\n", {"column_1": [0], "0": [7]}),
+        ("land,1990,2000,2005\na,1,2,3\n", {"land": [b"a"], "1990": [1], "2000": [2], "2005": [3]}),
+        ("id,10,20,50\n1,2,3,4\n", {"id": [1], "10": [2], "20": [3], "50": [4]}),
     ],
 )
-def test_where_the_first_line_misleads(project, content, columns, warning):
+def test_where_the_first_line_misleads(project, content, columns):
     project.write("t.csv", content)
     dataset = project.build("csv", "t.csv")
-    assert columns_of(dataset) == columns
-    assert [warning in one for one in dataset.result.warnings] == [True] * bool(warning)
+    assert (columns_of(dataset), dataset.result.warnings) == (columns, [])
 
 
 def test_the_files_of_a_source_share_their_decimal_mark(project):
-    project.write("t/1.csv", "x;y\n1.234;a\n7;a\n")
-    project.write("t/2.csv", "x;y\n1,5;a\n")
-    assert project.build("csv", "t").column("x") == [1234, 7, 1.5]
+    for number in range(12):
+        project.write(f"t/{number}.csv", "x;y\n1.234;a\n7;a\n")
+    project.write("t/12.csv", "x;y\n1,5;a\n")
+    assert project.build("csv", "t").column("x") == [1234, 7] * 12 + [1.5]
+
+
+def test_another_table_among_many_files_is_refused(project):
+    for number in range(12):
+        project.write(f"t/{number}.csv", "x,y\n1,a\n")
+    project.write("t/names.csv", "code,name\n1,b\n")
+    with pytest.raises(DataError, match=r"t/names\.csv shares no column with that of t/0\.csv.*source\.ignore"):
+        project.build("csv", "t")
+    assert columns_of(project.build("csv", "t", {"ignore": "names.csv"})) == {"x": [1] * 12, "y": [b"a"] * 12}
 
 
 def test_a_stated_missing_number_in_any_spelling(project):
@@ -131,6 +141,11 @@ def test_headers_in_another_case_are_one_column(project):
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", {}, "source.names"),
         ("a.jpg,cat,1\nb.jpg,dog,2\n", {}, "source.names"),
         ("lat;price\n52.520;1,5\n48.137;2,5\n", {}, "source.decimal"),
+        ("1,31,2500\n7,3,12\n", {}, "source.names"),
+        ("0,good,film,here\n1,bad,film,there\n", {}, "source.names"),
+        ("Alien,1979\nHeat,1995\n", {}, "source.names"),
+        ("n;name\n1.200;a\n950;b\n", {}, "source.decimal"),
+        ("tags\na;b\nc;d\ne;f\n", {}, "source.delimiter"),
         ("x\n1,5\n2,5\n", {}, "source.delimiter"),
         ("Sales\na,b\nc,d\n", {}, "source.header_line"),
         ("day\n31/01/2024\n01/02/2024\n", {"last": {"day": 1}}, "Write dates as 2024-01-31"),
@@ -140,21 +155,6 @@ def test_what_is_ambiguous_is_refused(project, content, settings, key):
     project.write("t.csv", content)
     with pytest.raises(DataError, match=key):
         project.build("csv", "t.csv", **settings)
-
-
-@pytest.mark.parametrize(
-    ("content", "first", "warning"),
-    [
-        ("x;y\n1,234;a\n5,678;b\n", b"1,234", "source.decimal"),
-        ("x\ty\n8,20\ta\n3\tb\n", b"8,20", "source.decimal"),
-        ("x,y\nkg,\n3,a\n4,b\n", b"kg", "looks like numbers"),
-        ("x,y\na,1\nb,2\nTotal,3\n", b"a", "row of totals"),
-    ],
-)
-def test_what_is_doubtful_stays_as_written_with_a_warning(project, content, first, warning):
-    project.write("t.csv", content)
-    dataset = project.build("csv", "t.csv")
-    assert dataset.column("x")[0] == first and warning in dataset.result.warnings[0]
 
 
 def test_line_numbers_count_the_title_and_empty_rows(project):
@@ -184,11 +184,6 @@ def test_json(project, content):
         "x": [1, 2.5, np.inf],
         "s": ["é\u2028".encode(), b"b", b"[{"],
     }
-
-
-def test_records_inside_one_object_get_a_warning(project):
-    project.write("data.json", '{"data": [{"a": 1}, {"a": 2}]}')
-    assert "is one record" in project.build(path="data.json").result.warnings[0]
 
 
 def test_a_score_does_not_decide_how_boxes_are_read(project):
@@ -315,23 +310,7 @@ def test_a_point_far_below_decimal_commas_is_not_guessed(project):
     assert project.build("csv", "a.csv", {"decimal": ","}).result.records == {"train": 50_002}
 
 
-@pytest.mark.parametrize("format", ["csv", "jsonl", "coco"])
-@pytest.mark.parametrize(("pack", "name"), [(bz2.compress, "bzip2"), (lzma.compress, "xz")])
-def test_another_packing_is_named(project, format, pack, name):
-    project.write("a.json", pack(b'{"images": []}'))
-    with pytest.raises(DataError, match=f"packed with {name}"):
-        project.build(format, "a.json")
-
-
 def test_quotes_escaped_as_spark_does_it_are_explained(project):
     project.write("a.csv", 'id,text\n1,"say \\"no\\" now"\n')
     with pytest.raises(DataError, match="Spark"):
         project.build("csv", "a.csv")
-
-
-@pytest.mark.parametrize(
-    ("start", "is_number"), [("€", True), ("£ ", True), ("\u2212", True), ("é", False), ("第", False)]
-)
-def test_only_signs_may_stand_before_what_looks_like_a_number(project, start, is_number):
-    project.jsonl([{"x": f"{start}{number}"} for number in range(1, 9)])
-    assert bool(project.build().result.warnings) == is_number
