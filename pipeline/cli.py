@@ -24,7 +24,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
         "boxes.yaml --set source.path=data/2026/ --json",
         "boxes.yaml --runner=FlinkRunner --flink_master=localhost:8081",
     ],
-    examining.validate: ["out/boxes", "'old/train-*' --schema features.yaml"],
+    examining.validate: ["out/boxes", "out/photos --decode", "'old/train-*' --schema features.yaml"],
     examining.report: ["out/boxes", "old/train.record --output old.html"],
     examining.inspect: ["'old/train-*' --show 2", "old/ --code --dtype image=uint8"],
     examining.repair: ["old/ --output mended/"],

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shardwright.pipeline.validating import inspect_paths
+from shardwright.pipeline.validating import inspect_paths, validate_paths
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.foreign.files import is_dataset
@@ -14,7 +14,7 @@ from shardwright.records.report.facts import Facts
 from shardwright.records.report.of_dataset import facts_of_dataset, read_notes
 from shardwright.records.report.of_files import facts_of_files
 from shardwright.records.report.page import REPORT, render
-from shardwright.records.validation.dataset import Verdict, open_version, validate_dataset
+from shardwright.records.validation.dataset import Verdict, open_version
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Reported:
     points: list[str]
 
 
-def write_report(paths: Sequence[str], output: str) -> Reported:
+def write_report(paths: Sequence[str], output: str, *, decodes_all: bool = False) -> Reported:
     target = _target(output)
-    facts = _find_facts(paths)
+    facts = _find_facts(paths, decodes_all)
     storage.write(target, render(facts))
     answer = find_answer(facts)
     return Reported(target, answer.level != "no", answer.headline, [point.text for point in answer.points])
@@ -44,11 +44,10 @@ def _target(output: str) -> str:
     return target
 
 
-def _find_facts(paths: Sequence[str]) -> Facts:
+def _find_facts(paths: Sequence[str], decodes_all: bool) -> Facts:
     if len(paths) > 1 or not is_dataset(root := storage.resolve(paths[0])):
-        return facts_of_files(inspect_paths(paths))
+        return facts_of_files(inspect_paths(paths, decodes_all=decodes_all))
     if isinstance(opened := open_version(root), Verdict):
         raise DataError(str(opened.problems[0]))
     folder, manifest = opened
-    problems = list(map(str, validate_dataset(folder).problems))
-    return facts_of_dataset(folder, manifest, read_notes(folder), problems, folder)
+    return facts_of_dataset(folder, manifest, read_notes(folder), validate_paths([folder], decodes_all=decodes_all))

@@ -12,12 +12,15 @@ from shardwright.records.foreign.examining import Examination, Forms, examine
 from shardwright.records.foreign.files import find_files, is_dataset
 from shardwright.records.foreign.forms import Form, declare
 from shardwright.records.foreign.table import BYTES
-from shardwright.records.manifest import MANIFEST
+from shardwright.records.manifest import MANIFEST, read_manifest
+from shardwright.records.validation.coverage import find_undecoded
 from shardwright.records.validation.dataset import Spreader, Verdict, in_threads, validate_dataset
 from shardwright.records.validation.problems import Problem
 
 
-def validate_paths(paths: Sequence[str], schema: str | None = None, flags: Sequence[str] = ()) -> Verdict:
+def validate_paths(
+    paths: Sequence[str], schema: str | None = None, flags: Sequence[str] = (), *, decodes_all: bool = False
+) -> Verdict:
     """A dataset is held to its manifest, and any other files to one another. `schema` adds to either."""
     with _spreader(paths, flags) as spread:
         root, assumptions = storage.resolve(paths[0]), []
@@ -32,12 +35,12 @@ def validate_paths(paths: Sequence[str], schema: str | None = None, flags: Seque
 
         if len(paths) == 1 and is_dataset(root):
             verdict = validate_dataset(root, spread)
-            if not (verdict.ok and assumptions):
+            if not (verdict.ok and (assumptions or decodes_all)):
                 return verdict
-            return replace(
-                verdict, problems=examine(find_files([verdict.path]), overrule, spread=spread).verdict.problems
+            return _with_findings(
+                verdict, examine(find_files([verdict.path]), overrule, decodes_all=decodes_all, spread=spread)
             )
-        verdict = examine(find_files(paths), overrule, spread=spread).verdict
+        verdict = examine(find_files(paths), overrule, decodes_all=decodes_all, spread=spread).verdict
     if all(storage.is_folder(posixpath.join(root, name)) for name in ("index", "digests", "origins")):
         verdict.problems.append(
             Problem.of_file(MANIFEST, "this is a version of a dataset, but its manifest is missing.")
@@ -45,7 +48,19 @@ def validate_paths(paths: Sequence[str], schema: str | None = None, flags: Seque
     return verdict
 
 
-def inspect_paths(paths: Sequence[str], dtypes: Sequence[str] = ()) -> Examination:
+def _with_findings(verdict: Verdict, examination: Examination) -> Verdict:
+    """Those of a second reading of a sound dataset, which may have decoded all the images of some features."""
+    images, undecoded = examination.census.images, find_undecoded(verdict.path, read_manifest(verdict.path))
+    decoded = {key: images[key, True] for key in undecoded if images[key, True] and not images[key, False]}
+    return replace(
+        verdict,
+        problems=examination.verdict.problems,
+        checked=verdict.checked + "".join(f" Every image in {key} was decoded." for key in decoded),
+        unchecked=[one for one in verdict.unchecked if one not in map(undecoded.get, decoded)],
+    )
+
+
+def inspect_paths(paths: Sequence[str], dtypes: Sequence[str] = (), *, decodes_all: bool = False) -> Examination:
     """`dtypes` are NAME=DTYPE, for features that are raw bytes."""
     given = {name: dtype for name, _, dtype in (one.rpartition("=") for one in dtypes)}
     numeric = [name for name, facts in DTYPES.items() if not facts.is_text]
@@ -56,7 +71,7 @@ def inspect_paths(paths: Sequence[str], dtypes: Sequence[str] = ()) -> Examinati
     def overrule(forms: Forms) -> Forms:
         return forms | {name: forms[name].as_raw(dtype) for name, dtype in given.items() if _is_bytes(forms.get(name))}
 
-    examination = examine(find_files(paths), overrule, describes=True)
+    examination = examine(find_files(paths), overrule, describes=True, decodes_all=decodes_all)
     for name in given:
         if not _is_bytes(examination.forms.get(name)):
             raw = [key for key, form in examination.forms.items() if _is_bytes(form)]

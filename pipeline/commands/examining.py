@@ -16,12 +16,15 @@ from shardwright.pipeline.commands.terminal import (
     working,
 )
 
+_DecodeFlag = Annotated[bool, typer.Option("--decode", help="Decode every image, and not only a sample.")]
+
 
 def validate(
     words: PathsArgument,
     schema: Annotated[
         str | None, typer.Option(metavar="FILE", help="A config or a `features:` block: what your reader assumes.")
     ] = None,
+    decodes_all: _DecodeFlag = False,
     as_json: JsonFlag = False,
     verbose: VerboseFlag = False,
 ) -> None:
@@ -31,7 +34,7 @@ def validate(
 
     with working(as_json):
         paths, flags = split_words(words)
-        verdict = validate_paths(paths, schema, flags)
+        verdict = validate_paths(paths, schema, flags, decodes_all=decodes_all)
     warn(verdict.warnings)
     say(*([json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)})] if as_json else describe_verdict(verdict)))
     raise typer.Exit(1 if verdict.problems else 0)
@@ -92,6 +95,7 @@ def repair(
 def report(
     paths: PathsArgument,
     output: Annotated[str, typer.Option("--output", metavar="FILE", help="The page.")] = "report.html",
+    decodes_all: _DecodeFlag = False,
     as_json: JsonFlag = False,
     verbose: VerboseFlag = False,
 ) -> None:
@@ -99,6 +103,6 @@ def report(
     from shardwright.pipeline.reporting import write_report
 
     with working(as_json):
-        done = write_report(paths, output)
+        done = write_report(paths, output, decodes_all=decodes_all)
     lines = [f"Wrote {done.path}", f"Can I train on this? {done.answer}", *(f"  {one}" for one in done.points[:10])]
     tell(done, lines, as_json)

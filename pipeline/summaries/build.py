@@ -6,9 +6,10 @@ from shardwright.records.manifest import read_manifest
 from shardwright.records.quoting import as_word
 from shardwright.records.report.page import REPORT
 from shardwright.records.schema import format_shape
+from shardwright.records.validation.coverage import describe_checks, find_unchecked
 from shardwright.transforms.steps.outcome import BuildResult
 
-_MOST_FEATURES = 30
+_MOST_FEATURES, _MOST_KINDS = 30, 12
 
 
 def describe_build(result: BuildResult) -> list[str]:
@@ -20,9 +21,10 @@ def describe_build(result: BuildResult) -> list[str]:
             if result.template
             else "The job is sound. It was not run."
         ]
-    if not result.is_new:
-        return [f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked."]
     manifest = read_manifest(result.path)
+    unchecked = [f"Not checked: {one}" for one in find_unchecked(result.path, manifest)]
+    if not result.is_new:
+        return [f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked.", *unchecked]
     lines = [f"Trial run, not published: {result.path}" if result.is_trial else f"Published {result.path}"]
     lines += table(
         [
@@ -49,8 +51,7 @@ def describe_build(result: BuildResult) -> list[str]:
     if result.left_out:
         lines.append(f"Columns left out: {some_of(result.left_out)}")
     if result.passed_over:
-        lines.append("Left out")
-        lines += table([[f"{count:,}", what, f"({place})"] for what, (count, place) in result.passed_over.items()])
+        lines += ["Left out", *_passed_over(result.passed_over)]
     if result.filtered:
         lines.append(f"Filtered out {counted(result.filtered, 'record')}")
     if result.rejected:
@@ -63,11 +64,21 @@ def describe_build(result: BuildResult) -> list[str]:
             f"Wrote {counted(result.shards['written'], 'shard')}, and reused {reused:,} whose checksums match",
         ]
     lines += [
-        f"Every {'new ' * bool(reused)}record was read back and checked.",
+        describe_checks(manifest),
+        *unchecked,
         f"Report: {result.path}/{REPORT}",
         f"Next, see some records: shardwright inspect {as_word(result.path)} --show 3",
     ]
     return lines
+
+
+def _passed_over(kinds: dict[str, tuple[int, str]]) -> list[str]:
+    """From the most frequent."""
+    ranked = sorted(kinds.items(), key=lambda item: -item[1][0])[:_MOST_KINDS]
+    width = len(f"{ranked[0][1][0]:,}")
+    rows = [[f"{count:>{width},}", what, f"{'such as ' * (count > 1)}{place}"] for what, (count, place) in ranked]
+    more = len(kinds) - len(ranked)
+    return table(rows) + [f"  and {counted(more, 'more kind')}, which the report lists"] * bool(more)
 
 
 def _describe_dry_run(result: BuildResult) -> list[str]:

@@ -22,7 +22,12 @@ _LONGEST_KEY = 1000  # YAML wants a mark before a longer one
 def describe_verdict(verdict: Verdict) -> list[str]:
     path = shown(verdict.path, 4096)
     if not verdict.problems:
-        return [f"{path} is sound: {counted(verdict.records, 'record')}."]
+        sound = f"{path} is sound{' as far as it was checked' * bool(verdict.unchecked)}"
+        return [
+            verdict.checked,
+            f"{sound}: {counted(verdict.records, 'record')}.",
+            *(f"Not checked: {one}" for one in verdict.unchecked),
+        ]
     count = counted(sum(problem.count for problem in verdict.problems), "problem")
     return [*describe_problems(verdict.problems, 50).splitlines(), f"{path} has {count}."]
 

@@ -134,6 +134,7 @@ class Census:
     faults: dict[tuple[str, ...], Group] = field(default_factory=dict)
     doubts: dict[tuple[str, ...], Group] = field(default_factory=dict)
     classes: Counter[tuple[str, int]] = field(default_factory=Counter)
+    images: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by key, and whether they were decoded
 
     @property
     def examples(self) -> int:
@@ -148,6 +149,7 @@ class Census:
     def merge(self, other: "Census") -> "Census":
         self.files += other.files
         self.messages += other.messages
+        self.images += other.images
         self.has_more_keys |= other.has_more_keys
         self.classes.update(other.classes if len(self.classes) < _MOST_CLASSES else {})
         for key, theirs in other.keys.items():

@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 
 from shardwright.records.dtypes import Array
+from shardwright.records.errors import shown
 from shardwright.records.validation.mismatches import as_tensor
 
 TEXT, BASE64, TENSOR, RAW, NOTHING = "text", "base64 text", "TensorProto", "raw array", "empty"
@@ -17,6 +18,12 @@ _MAGIC = {
     "BMP image": rb"BM....\0\0\0\0....[\x0c\x28\x34\x38\x6c\x7c]\0\0\0",
     "WebP image": rb"RIFF....WEBP",
     "TIFF image": rb"II\*\0|MM\0\*",
+    "JPEG 2000 image": rb"\0\0\0\x0cjP  ",
+    "DICOM image": rb".{128}DICM",
+    "MP3 audio": rb"ID3[\x02-\x04]\0",
+    "AIFF audio": rb"FORM....AIF[FC]",
+    "AVI media": rb"RIFF....AVI ",
+    "Matroska media": rb"\x1a\x45\xdf\xa3",
     "WAV audio": rb"RIFF....WAVE",
     "FLAC audio": rb"fLaC",
     "Ogg media": rb"OggS\0",
@@ -28,6 +35,11 @@ _MAGIC = {
 _ANY_MAGIC = re.compile(b"|".join(b"(" + magic + b")" for magic in _MAGIC.values()), re.DOTALL)
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _BASE64 = re.compile(rb"[\w+/-]{128,}={0,2}")
+_MEDIA_KEY = re.compile(
+    r"(?<![a-z])(image|img|photo|picture|frame|jpe?g|png|audio|sound|speech|clip|wav|mp3|video)s?"
+    r"([_/.](bytes|encoded|data|content))?$",
+    re.IGNORECASE,
+)
 _LOOKED_AT = 1 << 16
 _USUAL_DTYPES = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64", 16: "complex128"}
 
@@ -46,6 +58,21 @@ def sniff(content: bytes) -> str:
     if _CONTROL.search(content, 0, _LOOKED_AT) or not _is_utf8(content):
         return RAW
     return BASE64 if len(content) % 4 == 0 and _BASE64.fullmatch(content) and len(set(content[:4096])) > 24 else TEXT
+
+
+def describe(content: bytes) -> str:
+    """What bytes seem to be, where an image was expected."""
+    if (kind := sniff(content)) == RAW:
+        dtype = recognise_dtype(np.frombuffer(content, np.uint8), len(content))
+        return f"a raw array of {dtype}" if dtype else "a raw array, such as uint8 pixels"
+    if re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", content):
+        return "an HTML page"
+    return f"{kind}: {shown(content[:160].decode(errors='ignore'), 40)}" if kind in (TEXT, BASE64) else f"this: {kind}"
+
+
+def may_be_media(key: str, kind: str | None) -> bool:
+    """Whether bytes of that kind may be an image, sound or video in some encoding."""
+    return str(kind).endswith((" image", " audio", " media")) or (kind != NOTHING and bool(_MEDIA_KEY.search(key)))
 
 
 def guess_dtype(content: Array, itemsize: int) -> str:

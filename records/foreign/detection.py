@@ -1,20 +1,16 @@
 """The checks of records that have the Object Detection API's keys."""
 
-import io
-import struct
-import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from shardwright.records.dtypes import Array
-from shardwright.records.errors import counted, shown
+from shardwright.records.errors import counted
 from shardwright.records.foreign import contents
 from shardwright.records.foreign.conventions import PER_BOX
 from shardwright.records.foreign.fitting import Misfit
 from shardwright.records.foreign.forms import Form
-from shardwright.records.foreign.table import BYTES, FLOATS, INTEGERS, KINDS, OTHER, UNSET, Lists, Table
-from shardwright.records.jpeg_header import plain_jpeg_size
+from shardwright.records.foreign.table import BYTES, FLOATS, INTEGERS, KINDS, OTHER, UNSET, Table
 
 IMAGE, LABEL, TEXT = "image/encoded", f"{PER_BOX}class/label", f"{PER_BOX}class/text"
 CORNERS = [f"{PER_BOX}bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
@@ -22,15 +18,18 @@ _ALSO_PER_BOX = ("area", "is_crowd", "difficult", "truncated", "occluded", "view
 _TOLERANCE = 1e-5
 
 
+def has_boxes(table: Table) -> bool:
+    return any(key in table.features and not table.features[key].steps for key in CORNERS)
+
+
 def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
-    has_boxes = any(key in table.features and not table.features[key].steps for key in CORNERS)
-    if has_boxes:
+    if has_boxes(table):
         yield from _check_lengths(table)
         yield from _check_boxes(table)
     if image_form and (image_form.encoding != "list" or image_form.is_sequence):
         return
-    if has_boxes or (image_form and image_form.content in contents.IMAGES and IMAGE in table.features):
-        yield from _check_images(table, has_boxes)
+    if has_boxes(table) or (image_form and image_form.content in contents.IMAGES and IMAGE in table.features):
+        yield from _check_presence(table)
 
 
 def class_pairs(table: Table) -> Iterator[tuple[tuple[str, int], int]]:
@@ -112,55 +111,12 @@ def _check_boxes(table: Table) -> Iterator[Misfit]:
         yield from _found(LABEL, "id below 1", below, lambda _: message, warns=True)
 
 
-def _check_images(table: Table, has_boxes: bool) -> Iterator[Misfit]:
-    images: Lists | None = table.features.get(IMAGE)
-    images = None if images is None else images.take((images.kinds == BYTES) & (images.sizes > 0))
-    lacks = ~_marks(table, np.zeros(0, int) if images is None else images.rows) & (table.messages != OTHER)
+def _check_presence(table: Table) -> Iterator[Misfit]:
+    images = table.features.get(IMAGE)
+    rows = np.zeros(0, int) if images is None else images.rows[(images.kinds == BYTES) & (images.sizes > 0)]
+    lacking = np.flatnonzero(~_marks(table, rows) & (table.messages != OTHER))
     message = f"the record has no image: {IMAGE} is missing or empty."
-    yield from _found(IMAGE, "no image", np.flatnonzero(lacks), lambda _: message, warns=not has_boxes)
-    if images is None:
-        return
-    sizes = np.column_stack([table.scalars("image/width"), table.scalars("image/height")])[images.rows].tolist()
-    by_cause: dict[str, list[tuple[int, str]]] = {}
-    for entry, (row, stated) in enumerate(zip(images.rows.tolist(), sizes, strict=True)):
-        if fault := _check_image(images.first_string(entry), stated):
-            by_cause.setdefault(fault[0], []).append((row, fault[1]))
-    for cause, faults in by_cause.items():
-        rows, messages = zip(*faults, strict=True)
-        warns = cause == "another size" and not has_boxes
-        yield Misfit(IMAGE, cause, np.array(rows), messages.__getitem__, warns)
-
-
-def _check_image(content: bytes, stated: list[int]) -> tuple[str, str] | None:
-    size = plain_jpeg_size(content)
-    if size is None:
-        if (kind := contents.sniff(content)) not in contents.IMAGES:
-            return "no known image", f"{IMAGE} is no image that TensorFlow decodes. Its bytes look like this: {kind}."
-        try:
-            size = _measure(content, kind)
-        except (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error) as error:
-            return "damaged image", f"{IMAGE} is a damaged {kind}: {shown(str(error).partition(' <')[0])}."
-    if size and min(stated) >= 0 and list(size) != stated:
-        found, told = (" x ".join(map(str, one)) for one in (size, stated))
-        return "another size", f"{IMAGE} is {found}, but image/width and image/height say {told}."
-    return None
-
-
-def _measure(content: bytes, kind: str) -> tuple[int, int] | None:
-    if kind == "PNG image":
-        size, header_end, marker = struct.unpack_from(">II", content, 16), 24, b"IEND"
-    else:
-        from PIL import Image
-
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                image = Image.open(stream := io.BytesIO(content), formats=[kind.split()[0].upper()])
-        except Image.DecompressionBombError:
-            return None
-        size, header_end, marker = image.size, stream.tell(), b"\xff\xd9" * (kind == "JPEG image")
-    if marker and content.rfind(marker, header_end) < 0:
-        raise OSError("it is cut short")
-    return size[0], size[1]
+    yield from _found(IMAGE, "no image", lacking, lambda _: message, warns=not has_boxes(table))
 
 
 def _marks(table: Table, rows: Array) -> Array:

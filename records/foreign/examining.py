@@ -23,11 +23,13 @@ from shardwright.records.foreign.scalars import role_of
 from shardwright.records.foreign.scan import Brief, message_of, scan_file
 from shardwright.records.foreign.table import BYTES, INTEGERS, UNSET, join_messages, read_table
 from shardwright.records.spacing import evenly_spaced
+from shardwright.records.validation.coverage import HOW_TO_DECODE, describe_undecoded
 from shardwright.records.validation.dataset import CHECKING, Spreader, Verdict, in_threads
 from shardwright.records.validation.problems import Problem
 
 SAMPLE_RECORDS = 4096
 _SAMPLE_FILES, _SAMPLE_BYTES = 16, 32 << 20
+_DECODED_RECORDS = 64  # from the files' starts
 _RARE = 0.05
 _MOST_THREADS = 2  # for one file; more only queue for the interpreter lock
 
@@ -48,7 +50,23 @@ class Examination:
         problems.sort(key=lambda one: (places[one.file], one.record or 0, one.feature or ""))
         problems += check_numbering(self.files) if not self.files.is_named else ()
         records = sum(file.records for file in census.files)
-        return Verdict(self.files.place, records, problems, [*self.files.warnings, *self._warnings()])
+        warnings, unchecked = [*self.files.warnings, *self._warnings()], list(self._unchecked())
+        checked = "Every record was checked: its CRCs, and its values against the shapes that are stored with them."
+        if decoded := sum(count for (_, is_decoded), count in census.images.items() if is_decoded):
+            checked += f" {counted(decoded, 'image was', 'images were')} decoded."
+        checked += " With no manifest, records or files that are missing may go unnoticed."
+        return Verdict(self.files.place, records, problems, warnings, checked, unchecked)
+
+    def _unchecked(self) -> Iterator[str]:
+        census = self.census
+        for key, form in self.forms.items():
+            if left := census.images[key, False]:
+                images = counted(left + census.images[key, True], "image")
+                yield f"Of {images} in {shown(key)}, {left:,} had only their headers checked. {HOW_TO_DECODE}"
+            elif not census.images[key, True] and _is_unexplained_media(form):
+                yield describe_undecoded(key, {str(form.content)})
+        if census.has_more_keys or any(file.message == "other" for file in census.files):
+            yield "Some keys or messages were not read, so nothing in them was checked or decoded."
 
     def _warnings(self) -> Iterator[str]:
         census = self.census
@@ -80,6 +98,7 @@ def examine(
     overrule: Callable[[Forms], Forms] = dict,
     *,
     describes: bool = False,
+    decodes_all: bool = False,
     spread: Spreader = in_threads,
 ) -> Examination:
     """`overrule` puts what the user knows in place of what was inferred."""
@@ -88,7 +107,8 @@ def examine(
     def scan(forms: Forms) -> Census:
         meter.expect(CHECKING, sum(in_threads(storage.size, files.paths)))
         meter.advance(CHECKING)
-        brief = Brief(forms, describes, threads=min(_MOST_THREADS, max(1, 2 * (os.cpu_count() or 1) // len(named))))
+        threads = min(_MOST_THREADS, max(1, 2 * (os.cpu_count() or 1) // len(named)))
+        brief = Brief(forms, describes, threads, None if decodes_all else max(1, _DECODED_RECORDS // len(named)))
         return functools.reduce(Census.merge, spread(functools.partial(scan_file, brief), named))
 
     census = scan(forms := overrule(inferred))
@@ -146,6 +166,16 @@ def _by_majority(form: Form, own: KeyCensus | None) -> Form:
     if form.encoding == "tensor" and form.dtype and count > own.units[DTYPES[form.dtype].tensor_code]:
         return replace(form, dtype=DTYPES_BY_CODE[unit].name)
     return form
+
+
+def _is_unexplained_media(form: Form) -> bool:
+    is_array = form.has_shape or form.guess or form.inner_shape
+    return (
+        form.kind == BYTES
+        and form.content != contents.TEXT
+        and not is_array
+        and contents.may_be_media(form.key, form.content)
+    )
 
 
 def _needs_checks(form: Form, census: Census) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.errors import shown
-from shardwright.records.foreign import contents, detection
+from shardwright.records.foreign import contents, detection, pictures
 from shardwright.records.foreign.census import MOST_KEYS, Census, FileSummary, Group, KeyCensus
 from shardwright.records.foreign.conventions import infer_forms
 from shardwright.records.foreign.fields import count_codes
@@ -24,6 +24,8 @@ from shardwright.records.validation.dataset import CHECKING
 from shardwright.records.validation.frames import Frames
 from shardwright.records.validation.problems import Problem
 
+_DECODING_STRIDE = 509  # a prime, since data can be periodic
+_DECODED_A_RECORD = 4  # of its masks or frames
 _NO_EXAMPLE = "the record does not parse as a tf.train.Example, as the others in the file do."
 
 
@@ -34,10 +36,17 @@ class Brief:
     forms: dict[str, Form]
     describes: bool = False  # lengths, shapes and values, which no check needs
     threads: int = 1  # for one file
+    decoded_records: int | None = None  # so many at the start of a file are, and a few later ones; None for all
 
     @property
     def needs_examples(self) -> bool:
         return any(form.is_required for form in self.forms.values())
+
+    def quotas(self, numbers: Array) -> Array:
+        """How many images under one key are decoded, of each of these records."""
+        if self.decoded_records is None:
+            return np.full(len(numbers), math.inf)
+        return _DECODED_A_RECORD * ((numbers < self.decoded_records) | ((numbers + 1) % _DECODING_STRIDE == 0))
 
 
 def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
@@ -98,6 +107,11 @@ class _Run:
             self._add_key(Form(key), table.features[key], table, dimensions)
         for misfit in detection.check_detection(table, forms.get(detection.IMAGE)):
             self._note(misfit)
+        quotas = self._brief.quotas(frames.first_record + np.arange(len(table)))
+        for key, form in (forms | census.new_forms).items():
+            if key in table.features and pictures.holds_images(form):
+                for misfit in pictures.check_pictures(table, key, quotas, census.images):
+                    self._note(misfit)
         census.classes.update(dict(detection.class_pairs(table)))
         return census
 

@@ -35,6 +35,7 @@ class Notes(BaseModel):
     changes: dict[str, int] = {}  # by reason, as are the rejects
     rejects: dict[str, int] = {}
     rejected: list[Card] = []
+    passed_over: dict[str, tuple[int, str]] = {}  # by kind, how many and the place of one
     leaks: int = 0
     previous: str | None = None  # the version that was published before
     since: dict[str, list[list[str]]] = {}  # rows by topic
@@ -82,8 +83,9 @@ class ClassFacts:
 class Facts:
     title: str
     subtitle: str
-    checked: str  # a sentence on what was checked
-    sampled: str  # and one on where distributions come from
+    checked: str  # as in a Verdict
+    unchecked: list[str]
+    sampled: str  # a sentence on where distributions come from
     problems: list[str]
     splits: list[SplitFacts]
     features: list[FeatureFacts]

@@ -6,7 +6,7 @@ import posixpath
 from pydantic import ValidationError
 
 from shardwright.records import storage
-from shardwright.records.errors import counted, shown
+from shardwright.records.errors import shown
 from shardwright.records.foreign.describing import describe_schema
 from shardwright.records.foreign.parser_code import write_parser
 from shardwright.records.manifest import LEAKS, Manifest
@@ -14,6 +14,7 @@ from shardwright.records.report.facts import ClassFacts, Facts, FeatureFacts, No
 from shardwright.records.report.picking import Picker, first_entries
 from shardwright.records.schema import format_shape
 from shardwright.records.statistics import FeatureStatistics, merge_statistics
+from shardwright.records.validation.dataset import Verdict
 
 NOTES = "notes.json"
 _LEAKS, _CODED_FEATURES = 20, 200
@@ -25,18 +26,17 @@ def read_notes(folder: str) -> Notes:
     return Notes()
 
 
-def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, problems: list[str], shown_folder: str) -> Facts:
-    """`shown_folder` is where readers will find the version."""
+def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Verdict) -> Facts:
+    """The verdict's path is where readers will find the version."""
     whole, picker = merge_statistics(manifest.statistics.values()), Picker(folder, manifest)
     leaks = first_entries(folder, LEAKS)[:_LEAKS] if notes.leaks else []
-    records = counted(manifest.counts.written, "record")
     return Facts(
         title=manifest.name,
         subtitle=f"Version {manifest.version}",
-        checked=f"Each of its {records} was read back from storage and checked against the schema, and TensorFlow "
-        "parsed a sample of every shard to the values that went in.",
+        checked=verdict.checked,
+        unchecked=verdict.unchecked,
         sampled="Missing values, NaNs and classes are of every record. The rest is from a sample of each shard.",
-        problems=problems,
+        problems=list(map(str, verdict.problems)),
         splits=[
             SplitFacts(name, split.records, [(shard.file, shard.records, shard.bytes) for shard in split.shards])
             for name, split in manifest.splits.items()
@@ -61,7 +61,7 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, problems: li
             if found.classes is not None
         ],
         gallery=picker.gallery(),
-        code=_code(manifest, shown_folder),
+        code=_code(manifest, verdict.path),
         notes=notes,
         is_dataset=True,
         filtered=manifest.counts.filtered,

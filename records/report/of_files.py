@@ -43,8 +43,8 @@ def facts_of_files(examination: Examination) -> Facts:
     return Facts(
         title=posixpath.basename(files.place),
         subtitle=f"{counted(len(files.paths), 'TFRecord file')} with no manifest, at {files.place}",
-        checked=f"Each of the {counted(verdict.records, 'record')} was checked: its CRCs, and its values against the "
-        "shapes that are stored with them. With no manifest, records or files that are missing may go unnoticed.",
+        checked=verdict.checked,
+        unchecked=verdict.unchecked,
         sampled="Missing values, NaNs, ranges and classes are of every record. The rest is from the first records of "
         f"up to {_FILES} files.",
         problems=list(map(str, verdict.problems)),

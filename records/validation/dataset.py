@@ -12,6 +12,7 @@ from shardwright.records import meter, storage
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import MANIFEST, Manifest, Shard, read_manifest
 from shardwright.records.validation import sampler
+from shardwright.records.validation.coverage import describe_checks, find_unchecked
 from shardwright.records.validation.problems import Problem, ShardReport
 from shardwright.records.validation.shard import Expectations, check_file, check_shard
 from shardwright.records.versions import find_version
@@ -26,6 +27,8 @@ class Verdict:
     records: int
     problems: list[Problem]
     warnings: list[str] = field(default_factory=list)
+    checked: str = ""  # sentences on what was
+    unchecked: list[str] = field(default_factory=list)  # and on what was not, such as media that nothing decoded
 
     @property
     def ok(self) -> bool:
@@ -96,7 +99,7 @@ def judge_version(folder: str, manifest: Manifest, reports: list[ShardReport]) -
             f"but the shards hold {found:,}."
         )
         problems.append(Problem.of_file(MANIFEST, message))
-    return Verdict(folder, found, problems)
+    return Verdict(folder, found, problems, [], describe_checks(manifest), find_unchecked(folder, manifest))
 
 
 def origin_of(folder: str, manifest: Manifest, problem: Problem) -> str | None:

@@ -13,12 +13,13 @@ from shardwright.records.report.facts import Card, Notes
 from shardwright.records.report.of_dataset import NOTES, facts_of_dataset
 from shardwright.records.report.page import REPORT, render
 from shardwright.records.report.picking import EXAMPLES, first_entries
+from shardwright.records.validation.coverage import describe_checks, find_unchecked
+from shardwright.records.validation.dataset import Verdict
 from shardwright.transforms.job import Job
 from shardwright.transforms.steps.tally import Tally
 
 _ROWS, _WARNINGS = 30, 100
 _LARGEST_PICTURE = 32 << 20
-_TRIAL = "This is a trial run, which holds only a sample of the input."
 
 
 def store_report(
@@ -26,10 +27,13 @@ def store_report(
 ) -> list[StoredFile]:
     """`target` is the folder that the version is published as."""
     notes = Notes(
-        warnings=[*[_TRIAL] * (job.request.limit is not None), *warnings[:_WARNINGS]],
+        warnings=warnings[:_WARNINGS],
         changes=dict(sorted(tally.changes.counts.items())),
         rejects=dict(sorted(tally.rejects.counts.items())),
         rejected=_rejected(job, manifest) if tally.rejects.total else [],
+        passed_over={
+            shown(what): (count, shown(place, 400)) for what, (count, place) in sorted(tally.left_out.kinds.items())
+        },
         leaks=leaks,
     )
     if previous := job.whole_previous:
@@ -37,9 +41,11 @@ def store_report(
         for topic, rows in rows_by_topic(diff_manifests(previous, manifest)).items():
             more = [[f"and {len(rows) - _ROWS:,} more"]] * (len(rows) > _ROWS)
             notes.since[topic] = [[shown(cell, 400) for cell in row] for row in rows[:_ROWS]] + more
+    unchecked = find_unchecked(job.folder, manifest, target)
+    verdict = Verdict(target, manifest.counts.written, [], [], describe_checks(manifest), unchecked)
     return [
         store(job.folder, NOTES, json.dumps(notes.model_dump(exclude_defaults=True), indent=1).encode()),
-        store(job.folder, REPORT, render(facts_of_dataset(job.folder, manifest, notes, [], target))),
+        store(job.folder, REPORT, render(facts_of_dataset(job.folder, manifest, notes, verdict))),
     ]
 
 
