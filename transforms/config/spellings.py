@@ -122,7 +122,7 @@ def parse_classes(classes: Any) -> Any:
     ids = {str(name): number for name, number in pairs}
     if len(set(ids.values())) < len(pairs):
         raise ValueError("each class must be given once, with an id of its own")
-    return ids
+    return list(ids) if isinstance(classes, list) else ids  # where a list starts depends on the published version
 
 
 def parse_conditions(where: Any) -> Any:

@@ -133,6 +133,7 @@ def test_a_columns_classes_start_at_0_and_ids_stay_as_they_are(project, values, 
     [
         ("folder", {"label": [1, 2]}),
         ("listed", {"label": [2, 1]}),
+        ("table", {"auto": [1, 2], "listed": [2, 1]}),
         ("coco", {LABEL: [[1, 2]]}),
     ],
 )

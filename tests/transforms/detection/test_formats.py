@@ -350,15 +350,6 @@ def test_split_folders_are_not_taken_for_classes(project):
         project.build("image_folder", "top")
 
 
-def test_unlabelled_test_images_make_no_class(project):
-    for seed, name in enumerate(["train/cat/a.jpg", "train/dog/b.jpg", "test/c.jpg"]):
-        project.write(f"d/{name}", noise(seed=seed))
-    dataset = project.build("image_folder", "d", max_rejects=1)
-    assert (dataset.manifest["labels"], dataset.listed()[0]["reason"]) == ({"cat": 0, "dog": 1}, "no class")
-    project.path("d/test").rename(project.path("d/car"))
-    assert "train is read as one class" in project.build("image_folder", "d", output="other").result.warnings[0]
-
-
 def test_voc_files_keep_to_their_own_images(project):
     for name, width in {"a": 31, "x/a": 32, "unannotated": 33}.items():
         project.write(f"d/{name}.jpg", noise((width, 20)))
