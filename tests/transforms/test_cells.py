@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from shardwright.records import DataError
+from shardwright.records import ConfigError, DataError
 
 NUMBERS = [str(n) for n in range(1000)]
 
@@ -177,3 +177,36 @@ def test_a_rebuild_reads_new_dates_as_a_full_build_does(project, incremental):
 def test_a_class_is_one_whatever_its_spaces_and_accents(project):
     dataset = built(project, ["é a", " e\u0301\xa0a ", "b"], features={"x": {"classes": {"é a": 4, "b": 5}}})
     assert dataset.column("x") == [4, 4, 5]
+
+
+def test_a_spreadsheets_count_of_days_is_refused_under_the_name_of_a_date(project):
+    project.write("t.csv", "Order Date,sales_per_day\n45322,45322\nNA,40000\n")
+    with pytest.raises(DataError, match=r"Order Date has numbers such as '45322'.*counts days"):
+        project.build("csv", "t.csv")
+    dataset = project.build(
+        "csv", "t.csv", features={"Order Date": {"dtype": "int32", "default": 0}}, other_columns="keep"
+    )
+    assert (dataset.column("Order Date"), dataset.column("sales_per_day")) == ([45322, 0], [45322, 40000])
+
+
+def test_where_sees_through_spelling(project):
+    assert built(project, ["1,234.5", "12,34.5", "7"], where={"x": 1234.5}).column("x") == [1234.5]
+    assert built(project, [" e\u0301 ", "e"], where={"x": "é"}).result.filtered == 1
+
+
+@pytest.mark.parametrize(
+    "settings", [{"exclude": "true_label"}, {"features": {"true_label": {"dtype": "int8", "default": 0}}}]
+)
+def test_a_column_that_the_config_spells_in_another_case_is_refused(project, settings):
+    project.jsonl([{"x": 1, "True Label": 1}])
+    with pytest.raises(ConfigError, match="'true_label', which the input spells 'True Label'"):
+        project.build(**settings)
+
+
+def test_class_ids_are_not_given_afresh_over_a_damaged_version(project):
+    features = {"x": {"classes": "auto"}}
+    (built(project, ["b"], features=features).folder / "manifest.json").write_text("{")
+    with pytest.raises(DataError, match="class ids cannot be carried over"):
+        built(project, ["a", "b"], features=features)
+    (project.output / "LATEST").unlink()
+    assert built(project, ["a", "b"], features=features).column("x") == [0, 1]

@@ -49,8 +49,9 @@ def find(cells: pa.Array, pattern: str) -> Array:
 
 
 def respell(cell: str) -> str:
-    """A cell that matches `RESPELLED`, as a plain number."""
-    plain = unicodedata.normalize("NFKC", re.sub(_GROUP_MARK, "", cell)).replace("\u2212", "-").replace("\u2013", "-")
+    """As a plain number, if it matches `RESPELLED`."""
+    plain = re.sub(rf"{_GROUP_MARK}(?=\d{{3}}(?!\d))", "", cell)
+    plain = unicodedata.normalize("NFKC", plain).replace("\u2212", "-").replace("\u2013", "-")
     return plain if plain.isascii() else "".join(str(unicodedata.digit(one, one)) for one in plain)
 
 

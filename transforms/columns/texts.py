@@ -76,7 +76,7 @@ def without_nans(column: Column) -> Column:
 def canonical(text: str) -> str:
     """One spelling of 7, 007 and 7.0, which is how pandas writes a column of ids once one is missing."""
     match = _WHOLE_NUMBER.fullmatch(text.strip())
-    return match[1] + match[2] if match else text.strip()
+    return match[1] + match[2] if match else composed(text.strip())
 
 
 def by_value(text: str) -> tuple[int, float, Any]:

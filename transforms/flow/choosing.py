@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column
+from shardwright.records.names import composed
 from shardwright.transforms.columns.batch import CELL, NOTHING, OBJECTS, Batch
+from shardwright.transforms.columns.numerals import respell
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.columns.texts import canonical, distinct_texts, texts_of, without_nans
 from shardwright.transforms.config.spellings import as_list
@@ -82,7 +84,9 @@ def matches(text: str, wanted: Any) -> bool:
         return text.strip().lower() in _TRUTHS[wanted]
     if isinstance(wanted, int | float):
         try:
-            return int(text) == wanted if text.strip().isdecimal() else float(text) == wanted
+            return int(text) == wanted if text.strip().isdecimal() else float(respell(text)) == wanted
         except ValueError:
             return False
-    return isinstance(wanted, str) and (text == wanted or text == canonical(wanted) == wanted.removesuffix(".0"))
+    if not isinstance(wanted, str):
+        return False
+    return composed(text.strip()) == composed(wanted.strip()) or text == canonical(wanted) == wanted.removesuffix(".0")

@@ -1,5 +1,6 @@
 """What a column's text spells, counted over all its cells, and whether that settles what the column is."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from shardwright.transforms.columns.dates import Order
 NUMBER, TRUTH, WORD = "number", "truth", "word"
 LONG = "long"  # a number that float64 would round
 FRACTION = "fraction"  # among the numbers of a format that states them to be text
+SERIAL = "serial"  # a number that a spreadsheet would show as a date from 1982 to 2050
 GROUPED = "grouped"  # with marks between its thousands, beyond doubt
 EITHER_WAY = "either way"  # 1,234
 LOCAL = "local"  # a number if the decimal mark is stated
@@ -20,6 +22,8 @@ UNORDERED = "unordered"  # a date that is another if day and month change places
 NOT_DAY_FIRST, NOT_MONTH_FIRST = "not day first", "not month first"
 
 _RARE = 100  # under one in so many, other text is more likely a slip than a code
+_DATE_NAME = re.compile(r"(?i:^day$|(?<![a-z])(date|datum)(time)?(?![a-z]))|[a-z]Date$")
+_DECLARING = " under `features`, with `other_columns: keep` for the rest."
 
 
 @dataclass
@@ -54,13 +58,18 @@ class Cells:
             )
         if counts[DRESSED]:
             return (
-                f"{name} is numbers with a unit or a sign, such as {self.examples[DRESSED]}. For the numbers, name "
-                f'what to take off in `source.strip`, such as ["$", kg], or convert them in `preprocess`. {as_text}'
+                f"{name} is numbers with a unit or a sign, such as {self.examples[DRESSED]}. Name a unit to take "
+                f'off in `source.strip`, such as ["$", kg], and write a minus in front. {as_text}'
             )
         if counts[LOCAL] or (counts[EITHER_WAY] and not (has_fractions or counts[GROUPED])):
             return (
                 f"{name} has numbers such as {self.examples.get(LOCAL) or self.examples[EITHER_WAY]}, whose marks may "
                 f'be decimal or may part thousands. Set `source.decimal` to "." or ",". {as_text}'
+            )
+        if _DATE_NAME.search(name) and counts[SERIAL] == counts[NUMBER] > 0:
+            return (
+                f"{name} has numbers such as {self.examples[SERIAL]}, which is how a spreadsheet counts days. Format "
+                f"the cells as dates and save the table again. If they are numbers, declare their dtype{_DECLARING}"
             )
         return None
 
@@ -86,6 +95,3 @@ class Cells:
                 f"comes first. Set `source.day_first` to true or false. {as_text}"
             )
         return published if published in fitting else fitting[0]
-
-
-_DECLARING = " under `features`, with `other_columns: keep` for the rest."

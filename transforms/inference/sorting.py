@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +59,7 @@ def read_cells(column: Column, batch: Batch) -> Reading:
             reading.note("float64", everywhere)
         if reading.dtypes:
             reading.count(kinds.NUMBER, everywhere)
+            reading.count(kinds.SERIAL, _are_serials(floats if integers is None else integers))
             return reading
 
     is_short = np.diff(bounds_of(cells)) <= _LONGEST_NUMERAL
@@ -103,18 +105,20 @@ def count_texts(column: Column, batch: Batch) -> Cells:
 def _read_numbers(reading: Reading, cells: pa.Array, is_number: Array) -> None:
     reading.count(kinds.NUMBER, is_number)
     is_integer = _matches(cells, _INTEGER, is_number)
-    is_float, is_long = is_number & ~is_integer, np.zeros(len(cells), bool)
+    is_float, (is_long, is_serial) = is_number & ~is_integer, np.zeros((2, len(cells)), bool)
     for dtype, where in (("int64", is_integer), ("uint64", is_integer), ("float64", is_float)):
         if where.any():
             values, is_unfit = text.parse_numbers(cells.filter(where), dtype)
             fitting = where.copy()
             fitting[where] = ~is_unfit
             reading.note(dtype, fitting)
+            is_serial[fitting] = _are_serials(values[~is_unfit])
             if dtype != "float64" and fitting.any():
                 reading.integers.append(values[~is_unfit])
                 is_long[fitting] = _are_long(values[~is_unfit])
             where &= ~fitting
     reading.note("string", is_integer | is_float)
+    reading.count(kinds.SERIAL, is_serial)
     reading.count(kinds.LONG, is_long | is_integer | is_float)
 
 
@@ -149,6 +153,10 @@ def _matches(cells: pa.Array, pattern: str, among: Array) -> Array:
 
 def _are_long(numbers: Array) -> Array:
     return (numbers >= 2**53) | (numbers.astype(np.float64) <= -(2**53))
+
+
+def _are_serials(numbers: Any) -> Array:
+    return (numbers >= 30_000) & (numbers < 55_000)
 
 
 def _is_digit(characters: Array) -> Array:

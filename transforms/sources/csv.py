@@ -297,7 +297,8 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
                 f"has a quote over {len(written)} lines that look like rows. Set `source.quotes` to true or false.",
             )
     if len(cells) != width:
-        found = f"has {counted(len(cells), 'cell')}, but the header has {width}."
+        start = written[0].strip()[:40].encode("latin-1").decode(errors="replace")
+        found = f"has {counted(len(cells), 'cell')}, but the header has {width}: {start!r}."
         remedy = "A cell that holds the delimiter needs quotes. If the header is wrong, set `source.header_line`."
         remedy += " For one column with decimal commas, set `source.delimiter` to a semicolon." * (width == 1)
         return "wrong number of cells", f"{found} {remedy}"

@@ -135,9 +135,8 @@ def _objects(lines: list[bytes], faults: list[Fault]) -> Iterator[tuple[int, dic
             faults.append(Fault(position, None, *TOO_DEEP))
         except ValueError as error:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
-            faults.append(
-                Fault(position, None, "not JSON", f"is not JSON ({cause}). Each line must be a whole object.")
-            )
+            message = f"is not JSON ({cause}): {text.strip()[:40]!r}. Each line must be a whole object."
+            faults.append(Fault(position, None, "not JSON", message))
         else:
             if isinstance(record, dict):
                 yield position, record

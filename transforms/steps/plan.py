@@ -55,7 +55,13 @@ def _name_job(request: Request) -> Job:
                 f"The gates cannot be checked against the published version: {error}",
                 "To publish without them, build once with --set gates=null.",
             ) from None
-        warning = f"Nothing is carried over from the published version, not even its schema and class ids: {error}"
+        has_ids = request.settings.has_images or any(one.classes for one in (request.settings.features or {}).values())
+        if has_ids and request.limit is None:
+            raise DataError(
+                f"The published class ids cannot be carried over: {error}",
+                "Restore that version, or delete the dataset's LATEST to give the classes ids afresh.",
+            ) from None
+        warning = f"Nothing is carried over from the published version, not even its schema: {error}"
         return Job(request, version, None, None, (warning,))
     return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
 

@@ -1,13 +1,14 @@
-"""What a user should know about a dataset that is sound."""
+"""What a user should know about a dataset that is sound, and about the columns that its config names."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from shardwright.records.errors import counted, nearest, some_of
+from shardwright.records.errors import ConfigError, counted, nearest, some_of
 from shardwright.records.manifest import Manifest
 from shardwright.transforms.columns.selection import parents_of
 from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.plan import Plan
+from shardwright.transforms.sources.dialect import fold_name
 from shardwright.transforms.steps.tally import Tally
 
 
@@ -42,7 +43,7 @@ def _about_repeats(tally: Tally, settings: Settings) -> Iterator[str]:
 
 
 def _about_columns(tally: Tally, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
-    columns, present = tally.columns, {name for name, summary in manifest.summaries.items() if summary.present}
+    present = {name for name, summary in manifest.summaries.items() if summary.present}
     for name, binding in plan.bindings.items():
         if binding.is_null_marks and name in present:
             yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
@@ -50,10 +51,22 @@ def _about_columns(tally: Tally, settings: Settings, plan: Plan, manifest: Manif
     for name, spec in (settings.features or {}).items():
         if spec.file and name not in present:
             yield f"No record has a file for {name}. Check its `file`: {spec.file}"
-    known = columns | {parent for name in columns for parent in parents_of(name)}
+    for key, name, known in _unknown_columns(tally, settings, plan):
+        hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
+        yield f"`{key}` names the column {name!r}, which no input has.{hint}"
+
+
+def require_spelled_alike(tally: Tally, settings: Settings, plan: Plan) -> None:
+    """Or else a column that was to be excluded would be stored, or a default would stand in for every value."""
+    for key, name, known in _unknown_columns(tally, settings, plan):
+        if meant := [one for one in sorted(known) if fold_name(one) == fold_name(name)]:
+            raise ConfigError(f"`{key}` names the column {name!r}, which the input spells {meant[0]!r}. Spell it so.")
+
+
+def _unknown_columns(tally: Tally, settings: Settings, plan: Plan) -> Iterator[tuple[str, str, set[str]]]:
+    """Those that the config names and no input has, each with its key and with the columns that there are."""
+    known = tally.columns | {parent for name in tally.columns for parent in parents_of(name)}
     declared = [plan.bindings[name].column for name in settings.features or () if name not in plan.schema.dimensions]
-    for key, names in (("features", declared), ("exclude", settings.exclude)):
-        for name in names:
-            if name not in known and not (key == "exclude" and any(one.preprocess for one in settings.each_source)):
-                hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
-                yield f"`{key}` names the column {name!r}, which no input has.{hint}"
+    excluded = [] if any(one.preprocess for one in settings.each_source) else settings.exclude
+    for key, names in (("features", declared), ("exclude", excluded)):
+        yield from ((key, name, known) for name in names if name not in known)

@@ -25,6 +25,7 @@ from shardwright.transforms.shuffle.splits import Lane
 from shardwright.transforms.sources import GIVEN
 from shardwright.transforms.steps.rejects import gather_listing
 from shardwright.transforms.steps.tally import Tally
+from shardwright.transforms.steps.warnings import require_spelled_alike
 
 _SAMPLE, _LEAST_SAMPLE = 2048, 128  # records for the statistics: of a build, and of each shard
 
@@ -102,6 +103,7 @@ def accept_tally(tally: Tally, job: Job, plan: Plan) -> Schema:
     if not tally.read:
         paths = some_of(str(source.path or source.columns) for source in settings.sources)
         raise DataError(f"The input has no record. Check `source.path` ({paths}), and that the files are not empty.")
+    require_spelled_alike(tally, settings, plan)
     published = job.previous.record_schema.features if job.previous else {}
     lacking = {name for name, feature in published.items() if tally.carried and feature.optional}
     features = {
