@@ -1,161 +1,128 @@
-"""A table with a box on each row."""
+"""Tables with a box on each row."""
 
-import csv
-import itertools
-import json
-import math
-import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, TextIO
 
-from shardwright.records.errors import DataError, counted
-from shardwright.transforms.columns import local_numbers
-from shardwright.transforms.columns.text import NO_VALUE
 from shardwright.transforms.config.source_spec import SourceSpec
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Note, Parsed, to_flag, to_number, to_size
-from shardwright.transforms.detection.finder import usual_folders
-from shardwright.transforms.detection.formats.box_columns import BoxColumns, check_mapping, find_columns
+from shardwright.transforms.detection.annotations import AnnotatedImage, Corners, Note, Parsed, RejectedImageError
+from shardwright.transforms.detection.finder import ImageFolder, strip_suffix, usual_folders
+from shardwright.transforms.detection.formats.box_columns import Row, check_mapping
+from shardwright.transforms.detection.formats.box_rows import BoxRows
 from shardwright.transforms.detection.formats.grouping import Grouping
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader
 from shardwright.transforms.sources.csv import CsvReader
-from shardwright.transforms.sources.decoding import START_BYTES, open_text
-from shardwright.transforms.sources.dialect import find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
-
-# By which of the cells after the image's name are numbers.
-_HEADERLESS: dict[tuple[bool, ...], list[str]] = {
-    (True, True, True, True, False): ["image", "xmin", "ymin", "xmax", "ymax", "label"],
-    (False, True, True, True, True): ["image", "label", "xmin", "ymin", "xmax", "ymax"],
-}
 
 
 class BoxCsvReader(ImageReader):
     suffixes = CsvReader.suffixes
-    options = (*BOX_OPTIONS, "columns", "delimiter", "header_line", "decimal")
+    options = (*BOX_OPTIONS, "columns", "delimiter", "header_line", "decimal", "names", "confidence")
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:
-        super().check_source(source)
+        CsvReader.check_source(source)
         check_mapping(source.columns or {})
 
     def find_inputs(self) -> list[Input]:
-        return self.named_splits(super().find_inputs())
+        """One input stands for many tables, since any of them may have further boxes of an image."""
+        together, is_trial = defaultdict(list), self.job.request.limit is not None  # a trial samples each split
+        for file in self.named_splits(super().find_inputs()):
+            together[file.fields, is_trial and file.split].append(file)
+        return [
+            files[0]._replace(
+                columns=tuple((file.key, file) for file in files),
+                size=sum(file.size for file in files),
+                split=files[0].split if len({file.split for file in files}) == 1 else None,
+            )
+            for files in together.values()
+        ]
+
+    def files_of(self, file: Input) -> list[Input]:
+        return file.files
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        with Grouping() as by_image:
-            with open_text(file.path, self.source.encoding, self.job.settings.limits.growth) as text:
-                columns, has_decimal_commas, is_small = self._scan(file, text, by_image)
-            in_fractions = self.source.units == "fractions" or (
-                self.source.units is None and (columns.in_fractions or is_small)
+        tables, by_image = list[tuple[BoxRows, ImageFolder | None]](), defaultdict[object, list[str]](list)
+        with Grouping() as rows:
+            for number, own in enumerate(file.files):
+                table, names = BoxRows(own._replace(number=file.number), self), dict[str, None]()
+                for line, name, cells in table.scan():
+                    names[name] = None
+                    rows.add(f"{number}/{name}", (line, cells), 64 * (2 + len(cells)))
+                if table.is_guessed:
+                    message = "No coordinate is past 1, so they are read as fractions. `source.units` settles this."
+                    yield Note(own.name, "coordinates read as fractions", message)
+                folder = None
+                if self.source.images is not False:
+                    folder = self.folders.choose(own.split, usual_folders(own.path), list(names))
+                tables.append((table, folder))
+                for name in names:
+                    by_image[tuple(folder.find(name) if folder else ()) or name].append(f"{number}/{name}")
+            for keys in by_image.values():
+                parts = []
+                for key in keys:
+                    position, _, name = key.partition("/")
+                    parts += _images_of(*tables[int(position)], name, rows.take(key))
+                yield from self._joined(parts) if parts[1:] else parts
+
+    def _joined(self, parts: list[AnnotatedImage]) -> list[AnnotatedImage]:
+        """One record for each image and split."""
+        whole: dict[tuple[str, str | None], AnnotatedImage] = {}
+        for part in parts:
+            place = part.path or f"{part.origin.file.rpartition('/')[0]}/{part.name}"
+            if (image := whole.setdefault((place, part.split), part)) is not part:
+                self._add_part(image, part)
+        first_of: dict[str, AnnotatedImage] = {}
+        for (place, _), image in whole.items():
+            first = first_of.setdefault(place, image)
+            if image.path and _objects(image) != _objects(first):
+                message = (
+                    f"has some of its boxes in the split {first.split or 'train'} and others in "
+                    f"{image.split or 'train'}. Divide the table by image, or set `source.ignore_splits: true` "
+                    "and give `splits`."
+                )
+                for one in (first, image):
+                    one.reject(None, "image in two splits", message)
+        return list(whole.values())
+
+    def _add_part(self, image: AnnotatedImage, part: AnnotatedImage) -> None:
+        where = f"{part.origin.file}, line {part.row}"
+        names = sorted((f"/{one.original_id or one.name}".replace("\\", "/") for one in (image, part)), key=len)
+        if not strip_suffix(names[1]).casefold().endswith(strip_suffix(names[0]).casefold()):
+            message = f"is all that was found for both {names[0][1:]} and {names[1][1:]} ({where})."
+            image.reject(None, "image is ambiguous", f"{message} Set `source.images` to the folder that has both.")
+        sizes = {one.declared_size for one in (image, part)} - {None}
+        if len(sizes) > 1 or (image.boxes and part.boxes and image.in_fractions != part.in_fractions):
+            image.reject(None, "two image sizes", f"has another size or other units in {where}. Make them alike.")
+        image.in_fractions = image.in_fractions if image.boxes else part.in_fractions
+        image.declared_size, image.rejection = next(iter(sizes), None), image.rejection or part.rejection
+        known = _objects(image)
+        for box in part.boxes:
+            if (box.label, box.numbers) in known:
+                self.account.leave_out("box that another table has too", f"{part.origin.file}, {box.place}")
+            else:
+                image.boxes.append(box._replace(place=f"{box.place} of {part.origin.file}"))
+
+
+def _images_of(
+    table: BoxRows, folder: ImageFolder | None, name: str, rows: list[tuple[int, Row]]
+) -> list[AnnotatedImage]:
+    """One for each split that its rows are in."""
+    images: dict[str | None, AnnotatedImage] = {}
+    for line, cells in rows:
+        if (split := table.split_of(cells)) not in images:
+            origin = table.file.origin("line")
+            images[split] = AnnotatedImage(
+                origin=origin, row=line, name=name, split=split, in_fractions=table.in_fractions
             )
-            if in_fractions and not self.source.units and not columns.in_fractions:
-                message = "No coordinate is past 1, so they are read as fractions. `source.units` settles this."
-                yield Note(file.name, "coordinates read as fractions", message)
-            names, folder = by_image.keys(), None
-            if self.source.images is not False:
-                folder = self.folders.choose(file.split, usual_folders(file.path), names)
-            for name in names:
-                rows = by_image.take(name)
-                image = AnnotatedImage(origin=file.origin("line"), row=rows[0][0], name=name, split=file.split)
-                image.in_fractions = in_fractions
-                for line, cells in rows:
-                    self._add_row(image, columns, line, cells, has_decimal_commas or in_fractions)
-                if folder:
-                    folder.attach(image)
-                yield image
-
-    def _scan(self, file: Input, text: TextIO, by_image: Grouping) -> tuple[BoxColumns, bool, bool]:
-        """Groups the rows. Returns the columns, whether a comma is surely decimal, and whether boxes are fractions."""
-        dialect = find_dialect(start := text.read(START_BYTES), self.source.delimiter, self.source.header_line)
-        delimiter, mark = dialect.delimiter, self.source.decimal
-        text.seek(0)
-        lines = ("\n" if number < dialect.lines_above else line for number, line in enumerate(text))
-        rows = _numbered(file, csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-        line, header = next(rows, (1, []))
-        is_number = [math.isfinite(to_number(cell or 0)) for cell in header]
-        if sum(is_number) >= 4 and not self.source.columns:
-            if (names := _HEADERLESS.get(tuple(is_number[1:]))) is None:
-                raise DataError(f"{file.name} has no header, and its columns cannot be told apart. Add a header row.")
-            rows, header = itertools.chain([(line, header)], rows), names
-        columns = find_columns(file.name, header, self.source)
-        boxes = small = 0
-        numeric = {at for role, at in columns.positions.items() if role not in ("image", "label", "box")}
-        if not mark and delimiter != ",":
-            first = table_of(start, dialect)[1:]
-            has_points = any(local_numbers.points_in(first, at) == "decimal" for at in numeric)
-            has_commas = local_numbers.has_decimal_commas(first, set(range(columns.width)) - numeric)
-            mark = "," if has_commas and not has_points else None
-        for line, cells in rows:
-            if mark:
-                cells = [
-                    local_numbers.to_plain_cell(one, mark) if at in numeric else one for at, one in enumerate(cells)
-                ]
-            name = columns.cell(cells, "image").removeprefix("./") or f"line {line}"
-            by_image.add(name, (line, cells), 64 * (2 + len(cells)))
-            written = _coordinates(columns, cells)
-            numbers = [abs(_number(cell)) for cell in written]
-            if any(numbers) and all(map(math.isfinite, numbers)):
-                boxes, small = boxes + 1, small + (max(numbers) <= 1.1 and not "".join(written).isdecimal())
-        return columns, delimiter != ",", small > 0.9 * boxes
-
-    def _add_row(
-        self, image: AnnotatedImage, columns: BoxColumns, line: int, cells: list[str], is_decimal: bool
-    ) -> None:
-        if len(cells) != columns.width or not columns.cell(cells, "image"):
-            uneven = f"has {counted(len(cells), 'cell')} on line {line}, but the header has {columns.width}."
-            nameless = f"has no image name on line {line}."
-            image.reject(None, "faulty row", uneven if len(cells) != columns.width else nameless)
-            return
-        image.declared_size = image.declared_size or to_size(
-            *(columns.cell(cells, f"image_{side}") for side in ("width", "height"))
-        )
-        written, label = _coordinates(columns, cells), columns.cell(cells, "label")
-        if all(cell.lower() in ("", "nan", *NO_VALUE) for cell in written):  # how a table names an image with no boxes
-            return
-        if not is_decimal and (
-            odd := next((cell for cell in written if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)), None)
-        ):
-            image.reject(
-                "bbox",
-                "ambiguous number",
-                f"has {odd} on line {line}, whose comma may be decimal or not. Give `source.decimal`.",
-            )
-        if not label and "label" in columns.positions:
-            image.reject("image/object/class/text", "faulty class name", f"has no class on line {line}. Add it.")
-            return
-        a, b, c, d = map(_number, written)
-        is_crowd, difficult, truncated = (
-            to_flag(columns.cell(cells, flag)) for flag in ("is_crowd", "difficult", "truncated")
-        )
-        image.boxes.append(
-            Box(label or "object", f"line {line}", (a, b, c, d), columns.layout, is_crowd, difficult, truncated)
-        )
+        try:
+            table.add(images[split], line, cells)
+        except RejectedImageError as rejection:
+            images[split].reject(*rejection.args)
+    if folder:
+        for image in images.values():
+            folder.attach(image)
+    return list(images.values())
 
 
-def _numbered(file: Input, reader: Any) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(2**31 - 1)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, [cell.strip() for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{file.name}, line {line}: this is not CSV ({error}). Check its quotes.") from None
-
-
-def _coordinates(columns: BoxColumns, cells: list[str]) -> list[str]:
-    written = [columns.cell(cells, role) for role in columns.coordinates]
-    if len(written) == 4:
-        return written
-    try:
-        numbers = json.loads("[" + written[0].strip("[]()") + "]")
-    except (ValueError, RecursionError):
-        numbers = [None]
-    return list(map(str, numbers)) if len(numbers) == 4 else ["nan" if numbers else ""] * 4
-
-
-def _number(cell: str) -> float:
-    if "," in cell and "." in cell:  # the later is the decimal mark
-        cell = local_numbers.to_plain_cell(cell, max(",.", key=cell.rfind))
-    return to_number(cell.replace(",", "."))
+def _objects(image: AnnotatedImage) -> set[tuple[str, Corners]]:
+    return {(box.label, box.numbers) for box in image.boxes}

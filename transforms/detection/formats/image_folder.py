@@ -1,18 +1,33 @@
 """A folder a class, for classification."""
 
+import itertools
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError
 from shardwright.records.names import USUAL_SPLIT_WORD
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.detection.annotations import AnnotatedImage, Note, Parsed
 from shardwright.transforms.detection.classes import final_name
-from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
-from shardwright.transforms.detection.reader import CLASS_OPTIONS, ImageReader
+from shardwright.transforms.detection.finder import IMAGE_SUFFIXES, MASK_FOLDER, strip_suffix
+from shardwright.transforms.detection.formats.class_folders import (
+    IMAGES_FOLDER,
+    place_images,
+    without_false_classes,
+)
+from shardwright.transforms.detection.formats.label_tables import LABEL_TABLE, read_labels
+from shardwright.transforms.detection.reader import CLASS_OPTIONS, ImageReader, SideFile
 from shardwright.transforms.sources.listing import Input
 
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
+_MEDIA = re.compile(
+    r"(?i)\.(dcm|dicom|nii(\.gz)?|nrrd|mha|fits|svs|exr|hdr|jxl|psd|svg|ico|dng|cr[23]|nef|arw|orf|raf|rw2|"
+    r"mp4|mov|avi|mkv|webm|wav|mp3|flac|(jpe?g|png|tiff?|bmp)\.(gz|bz2|xz|zst))$"
+)
+_ARCHIVE = re.compile(r"(?i)\.(zip|7z|rar|tgz|tar(\.\w+)?)$")
+_MASK_ENDING = re.compile(r"(?i)[_.-](mask|seg|segmentation|gt)(?=(_\d+)?$)")
 
 
 class ImageFolderReader(ImageReader):
@@ -21,58 +36,89 @@ class ImageFolderReader(ImageReader):
     has_boxes = False
 
     def find_inputs(self) -> list[Input]:
-        files = super().find_inputs()
-        nested = [file.key.split("/") for file in files if "/" in file.key and _is_image(file)]
-        tops = {parts[0]: USUAL_SPLIT_WORD.search(parts[0].lower()) for parts in nested if len(parts) > 2}
-        words = [match[1] for match in tops.values() if match]
-        are_splits = len(set(words)) > 1 or all(USUAL_SPLIT_WORD.search(top.lower()) for top in {p[0] for p in nested})
-        if not (words and are_splits) or files[0].split:
-            _require_classes_on_top(nested)
-            self.warnings += [
-                f"{top} is read as one class. If the folders in it are the classes, give it as `source.path`."
-                for top, word in tops.items()
-                if word
-            ]
-            return [file._replace(detail=file.key) for file in files]
-        found = []
-        for file in files:
-            top, _, rest = file.key.partition("/")
-            word = USUAL_SPLIT_WORD.search(top.lower())
-            split = word[1] if word and words.count(word[1]) <= 1 else re.sub(r"\W+", "_", top)
-            found.append(file._replace(split=split if rest else None, detail=rest.removeprefix(f"{top}/") or top))
-        return found
+        """An image's detail is its name and its class."""
+        images, others = list[Input](), list[Input]()
+        for file in super().find_inputs():
+            if self.source.ignore and any(
+                map(self.account.ignores, itertools.accumulate(file.key.split("/"), posixpath.join))
+            ):
+                self.account.leave_out("in `source.ignore`", file.name)
+            else:
+                (images if _is_image(file) else others).append(file)
+        self._require_no_masks(images)
+        self._require_no_other_media(others, images)
+        tables = {file: read_labels(file) for file in others if LABEL_TABLE.fullmatch(posixpath.basename(file.key))}
+        listed = {path: row for rows in tables.values() for path, row in rows.items()}
+
+        by_path = defaultdict(list)
+        for file in images:
+            (label, split), fields = listed.get(file.path, (None, None)), dict(file.fields)
+            if (named := fields.pop("label", None)) and named != posixpath.basename(file.key):
+                label = named
+            own = file._replace(detail=label, fields=tuple(fields.items()), split=file.split or split)
+            by_path[own.split, file.path.removesuffix(file.key) if own.split else ""].append(own)
+        placed = without_false_classes([one for own in by_path.values() for one in place_images(own)])
+        return [
+            *(one.file._replace(detail=(one.name, one.label)) for one in placed),
+            *(file._replace(detail=_as_side_file(file, is_read=bool(tables.get(file)))) for file in others),
+        ]
 
     def files_of(self, file: Input) -> list[Input]:
-        return []  # an image is fingerprinted when it is read
+        """An image is fingerprinted when it is read."""
+        return super().files_of(file) if isinstance(file.detail, SideFile) else []
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        if not _is_image(file):
-            yield Note(file.name, "file is not an image", "It gives no record.")
-            return
-        label, is_in_folder, _ = file.detail.partition("/")
-        image = AnnotatedImage(origin=file.origin("file"), name=file.detail, split=file.split, path=file.path)
-        if not is_in_folder:
-            image.reject(
-                "label",
-                "no class",
-                "is in no class's folder. Move it into one, or give as `source.path` the folder that holds those.",
-            )
-        elif final_name(label, self.source) is None:
+        name, label = file.detail
+        if label and final_name(label, self.source) is None:
             yield Note(file.name, "image of a class that is left out", f"Its class is {label}.")
             return
-        else:
-            image.label = label
+        image = AnnotatedImage(origin=file.origin("file"), name=name, split=file.split, path=file.path, label=label)
+        if not label:
+            own = as_yaml([posixpath.dirname(file.key) or file.key])
+            message = (
+                f"is in no class's folder. Move it into one, or leave out all such with `source.ignore: {own}`. "
+                "If its folder is a class, write {label} in that folder's place in `source.path`."
+            )
+            image.reject("label", "no class", message)
         yield image
+
+    def _require_no_masks(self, images: list[Input]) -> None:
+        """They would be records of their own."""
+        stems, folders = {strip_suffix(file.path) for file in images}, defaultdict[str, dict[str, Input]](dict)
+        for file in images:
+            stem = strip_suffix(file.path)
+            if (ending := _MASK_ENDING.search(stem)) and stem[: ending.start()] in stems:
+                cause = "it looks like the mask of the image beside it, and would be a record of its own."
+                self.account.refuse(f"*{ending[0]}*", file.name, cause)
+        for folder, file in {posixpath.dirname(file.key): file for file in images}.items():
+            for depth, name in enumerate(parts := folder.split("/")):
+                folders["/".join(parts[:depth])][name] = file
+        for beside in folders.values():
+            if any(IMAGES_FOLDER.fullmatch(name) or USUAL_SPLIT_WORD.fullmatch(name) for name in beside):
+                for name in filter(MASK_FOLDER.fullmatch, beside):
+                    cause = (
+                        f"the folder {name} looks like the masks of the images beside it, and this format would make "
+                        "records of them. To store each image with its mask, use a table that names both files."
+                    )
+                    self.account.refuse(name, beside[name].name, cause)
+
+    def _require_no_other_media(self, others: list[Input], images: list[Input]) -> None:
+        """Unless it is there in a form that is read: a raw photo beside its JPEG, an archive beside its folder."""
+        stems = {strip_suffix(file.path) for file in images}
+        for file in others:
+            if (media := _MEDIA.search(file.path)) and file.path[: media.start()] not in stems and "/" in file.key:
+                cause = "it is media of a kind that is not read, and would give no record. Convert it to PNG or JPEG."
+                self.account.refuse(f"*{media[0]}", file.name, cause)
+            elif (archive := _ARCHIVE.search(file.path)) and not storage.is_folder(file.path[: archive.start()]):
+                self.account.refuse(posixpath.basename(file.key), file.name, "it is an archive. Unpack its images.")
 
 
 def _is_image(file: Input) -> bool:
-    return file.path.lower().endswith(IMAGE_SUFFIXES) or storage.read(file.path, 0, 4).startswith(_SIGNATURES)
+    if file.path.lower().endswith(IMAGE_SUFFIXES):
+        return True
+    # A camera's raw file starts as a TIFF does, and Pillow would read its thumbnail.
+    return not _MEDIA.search(file.path) and _SIGNATURE.match(storage.read(file.path, 0, 12)) is not None
 
 
-def _require_classes_on_top(nested: list[list[str]]) -> None:
-    """A path one folder too high would make its only folder the only class."""
-    if len({parts[0] for parts in nested}) == 1 and len({parts[1] for parts in nested if len(parts) > 2}) > 1:
-        raise ConfigError(
-            f"All images are below {nested[0][0]}, which would be the only class. If its folders are the classes, "
-            "give it as `source.path`."
-        )
+def _as_side_file(file: Input, *, is_read: bool) -> SideFile:
+    return SideFile([] if is_read else [Note(file.name, "file is not an image", "It gives no record.")], is_read)

@@ -1,0 +1,169 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+from pictures import all_boxes, by_name, noise
+from shardwright.records import DataError
+
+CAT, DOG = ["cat", 10, 5, 30, 15], ["dog", 1, 2, 8, 9]
+HEADER, A_CAT = "image,label,xmin,ymin,xmax,ymax", "cat,10,5,30,15"
+POINTS = "x1,y1,x2,y2,x3,y3,x4,y4"
+
+
+def write(project, tables, images="abc"):
+    for seed, name in enumerate(images):
+        project.write(f"d/{name}.jpg", noise(seed=seed))
+    for name, text in tables.items():
+        project.write(f"d/{name}", text)
+
+
+def by_split(dataset):
+    return {split: all_boxes(dataset, split) for split in dataset.result.records}
+
+
+READ = {
+    "four corners": f"path,{POINTS},label\n@,10,5,30,8,29,15,11,12,cat",
+    "four corners from 0": "path,x0,y0,x1,y1,x2,y2,x3,y3,label\n@,10,5,30,8,29,15,11,12,cat",
+    "landmarks": f"path,x,y,w,h,{POINTS},label\n@,10,5,20,10,11,6,12,7,13,8,14,9,cat",
+    "AutoML": "UNASSIGNED,gs://bucket/@,cat,0.25,0.25,,,0.75,0.75,,",
+    "SKU-110K": "@,10,5,30,15,cat,40,20",
+    "keras-retinanet": "@,,,,,\n@,10,5,30,15,cat",
+    "the size of the box": f"{HEADER},width,height\n@,{A_CAT},20,10",
+    "the same box again": f"{HEADER},x1,y1,x2,y2,xmin_norm,bbox,angle\n@,{A_CAT},10,5,30,15,0.25,[1],0.0",
+    "an id beside the class": f"{HEADER},class_id,type\n@,{A_CAT},7,x\n@,,,,,,,y",
+    "other rows": f"{HEADER}\n,,px,px,px,px\n@,{A_CAT}\n\ufeff{HEADER.upper()}\nTotal,,10,5,30,15",
+    "spellings": f'{HEADER},\n@,cat,1e1,"5,0",\uff13\uff10,+15',
+    "fractions from a corner": "image,label,x,y,w,h\n@,cat,0.25,0.25,0.5,0.5\n@,cat,0,0,0,0.5",
+}
+
+
+def test_what_tools_write(project):
+    write(project, {f"{name}.csv": text.replace("@", f"{name}.jpg") for name, text in READ.items()}, READ)
+    dataset = project.build("box_csv", "d")
+    assert all_boxes(dataset) == {f"{name}.jpg": [CAT] for name in READ}
+    assert dataset.result.changes == {
+        "coordinates read as fractions": 2,
+        "box dropped": 1,
+        "image found under another name": 1,
+    }
+    assert {"repeated header", "row of units", "row of totals", "the column angle"} <= set(dataset.result.passed_over)
+
+
+REJECTED = {
+    "error": (f"{HEADER}\n@,cat,10,#DIV/0!,30,15", "'#DIV/0!' for a coordinate (line 2)"),
+    "look-up": (f"{HEADER}\n@,cat,#N/A,#N/A,#N/A,#N/A", "'#N/A' for a coordinate"),
+    "class": (f"{HEADER}\n@,#REF!,10,5,30,15", "#REF! for a class"),
+    "empty": (f"{HEADER}\n@,cat,10,,30,15", "nothing for a coordinate"),
+    "unit": (f"{HEADER}\n@,cat,10,5,30 mm,15", "'30 mm'"),
+    "comma": (HEADER.replace(",", "\t") + "\n@\tcat\t10\t5\t1,030\t15", "source.decimal"),
+    "point": (HEADER.replace(",", ";") + "\n@;cat;10;5;1.030;15", "source.decimal"),
+    "sizes": (f"{HEADER},width,height\n@,{A_CAT},40,20\n@,{A_CAT},80,40", "another image size on line 3"),
+}
+
+
+def test_a_faulty_cell_rejects_its_record(project):
+    tables = {f"{name}.csv": text.replace("@", f"{name}.jpg") for name, (text, _) in REJECTED.items()}
+    write(project, tables | {"a.csv": f"{HEADER}\na.jpg,{A_CAT}\na.jpg,cat,nan,5,30,15"}, [*REJECTED, "a"])
+    dataset = project.build("box_csv", "d", max_rejects=len(REJECTED))
+    assert (all_boxes(dataset), dataset.result.changes) == ({"a.jpg": [CAT]}, {"box dropped": 1})
+    messages = {one["file"]: one["message"] for one in dataset.listed()}
+    assert [name for name, (_, words) in REJECTED.items() if words not in messages[f"d/{name}.csv"]] == []
+
+
+FIRST_BOX = {"xmin": "x1", "ymin": "y1", "xmax": "x2", "ymax": "y2"}
+REFUSED = {
+    "angle": (f"{HEADER},Angle\na.jpg,{A_CAT},30", r"line 2: the column 'Angle'.*turns", {"ignore": ["angle"]}),
+    "second box": (f"{HEADER},head_xmin\na.jpg,{A_CAT},12", "second box", {"ignore": ["head_*"]}),
+    "ignored": (f"{HEADER},ignore\na.jpg,{A_CAT},1", "no object", {"ignore": ["ignore"]}),
+    "flag for a split": (f"{HEADER},is_valid\na.jpg,{A_CAT},True", "splits", {"ignore": ["is_valid"]}),
+    "scores": (f"{HEADER},conf\na.jpg,{A_CAT},0.9\na.jpg,dog,1,2,8,9,0.1", "source.confidence", {"confidence": 0.5}),
+    "two boxes": (f"image,label,{POINTS}\na.jpg,{A_CAT},1,2,8,9", "may be two boxes", {"columns": FIRST_BOX}),
+    "two classes": (
+        f"{HEADER},class\na.jpg,{A_CAT},animal\na.jpg,dog,,,,,animal",
+        "both 'class' and 'label'",
+        {"columns": {"label": "label"}},
+    ),
+    "centres": ("image,label,x,y,w,h\na.jpg,cat,0.5,0.5,0.5,0.5", "centre", {"box_format": "cxcywh"}),
+    "GTSDB": (
+        "a.jpg;10;5;30;15;11",
+        "source.names",
+        {"names": ["image", "xmin", "ymin", "xmax", "ymax", "label"], "rename_classes": {"11": "cat"}},
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "words", "remedy"), REFUSED.values(), ids=REFUSED)
+def test_a_table_that_could_mean_more_stops_the_build(project, text, words, remedy):
+    write(project, {"t.csv": text})
+    with pytest.raises(DataError, match=words):
+        project.build("box_csv", "d")
+    assert all_boxes(project.build("box_csv", "d", remedy)) == {"a.jpg": [CAT]}
+
+
+def test_halves_show_centres_in_pixels(project):
+    write(project, {"t.csv": "image,label,x,y,width,height\na.jpg,cat,12.5,8,5,6"})
+    with pytest.raises(DataError, match="cxcywh"):
+        project.build("box_csv", "d")
+
+
+def test_a_cell_with_more_than_a_box(project):
+    write(project, {"t.csv": 'image,label,bbox\na.jpg,cat,[10. 5. 20. 10.]\nb.jpg,cat,"[[1, 2, 3, 4], [5, 6, 7, 8]]"'})
+    dataset = project.build("box_csv", "d", {"box_format": "xywh"}, max_rejects=1)
+    assert all_boxes(dataset) == {"a.jpg": [CAT]}
+    assert "8 coordinates" in dataset.listed()[0]["message"]
+
+
+def test_a_column_gives_splits(project):
+    rows = [f"a.jpg,{A_CAT},TRAIN", f"b.jpg,{A_CAT},test", f"c.jpg,{A_CAT},"]
+    write(project, {"t.csv": "\n".join([f"{HEADER},usage", *rows])})
+    assert by_split(project.build("box_csv", "d")) == {
+        "train": {"a.jpg": [CAT], "c.jpg": [CAT]},
+        "test": {"b.jpg": [CAT]},
+    }
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"t.csv": f"{HEADER},split\na.jpg,{A_CAT},train\na.jpg,dog,1,2,8,9,test"},
+        {"train.csv": f"{HEADER}\na.jpg,{A_CAT}", "test.csv": f"{HEADER}\na.jpg,dog,1,2,8,9"},
+    ],
+)
+def test_a_table_that_was_divided_by_row(project, tables):
+    write(project, tables)
+    with pytest.raises(DataError, match=r"some of its boxes in the split.*ignore_splits"):
+        project.build("box_csv", "d")
+    assert sorted(all_boxes(project.build("box_csv", "d", {"ignore_splits": True}))["a.jpg"]) == [CAT, DOG]
+
+
+def test_tables_that_share_an_image_give_one_record(project):
+    cats = f"{HEADER}\na.jpg,{A_CAT}\nb.jpg,{A_CAT}\nc.jpg,{A_CAT}"
+    write(project, {"cats.csv": cats, "copy.csv": cats, "dogs.csv": "file,class,x,y,w,h\nC:\\x\\A.JPG,dog,1,2,7,7"})
+    dataset = project.build("box_csv", "d")
+    assert by_split(dataset) == {"train": {"a.jpg": [CAT, DOG], "b.jpg": [CAT], "c.jpg": [CAT]}}
+    assert dataset.result.records == {"train": 3}
+    assert {one["path"] for one in dataset.manifest["inputs"]} >= {"d/cats.csv", "d/dogs.csv"}
+
+    project.write("d/dogs.csv", f"{HEADER}\nb.jpg,dog,1,2,8,9")
+    rebuilt = project.build("box_csv", "d", full=False)
+    assert all_boxes(rebuilt) == {"a.jpg": [CAT], "b.jpg": [CAT, DOG], "c.jpg": [CAT]}
+    assert rebuilt.result.records == {"train": 3}
+
+
+def test_images_of_one_name_in_two_folders_stay_two(project):
+    write(project, {"x/t.csv": f"{HEADER}\na.jpg,{A_CAT}", "y/t.csv": f"{HEADER}\na.jpg,dog,1,2,8,9"}, ["x/a", "y/a"])
+    assert project.build("box_csv", "d").column("bbox") == [[CAT[1:]], [DOG[1:]]]
+
+
+def test_two_names_that_lead_to_one_image(project):
+    write(project, {"t.csv": f"{HEADER}\nday/a.jpg,{A_CAT}\nnight/a.jpg,dog,1,2,8,9"})
+    with pytest.raises(DataError, match=r"both day/a.jpg and night/a.jpg"):
+        project.build("box_csv", "d")
+
+
+def test_packed_tables(project):
+    packings = {"a.csv.gz": gzip, "b.csv.bz2": bz2, "c.csv.xz": lzma}
+    write(project, {name: one.compress(f"{HEADER}\n{name[0]}.jpg,{A_CAT}".encode()) for name, one in packings.items()})
+    assert list(by_name(project.build("box_csv", "d"))) == ["a.jpg", "b.jpg", "c.jpg"]
