@@ -39,7 +39,7 @@ class SourceSpec(Choosing):
     path: Paths = None
     records: Literal["rows", "files"] = "rows"
     columns: dict[str, Any] | None = None
-    delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
+    delimiter: str | None = Field(default=None, pattern=r"^[\t\x01\x1f -!#-~]$")
     quotes: StrictBool | None = None
     encoding: Annotated[str, AfterValidator(spellings.parse_encoding)] | None = None
     header_line: PositiveInt | None = None

@@ -207,7 +207,8 @@ def _without_spaces(dialect: Dialect, text: TextIO) -> Iterator[str]:
     for line in text:
         held += line
         if held.count('"') % 2 == 0 or len(held) > START_BYTES:
-            yield pattern.sub(lambda match: match[1] or match[2], held)
+            plain = pattern.sub(lambda match: match[1] or match[2], held)
+            yield plain.strip(" \r\n") + "\n" if dialect.delimiter == " " else plain
             held = ""
     yield held
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shardwright.records.errors import DataError, shown
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.columns import numerals
 from shardwright.transforms.columns.selection import Selection
 from shardwright.transforms.columns.text import NO_VALUE
@@ -119,11 +120,23 @@ def _are_names(numbers: list[str], cells: list[str], below: list[list[str]]) -> 
 
 
 def _require_one_column(file: str, header: list[str], rows: list[list[str]]) -> None:
-    for one in ("\t", ";") if len(header) == 1 and len(rows) > 1 else ():
-        if len({row[0].count(one) for row in rows}) == 1 and one in rows[0][0]:
+    """Or else it is a table under a title, or one with a rare delimiter."""
+    if len(header) != 1 or len(rows) < 2:
+        return
+    remedy = 'If it is one column, set `source.delimiter: ","`.'
+    for one in "\t; \x01\x1f^~":
+        names, *table = ([cell for cell in row[0].split(one) if cell or one != " "] for row in (header, *rows))
+        if len(width := set(map(len, table))) > 1 or width == {1}:
+            continue
+        if one in "\t;" and len(names) == 1:
             raise DataError(
                 f"{file} has one name in its first row, and {one!r} in each of the others. If the first is a title, "
-                'set `source.header_line: 2`. If it is the header of one column, set `source.delimiter: ","`.'
+                f"set `source.header_line: 2`. {remedy}"
+            )
+        if width == {len(names)} and (one != " " or any(is_numeric(table, at) for at in range(len(names)))):
+            raise DataError(
+                f"{file} has {one!r} as often in each row. If that parts its columns, set `source.delimiter: "
+                f"{as_yaml(one)}`. {remedy}"
             )
 
 

@@ -41,13 +41,16 @@ def find_dialect(start: str, delimiter: str | None = None, header_line: int | No
                 above, usual, title = above + more, one, first.strip(' \r\n"' + one)
                 break
     header = re.sub(r'"[^"]*"', "x", lines[above] if above < len(lines) else "").rstrip()
-    has_spaces = usual != " " and 0 < header.removesuffix(usual).count(usual) == header.count(f"{usual} ")
+    if usual == " ":  # columns that are lined up
+        has_spaces = "  " in start or "\n " in f"\n{start}"
+    else:
+        has_spaces = 0 < header.removesuffix(usual).count(usual) == header.count(f"{usual} ")
     return Dialect(usual, above, has_spaces, title)
 
 
 def rows_of(lines: Iterable[str], delimiter: str, most: int | None = _ROWS) -> list[tuple[int, list[str]]]:
     """The first rows, each with the number of lines before it."""
-    rows, before, reader = [], 0, csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows, before, reader = [], 0, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     with contextlib.suppress(csv.Error):
         for cells in itertools.islice(reader, most):
             rows.append((before, [cell.strip() for cell in cells]))

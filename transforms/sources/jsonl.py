@@ -1,5 +1,6 @@
 """JSON Lines: one object a line. An array of objects, or objects over several lines, are first made into that."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -41,8 +42,21 @@ class JsonLinesReader(TextReader):
     def find_inputs(self) -> list[Input]:
         """Each has for its detail whether it is all of its split."""
         files = super().find_inputs()
+        if any(_NAMED_LINES.search(file.path) for file in files):
+            files = [file for file in files if _NAMED_LINES.search(file.path) or self._has_records(file)]
         counts = Counter(file.split for file in files)
         return [file._replace(detail=counts[file.split] == 1) for file in files]
+
+    def _has_records(self, file: Input) -> bool:
+        """Of a .json file beside JSON Lines, which more often describes them."""
+        items: list[str] = []
+        with contextlib.suppress(ValueError), open_text(file.path, self.source.encoding) as text:
+            items = list(itertools.islice(stream_items(text), 2))
+        if len(items) == 1 and not (self.source.orient or self.source.field):
+            cause = "it is one object beside JSON Lines. If it is a record, set `source.orient: records`."
+            self.account.refuse(file.key, file.name, cause)
+            return False
+        return True
 
     def is_worth_keeping(self, work: Work) -> bool:
         return True

@@ -93,3 +93,11 @@ def test_numbers_that_are_all_in_quotes_need_their_dtypes(project):
     assert (dataset.column("id"), dataset.column("kg")) == ([1, 2], [2.5, 4])
     project.jsonl([{"id": "1", "user": "25"}])
     assert project.build(output="ids").column("user") == [b"25"]
+
+
+def test_a_description_beside_json_lines_is_no_record(project):
+    project.jsonl(ROWS, "d/a.jsonl")
+    project.write("d/about.json", '{"licence": "MIT"}')
+    with pytest.raises(DataError, match=r"d/about\.json: it is one object beside JSON Lines.*source\.ignore"):
+        project.build(path="d")
+    assert list(project.build(path="d", source={"ignore": "about.json"}).features) == ["x", "s"]

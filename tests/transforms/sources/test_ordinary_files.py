@@ -102,6 +102,17 @@ def test_where_the_first_line_misleads(project, content, columns):
     assert (columns_of(dataset), dataset.result.warnings) == (columns, [])
 
 
+@pytest.mark.parametrize(
+    ("content", "delimiter"),
+    [("x y\n1 a\n2.5 b\n", " "), ("   x  y\r\n   1  a \r\n 2.5  b\r\n", " "), ("x\x01y\n1\x01a\n2.5\x01b\n", "\x01")],
+)
+def test_a_rare_delimiter_is_named(project, content, delimiter):
+    project.write("t.csv", content)
+    with pytest.raises(DataError, match=r"as often in each row.*source\.delimiter"):
+        project.build("csv", "t.csv")
+    assert columns_of(project.build("csv", "t.csv", {"delimiter": delimiter})) == {"x": [1, 2.5], "y": [b"a", b"b"]}
+
+
 def test_the_files_of_a_source_share_their_decimal_mark(project):
     for number in range(12):
         project.write(f"t/{number}.csv", "x;y\n1.234;a\n7;a\n")
