@@ -34,7 +34,7 @@ _SMALL_ROW_BYTES = 256
 
 
 class ArrayReader(Reader):
-    options: ClassVar[tuple[str, ...]] = (*Reader.options, "records", "ignore_splits")
+    options: ClassVar[tuple[str, ...]] = (*Reader.options, "records")
     has_headers = True
     has_bundles: ClassVar[bool] = True
 
@@ -84,11 +84,9 @@ class ArrayReader(Reader):
             return
         ranges = []
         with self._open_rows(file) as arrays:
-            bundle = (
-                find_bundle(file, {name: array.shape[:1] for name, array in arrays.items()}, self.selection)
-                if self.has_bundles
-                else None
-            )
+            is_given = bool(self.source.split) or isinstance(self.source.path, dict)  # and not by the file's name
+            lengths = {name: array.shape[:1] for name, array in arrays.items()}
+            bundle = find_bundle(file, lengths, self.selection, is_given=is_given) if self.has_bundles else None
             groups = bundle or {"": {name: name for name in arrays}}
             for part, names in groups.items():
                 wanted = {stored: arrays[stored] for name, stored in names.items() if self._wants(name, arrays[stored])}
@@ -99,11 +97,10 @@ class ArrayReader(Reader):
                 if row_bytes <= self.record_limit or rows > RANGE_RECORDS:  # or else each row is a reject, unread
                     check_growth(file.name, file.size, rows * row_bytes, self.job.settings.limits.growth)
                 step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
+                split = part if len(groups) > 1 else file.split or part or None
                 for start in range(0, rows, step):
                     count = min(step, rows - start)
-                    ranges.append(
-                        Range(file, start, count, count * row_bytes, file.split or part or None, (part, names))
-                    )
+                    ranges.append(Range(file, start, count, count * row_bytes, split, (part, names)))
                 if rows > step and row_bytes <= self.record_limit and self.job.request.limit is None:
                     self.prepare(file, [name for name, array in wanted.items() if not isinstance(array, RaggedArray)])
         yield from ranges

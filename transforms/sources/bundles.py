@@ -13,7 +13,7 @@ _PREFIXED = re.compile(rf"{_SPLIT}[_./-](?P<name>.+)", re.IGNORECASE)
 
 
 def find_bundle(
-    file: Input, lengths: dict[str, tuple[int, ...]], selection: Selection
+    file: Input, lengths: dict[str, tuple[int, ...]], selection: Selection, *, is_given: bool
 ) -> dict[str, dict[str, str]] | None:
     """For each split, its columns' names with the arrays that hold them; None if the file is no bundle."""
     bundle: dict[str, dict[str, str]] = {}
@@ -49,7 +49,7 @@ def find_bundle(
             f"{file.name}: the arrays' names give the splits {', '.join(bundle)}, but {', '.join(strays)} belongs to "
             f"none. Leave it out with {exclusion(*strays)}."
         )
-    if file.split:
+    if is_given:
         raise DataError(
             f"{file.name} is given as the split {file.split}, but its arrays' names give the splits "
             f"{', '.join(bundle)}. Give `source.path` without a split."

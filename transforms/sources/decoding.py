@@ -107,10 +107,6 @@ def start_of(path: str, encoding: str | None = None) -> str:
     return look_at(path, encoding).text
 
 
-def marked_encoding(start: bytes) -> str | None:
-    return _codec_of(start, "-").strip("-") or None
-
-
 def _codec_of(start: bytes, encoding: str | None) -> str:
     """Python's name of it. If there is a mark, one that takes the mark off."""
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # which the web's standard does not have

@@ -44,6 +44,7 @@ class _Dataset:
 
 class Hdf5Reader(ArrayReader):
     suffixes = (".h5", ".hdf5", ".hdf", ".he5")
+    mark = b"\x89HDF"
 
     def find_inputs(self) -> list[Input]:
         files, names = super().find_inputs(), list[str]()

@@ -3,7 +3,9 @@
 import functools
 import os
 import posixpath
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from shardwright.records import storage
@@ -13,7 +15,6 @@ from shardwright.records.storage.finding import (
     as_stored,
     expand,
     files_below,
-    is_broken_link,
     natural_order,
     split_glob,
 )
@@ -23,7 +24,8 @@ from shardwright.transforms.sources.decoding import PACKINGS
 from shardwright.transforms.sources.outputs import skips_outputs
 from shardwright.transforms.sources.path_fields import FIELD, Fields, compile_pattern, fields_of
 
-_PACKINGS = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+# Those of Spark, Hadoop, Glue and Redshift; of Hive; of BigQuery; of Athena and Trino.
+_PART = re.compile(r"([\w-]*[-_])?part[-_]([mr]-)?\d[\w-]*|\d{6}_\d+(_copy_\d+)?|\d{12}|\d{8}_\d{6}_\d{5}_[\w-]+")
 _TEXTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
 
@@ -56,12 +58,19 @@ class Input(NamedTuple):
         return [file for _, file in self.columns] or [self]
 
 
+class Listing(NamedTuple):
+    root: str  # the folder that the path starts from
+    parts: list[str]  # of a glob, below that
+    found: set[str]  # those that a glob names, and those of a folder that have a wanted suffix
+    others: set[str]
+
+
 def find_files(
     request: Request,
     pattern: str,
     suffixes: tuple[str, ...],
     split: str | None = None,
-    warnings: list[str] | None = None,
+    choose: Callable[[Listing], set[str]] = lambda listing: listing.found,
 ) -> list[Input]:
     """The files of a path, a folder or a glob, in natural order. `suffixes` picks among those of a folder."""
     path, skips = as_stored(storage.resolve(pattern, request.base)), skips_outputs(request)
@@ -78,7 +87,7 @@ def find_files(
             others |= below - wanted
         else:
             found.add(match)
-    found.discard(request.config_path)
+    found = choose(Listing(root, parts, found - {request.config_path}, others - {request.config_path}))
     named = compile_pattern("/".join(parts)) if any(map(FIELD.search, parts)) else None
     files = [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
     files = [
@@ -90,8 +99,6 @@ def find_files(
         raise ConfigError(
             f"{pattern} matches no file{ending}. A relative path starts from {request.base}, and {root} holds {names}."
         )
-    if warnings is not None:
-        warnings += _remarks_on_others(request, sorted(others), suffixes, found)
     return files
 
 
@@ -100,24 +107,10 @@ def with_packings(suffixes: tuple[str, ...]) -> tuple[str, ...]:
     return (*suffixes, *(suffix + packing for suffix in suffixes if suffix in _TEXTS for packing in PACKINGS))
 
 
-def _remarks_on_others(
-    request: Request, others: list[str], suffixes: tuple[str, ...], inputs: set[str]
-) -> Iterator[str]:
-    """About files that are passed over, but may stand for records."""
-    if packed := [shown_name(request, file) for file in others if _is_only_packed(file, suffixes, inputs)]:
-        yield f"Not read, as they are packed: {some_of(packed)}. Unpack them if they are inputs."
-    if lost := [shown_name(request, file) for file in others if _is_lost_folder(file)]:
-        yield f"Not read, as they are links to nothing: {some_of(lost)}. If they are folders of inputs, restore them."
-
-
-def _is_lost_folder(path: str) -> bool:
-    """A broken link with no extension, such as one to a disk that is not mounted."""
-    return not posixpath.splitext(path)[1] and is_broken_link(path)
-
-
-def _is_only_packed(path: str, suffixes: tuple[str, ...], inputs: set[str]) -> bool:
-    unpacked, packing = posixpath.splitext(path)
-    return packing.lower() in _PACKINGS and unpacked.lower().endswith(suffixes) and unpacked not in inputs
+def is_part(name: str, suffixes: tuple[str, ...] = ()) -> bool:
+    """Whether it is named as a table's part that has no extension. Beam puts the number after any of `suffixes`."""
+    stem, numbered = re.subn(r"-\d+-of-\d+\Z", "", name)
+    return bool(_PART.fullmatch(name) or (numbered and ("." not in stem or stem.endswith(suffixes))))
 
 
 def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:
@@ -137,17 +130,20 @@ def shown_name(request: Request, path: str) -> str:
 
 
 def read_twice(files: list[Input]) -> Iterator[tuple[Input, Input]]:
-    """Pairs of which one is the other through a symbolic link, such as `latest`.
+    """Pairs of which the first is the second through a symbolic link, such as `latest`.
 
     Links that only share a target are no such pair: DVC and git-annex keep equal files once.
     """
     real_folder, local = functools.cache(os.path.realpath), [file for file in files if not storage.is_remote(file.path)]
     places = [posixpath.join(real_folder(folder), name) for folder, name in (posixpath.split(f.path) for f in local)]
-    by_place = dict(zip(places, local, strict=True))
+    known, by_place = set(places), defaultdict[str, list[Input]](list)
     for place, file in zip(places, local, strict=True):
-        other = by_place.get(os.path.realpath(place) if os.path.islink(place) else place, file)
-        if other.path != file.path:
-            yield file, other
+        target = os.path.realpath(place) if os.path.islink(place) else place
+        by_place[target if target in known else place].append(file)
+    for place, own in by_place.items():
+        if len(own) > 1:
+            original = min(own, key=lambda file: not place.endswith(f"/{file.key}"))
+            yield from ((file, original) for file in own if file.path != original.path)
 
 
 def _shortest(path: str, base: str) -> str:

@@ -24,7 +24,8 @@ from shardwright.transforms.columns.batch import Verbatim
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.inference.published import has_published_sources
 from shardwright.transforms.sources.arrays import ArrayReader
-from shardwright.transforms.sources.listing import Input, find_files
+from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.named_splits import named_splits
 from shardwright.transforms.sources.ragged import StoredArray
 from shardwright.transforms.sources.reader import Work
 
@@ -135,7 +136,8 @@ def _with_escapes(header: bytes) -> bytes:
 
 class NpyReader(ArrayReader):
     suffixes = (".npy",)
-    options = ("rename_classes", "records", "columns")
+    options = (*ArrayReader.options, "columns")
+    mark = _MARK
     has_bundles = False
 
     @classmethod
@@ -150,11 +152,8 @@ class NpyReader(ArrayReader):
     def find_inputs(self) -> list[Input]:
         if self.source.columns is not None:
             groups = _by_split(self.source.columns).items()
-            return [
-                joined
-                for split, columns in groups
-                for joined in self._side_by_side(columns, split or self.source.split)
-            ]
+            joined = [one for split, own in groups for one in self._side_by_side(own, split or self.source.split)]
+            return named_splits(joined, self.job.settings, self.account)
         files = super().find_inputs()
         name = self._array_name(files)
         return [file._replace(columns=((name, file),)) for file in files]
@@ -194,10 +193,7 @@ class NpyReader(ArrayReader):
         return encodable(stems.pop()) if len(stems) == 1 else _UNNAMED
 
     def _side_by_side(self, columns: dict[str, str], split: str | None) -> Iterator[Input]:
-        found = {
-            name: find_files(self.job.request, path, self.suffixes, split, self.warnings)
-            for name, path in columns.items()
-        }
+        found = {name: self.find_files(path, split) for name, path in columns.items()}
         if len({len(files) for files in found.values()}) > 1:
             counts = ", ".join(f"{name} has {len(files)}" for name, files in found.items())
             raise ConfigError(f"`columns` pairs files in order, so each column needs as many, but {counts}.")

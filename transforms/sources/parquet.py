@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -21,7 +19,7 @@ from shardwright.transforms.columns.uneven import uneven_names
 from shardwright.transforms.inference.observation import Observation, observe_batch, observe_integers
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.sources.growth import check_growth
-from shardwright.transforms.sources.listing import Input, shown_name
+from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.parquet_contents import (
     Reopen,
     columns_of,
@@ -33,15 +31,15 @@ from shardwright.transforms.sources.parquet_contents import (
     written_out_size,
 )
 from shardwright.transforms.sources.parquet_int96 import IN_MICROSECONDS, far_int96_columns, spell_as_nanoseconds
+from shardwright.transforms.sources.parquet_meanings import Meanings
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
 _ENOUGH_GROUPS = 8  # a file with fewer has its large row groups cut up, so that every worker gets work
-_FOLDERS_LOOKED_AT = 8
-_PARTITIONS = re.compile(r"(/[^/=]+=[^/]*)+$")
 
 
 class _Where(NamedTuple):
     group: int
+    rows: int  # of the group
     far_times: tuple[str, ...]  # the INT96 columns, if they have to be read in microseconds
     unpacked: str | None = None  # an Arrow file with these rows of the group
 
@@ -51,20 +49,12 @@ class _Where(NamedTuple):
 
 
 class ParquetReader(Reader):
+    """An input of a Delta table has a `delta.LiveFile` for its detail."""
+
     suffixes = (".parquet", ".parq", ".pq", ".parquet.gzip", ".parquet.gz")
     has_headers = True
-
-    def find_inputs(self) -> list[Input]:
-        files = super().find_inputs()
-        folders = (one for file in files for one in (file.path.removesuffix(file.key), posixpath.dirname(file.path)))
-        tables = dict.fromkeys(_PARTITIONS.sub("", folder.rstrip("/")) for folder in folders)
-        self.warnings += [
-            f"{shown_name(self.job.request, table)} is a Delta table, whose log is not read, so rows that were deleted "
-            "or updated may be stored too. Unless it was only appended to, export it as plain Parquet."
-            for table in list(tables)[:_FOLDERS_LOOKED_AT]
-            if storage.is_folder(f"{table}/_delta_log")
-        ]
-        return files
+    mark = b"PAR1"
+    is_table = True
 
     def cut(self, file: Input) -> Iterator[Range]:
         with self._open(file) as parquet:
@@ -73,9 +63,10 @@ class ParquetReader(Reader):
             far_times = far_int96_columns(parquet, reopen, self._chunks(parquet, 0) if groups else [])
         may_unpack = len(groups) < _ENOUGH_GROUPS and self.job.request.limit is None
         for number, group in enumerate(groups):
-            whole = group._replace(detail=_Where(number, far_times))
+            whole = group._replace(detail=_Where(number, group.rows or 0, far_times))
             is_large = whole.size > 4 * RANGE_BYTES and whole.rows != 1
-            yield from list(self._unpack(whole)) if is_large and may_unpack else [whole]
+            for piece in list(self._unpack(whole)) if is_large and may_unpack else [whole]:
+                yield piece._replace(rows=None) if file.detail and file.detail.deleted else piece
 
     def _groups(self, file: Input, parquet: pq.ParquetFile, reopen: Reopen) -> Iterator[Range]:
         start, unpacked, growth = 0, 0, self.job.settings.limits.growth
@@ -96,6 +87,11 @@ class ParquetReader(Reader):
         for file in dict.fromkeys(piece.input for piece in work.ranges):
             with self._open(file) as parquet:
                 columns, ranges, empty = described(parquet), integer_ranges(parquet), empty_scalars(parquet)
+                has_header = not (self._meanings(file, parquet) or self._extras(file, parquet))
+            if not has_header:  # that tells what the records are
+                for batch in (batch for piece in work.ranges if piece.input == file for batch in self.read(piece)):
+                    survey.add_batch(work.number, batch)
+                continue
             for name, kind, shape in columns:
                 if self.selection.wants(name):
                     dtype = from_arrow.dtype_name(kind)
@@ -123,20 +119,44 @@ class ParquetReader(Reader):
                 batch.faults.append(self.too_large(0, piece.size))
                 yield batch
                 return
-            skipped = set(parquet.schema_arrow.names) - set(self._wanted(parquet))
-            for table in self._tables(parquet, piece):
-                batch = Batch.of(origin, np.arange(start, start + len(table)), piece.split)
+            skipped, extras = set(parquet.schema_arrow.names) - set(self._wanted(parquet)), self._extras(file, parquet)
+            for table in self._restored(parquet, piece):
+                rows, start = np.arange(start, start + len(table)), start + len(table)
+                if file.detail and file.detail.deleted:
+                    is_live = file.detail.are_live(rows)
+                    table, rows = table.filter(is_live), rows[is_live]
+                batch = Batch.of(origin, rows, piece.split)
                 batch.skipped |= skipped
+                table = table.drop_columns(list(extras & set(table.column_names))) if extras else table
                 from_arrow.add_arrow_columns(batch, table, self.selection, hands_over=bool(self.source.preprocess))
                 spell_as_nanoseconds(batch, piece.detail.far_times)
-                start += len(table)
-                yield batch
+                if len(batch):
+                    yield batch
+
+    def _restored(self, parquet: pq.ParquetFile, piece: Range) -> Iterator[pa.RecordBatch]:
+        file, start = piece.input, piece.first_row
+        if not (meanings := self._meanings(file, parquet)):
+            yield from self._tables(parquet, piece)
+            return
+        for table in self._tables(parquet, piece):
+            row_bytes = meanings.dense_bytes(table)
+            check_growth(file.name, file.size, row_bytes * parquet.metadata.num_rows, self.job.settings.limits.growth)
+            step = _batch_rows(1, row_bytes)
+            yield from (meanings.restore(table.slice(at, step), start + at) for at in range(0, len(table), step))
+            start += len(table)
+
+    def _meanings(self, file: Input, parquet: pq.ParquetFile) -> Meanings:
+        return Meanings(file.name, parquet.schema_arrow, self.selection)
+
+    def _extras(self, file: Input, parquet: pq.ParquetFile) -> set[str]:
+        """The columns that a file of a Delta table has, and the table has not."""
+        return set(parquet.schema_arrow.names) - file.detail.columns if file.detail else set()
 
     def _tables(self, parquet: pq.ParquetFile, piece: Range) -> Iterator[pa.RecordBatch]:
         if piece.detail.unpacked:
             yield from pa.ipc.open_stream(storage.open_arrow(piece.detail.unpacked))
-        elif piece.rows:
-            rows = _batch_rows(piece.rows, piece.size)
+        elif piece.detail.rows:
+            rows = _batch_rows(piece.detail.rows, piece.size)
             yield from parquet.iter_batches(rows, [piece.detail.group], self._wanted(parquet), use_threads=False)
 
     def _unpack(self, whole: Range) -> Iterator[Range]:

@@ -8,7 +8,7 @@ from shardwright.records.names import composed, encodable
 Fields = tuple[tuple[str, str], ...]
 
 FIELD = re.compile(r"\{([^\W\d]\w*)\}")
-_HIVE_FOLDER = re.compile(r"([^\W\d][\w.-]*)=(.*)")
+_HIVE_FOLDER = re.compile(r"([^=]+)=(.*)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TOKEN = re.compile(r"(\{[^\W\d]\w*\}|\*\*/?|\*|\?|\[[^/\]]+\])")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*?"}
@@ -36,6 +36,7 @@ def fields_of(key: str, pattern: re.Pattern[str] | None) -> Fields | None:
         return None
     fields = match.groupdict() if match else {}
     for hive in filter(None, map(_HIVE_FOLDER.fullmatch, key.split("/")[:-1] if "=" in key else ())):
-        if fields.get(hive[1], hive[2]) == hive[2]:
-            fields[hive[1]] = urllib.parse.unquote(hive[2])
-    return tuple((name, encodable(value)) for name, value in fields.items() if value and value != _HIVE_NULL)
+        name, value = (urllib.parse.unquote(text, errors="surrogateescape") for text in hive.groups())
+        if fields.get(name, hive[2]) == hive[2]:
+            fields[name] = value
+    return tuple((encodable(name), encodable(value)) for name, value in fields.items() if value and value != _HIVE_NULL)

@@ -10,7 +10,7 @@ from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.flow import user_code
 from shardwright.transforms.flow.batcher import RecordBatcher
 from shardwright.transforms.flow.spool import read_spool
-from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.listing import Input, find_files
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader
 
 _WORKS_A_GROUP = 16  # a file's size says little about how long the user's code takes
@@ -60,6 +60,10 @@ class GivenReader(Reader):
     """Reads the batches that `write` and `WriteDataset` have staged. No config can name it, as they are pickles."""
 
     suffixes = (".batches",)
+
+    def find_inputs(self) -> list[Input]:
+        request = self.job.request
+        return [file for split, path in self.paths for file in find_files(request, path, self.suffixes, split)]
 
     def files_of(self, file: Input) -> list[Input]:
         return []

@@ -21,7 +21,11 @@ from shardwright.transforms.job import Job
 from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.sources.accounting import Account
-from shardwright.transforms.sources.listing import Input, find_files, read_twice
+from shardwright.transforms.sources.folders import Sorter
+from shardwright.transforms.sources.listing import Input, Listing, find_files, read_twice
+from shardwright.transforms.sources.named_splits import named_splits
+from shardwright.transforms.sources.numbered import check_sets
+from shardwright.transforms.sources.table_logs import live_files
 
 RANGE_BYTES = 32 << 20
 RANGE_RECORDS = 1 << 17
@@ -67,7 +71,10 @@ def size_of_work(sizes: Iterable[int]) -> int:
 
 class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of the files to take from a folder
-    options: ClassVar[tuple[str, ...]] = ("rename_classes",)  # the keys of `source` that not every format has
+    options: ClassVar[tuple[str, ...]] = ("rename_classes", "ignore_splits")  # of `source`, where not all have them
+    mark: ClassVar[bytes] = b""  # with which each file starts, and by which one with no extension is known
+    is_table: ClassVar[bool] = False  # which Spark and its kind write in parts, perhaps with a log
+    may_end_early: ClassVar[bool] = False  # the first files of a numbered set are taken as a sample of it
     has_images: ClassVar[bool] = False
     has_boxes: ClassVar[bool] = False
     has_headers: ClassVar[bool] = False  # from which `observe` can tell the schema
@@ -88,18 +95,38 @@ class Reader(ABC):
             raise ValueError("`path` is missing")
 
     def find_inputs(self) -> list[Input]:
-        found = (
-            file
-            for split, path in self.paths
-            for file in find_files(self.job.request, path, self.suffixes, split, self.warnings)
-        )
+        found = (file for split, path in self.paths for file in self.find_files(path, split))
         files = list({(file.split, file.path): file for file in found}.values())  # two globs may match one file
-        if not self.has_images and (pair := next(read_twice(files), None)):  # repeated images are found by content
-            self.warnings.append(
-                f"{pair[0].name} and {pair[1].name} are one file, through a link, so its records are stored twice. "
-                "If that is not meant, give a `source.path` that matches only one."
-            )
+        if self.has_images:  # whose repeats are found by content, and whose splits each layout gives in its own way
+            return files
+        return self._once_each(named_splits(files, self.job.settings, self.account))
+
+    def find_files(self, pattern: str, split: str | None) -> list[Input]:
+        """The inputs of one path, with all else that is there accounted for."""
+        request = self.job.request
+        files = find_files(request, pattern, self.suffixes, split, self.choose_files)
+        files = live_files(request, files, self.account) if self.is_table else files
+        if not self.has_images and files[0].path != storage.resolve(pattern, request.base):
+            paths = [file.path for file in files]
+            self.warnings += check_sets(request, paths, self.account, may_end_early=self.may_end_early)
         return files
+
+    def choose_files(self, listing: Listing) -> set[str]:
+        return Sorter(self.job.request, self.account, self.suffixes, self.mark, self.is_table).inputs_of(listing)
+
+    def _once_each(self, files: list[Input]) -> list[Input]:
+        repeats = set()
+        for link, original in read_twice(files):
+            differing = {name for name, _ in set(link.fields) ^ set(original.fields)}
+            if differing & self.source.where.keys():
+                continue  # the config chooses between them
+            repeats.add((link.split, link.path))
+            if differing or link.split != original.split:
+                cause = f"it is {original.name} again, through a link, but in another split or with other fields."
+                self.account.refuse(link.name, link.name, f"{cause} If both are meant, make it a copy.")
+            else:
+                self.account.leave_out("link to another input", link.name)
+        return [file for file in files if (file.split, file.path) not in repeats]
 
     @abstractmethod
     def cut(self, file: Input) -> Iterator[Range]:

@@ -34,6 +34,7 @@ class Lines(NamedTuple):
 
 class TextReader(Reader):
     options: ClassVar[tuple[str, ...]] = (*Reader.options, "encoding")
+    is_table = True
 
     def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
         """Moves the stream past any header. Returns what `parse` needs of it, and how many lines it took."""

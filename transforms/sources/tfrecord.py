@@ -3,7 +3,6 @@
 import contextlib
 import io
 import posixpath
-import shlex
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 from typing import NamedTuple
@@ -14,20 +13,22 @@ from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.foreign.conventions import infer_forms
 from shardwright.records.foreign.examining import find_forms
-from shardwright.records.foreign.files import Files, choose_tfrecords, manifest_of
-from shardwright.records.foreign.numbering import check_numbering
+from shardwright.records.foreign.files import choose_tfrecords, manifest_of
 from shardwright.records.foreign.salvage import Loss, find_compression, salvage
 from shardwright.records.foreign.table import UNSET, read_table
-from shardwright.records.names import SPLIT_WORD
+from shardwright.records.quoting import as_word
 from shardwright.records.validation.frames import FOOTER_BYTES, FramingError, read_frames
 from shardwright.transforms.columns.adoption import Adoption
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault
 from shardwright.transforms.columns.from_examples import add_examples
 from shardwright.transforms.reuse.stamps import stamp_of
 from shardwright.transforms.sources.changing import changed_error
+from shardwright.transforms.sources.folders import Sorter
 from shardwright.transforms.sources.growth import check_growth
-from shardwright.transforms.sources.listing import Input, find_files
+from shardwright.transforms.sources.listing import Input, Listing, shown_name
 from shardwright.transforms.sources.reader import Range, Reader
+
+_USUAL_SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec", ".record")
 
 
 class Stretch(NamedTuple):
@@ -40,21 +41,14 @@ class Stretch(NamedTuple):
 
 class TFRecordReader(Reader):
     suffixes = ("",)
-    options = ("rename_classes", "ignore_splits")
+    is_table = True
+    may_end_early = True
 
     def find_inputs(self) -> list[Input]:
         """Each has for its detail the forms, which are inferred once, from a sample of all."""
-        inputs = [file for split, pattern in self.paths for file in self._find(pattern, split)]
-        inputs = list({(file.split, file.path): file for file in inputs}.values())
+        inputs = super().find_inputs()
         adoption = Adoption(self.job.settings, found := find_forms([file.path for file in inputs]))
         self.warnings += adoption.warnings
-        matches = filter(None, (SPLIT_WORD.search(file.key.lower()) for file in inputs))
-        words = {match[1][:3]: match[1] for match in matches}.values()  # val and validation are one
-        if len(words) > 1 and not any(file.split for file in inputs) and not self.source.ignore_splits:
-            self.warnings.append(
-                f"The files are named {some_of(sorted(words))}, but are read as one set. To keep them apart, give "
-                "`source.path` as {train: ..., test: ...}. If they are meant to be mixed, set `source.ignore_splits`."
-            )
         basis = stamp_of([astuple(form) for form in adoption.forms.values()] + sorted(adoption.used_up))
         return [file._replace(detail=found, basis=basis) for file in inputs]
 
@@ -101,21 +95,26 @@ class TFRecordReader(Reader):
         except FramingError:
             raise changed_error(piece.input.name) from None
 
-    def _find(self, pattern: str, split: str | None) -> list[Input]:
-        request = self.job.request
-        found = {file.path: file for file in find_files(request, pattern, self.suffixes, split)}
-        if list(found) == [storage.resolve(pattern, request.base)]:
-            return list(found.values())
-        paths, unknown = choose_tfrecords(list(found))
-        names = some_of((found[path].name for path in unknown or found), 5)
-        if not paths:
-            raise ConfigError(f"{pattern} matches no TFRecord file, going by names and first bytes. It has {names}.")
-        self.warnings += [f"Left out, as unfinished or no TFRecord files: {names}"] * bool(unknown)
-        self.warnings += map(str, check_numbering(Files(request.base, paths, [])))
-        if split is None and not self.source.ignore_splits and (manifest := manifest_of(paths)):
-            splits = {shard.file: name for name, own in manifest.splits.items() for shard in own.shards}
-            return [found[path]._replace(split=splits[posixpath.basename(path)]) for path in paths]
-        return [found[path] for path in paths]
+    def find_files(self, pattern: str, split: str | None) -> list[Input]:
+        files = super().find_files(pattern, split)
+        is_one_file = files[0].path == storage.resolve(pattern, self.job.request.base)
+        if split or is_one_file or not (manifest := manifest_of([file.path for file in files])):
+            return files
+        splits = {shard.file: name for name, own in manifest.splits.items() for shard in own.shards}
+        return [file._replace(split=splits[posixpath.basename(file.path)]) for file in files]
+
+    def choose_files(self, listing: Listing) -> set[str]:
+        """By their names and their first bytes."""
+        found = sorted(super().choose_files(listing))
+        paths, unknown = choose_tfrecords(found)
+        if found and not paths:
+            names = some_of((shown_name(self.job.request, path) for path in unknown or found), 5)
+            raise ConfigError(
+                f"`source.path` matches no TFRecord file, going by names and first bytes. It has {names}."
+            )
+        sorter = Sorter(self.job.request, self.account, _USUAL_SUFFIXES, self.mark, self.is_table)
+        sorter.account_for(unknown, set(paths))
+        return sorter.without_twins(set(paths))
 
     def _fault_of(self, loss: Loss, file: Input) -> Fault:
         """Where the count of lost records is unknown, `max_rejects` could not be held to."""
@@ -125,5 +124,5 @@ class TFRecordReader(Reader):
             return Fault(0, None, "damaged record", "is damaged: its bytes do not match their CRC.")
         raise DataError(
             f"{file.name}, record {loss.record} (byte {loss.start}): {loss.message} Copy the file again, or save what "
-            f"is sound: shardwright repair {shlex.quote(file.path)} --output DIR"
+            f"is sound: shardwright repair {as_word(file.path)} --output DIR"
         )

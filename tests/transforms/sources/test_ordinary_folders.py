@@ -46,7 +46,7 @@ def test_a_source_of_tfrecords_reads_other_datasets_but_not_its_own(project):
 def test_a_class_may_be_named_as_a_pointer_is(project):
     for number, name in enumerate(["HOLD", "LATEST", "trial"]):
         project.write(f"photos/{name}/a.jpg", noise(seed=number))
-    assert project.build("image_folder", "photos").column("label") == [1, 2, 3]
+    assert project.build("image_folder", "photos").column("label") == [0, 1, 2]
 
 
 def test_links(project):
@@ -64,7 +64,9 @@ def test_links(project):
     assert (dataset.column("x"), dataset.result.warnings) == ([1, 1, 2], [])
 
     project.path("data/latest").symlink_to("c")
-    assert "are one file, through a link" in project.build(path="data").result.warnings[0]
+    dataset = project.build(path="data")
+    assert dataset.column("x") == [1, 1, 2]
+    assert dataset.result.passed_over == {"link to another input": (1, "data/latest/c.jsonl")}
     project.path("data/gone.jsonl").symlink_to("nowhere")
     with pytest.raises(DataError, match=r"data/gone.jsonl is a link to nowhere"):
         project.build(path="data")
@@ -126,21 +128,8 @@ def test_names_that_are_not_utf8(project):
     project.write(f"photos/{name}/{name}.jpg", noise())
     assert project.build(path="data").column("city") == [rb"caf\udce9"]
     dataset = project.build("image_folder", "photos", output="other")
-    assert (dataset.manifest["labels"], dataset.column("label")) == ({r"caf\udce9": 1}, [1])
+    assert (dataset.manifest["labels"], dataset.column("label")) == ({r"caf\udce9": 0}, [0])
     assert json.dumps(dataset.manifest["inputs"]).count("udce9") == 2
-
-
-def test_a_link_to_a_folder_that_is_gone_gives_a_warning(project):
-    project.write("data/2023/a.csv", "x\n1")
-    project.path("data/2024").symlink_to("unmounted")
-    assert "links to nothing: data/2024." in project.build("csv", "data").result.warnings[0]
-
-
-def test_packed_files_are_not_passed_over_in_silence(project):
-    for name in ("a.csv", "a.csv.zip", "b.csv.lz4", "photos.zip"):
-        project.write(f"data/{name}", "x\n1")
-    (warning,) = project.build("csv", "data").result.warnings
-    assert "packed: data/b.csv.lz4." in warning
 
 
 def test_another_table_in_the_folder_gives_a_warning(project):

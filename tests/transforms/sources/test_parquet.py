@@ -117,17 +117,6 @@ def test_a_column_with_no_values_has_no_say_in_the_dtype(project):
     assert project.build("parquet", "d/b.parquet.gzip", output="alone").kind("note") == ("float64", [])
 
 
-@pytest.mark.parametrize("folder", ["day=1", "Xa"])
-def test_a_delta_tables_log_is_no_input(project, folder):
-    pq.write_table(pa.table({"x": [1]}), project.path(f"table/{folder}/part-0.parquet"))
-    assert not project.build("parquet", "table").result.warnings
-    for name in ("_delta_log/0010.checkpoint", "_change_data/cdc-0"):
-        pq.write_table(pa.table({"add": ["part-0"]}), project.path(f"table/{name}.parquet"))
-    dataset = project.build("parquet", "table")
-    assert dataset.result.records == {"train": 1} and "add" not in dataset.features
-    assert "table is a Delta table" in dataset.result.warnings[0]
-
-
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_binary(), pa.binary(50_000), pa.list_(pa.string())])
 def test_repeats_of_a_long_value_count_as_growth(project, monkeypatch, kind):
     monkeypatch.setattr(growth, "FREE_BYTES", 0)
@@ -136,3 +125,48 @@ def test_repeats_of_a_long_value_count_as_growth(project, monkeypatch, kind):
     with pytest.raises(DataError, match=r"limits\.growth"):
         project.build("parquet", "a.parquet")
     assert project.build("parquet", "a.parquet", limits={"growth": 10**6}).result.records == {"train": 1000}
+
+
+VECTOR = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
+
+
+def extension(values, name, metadata):
+    marks = {"ARROW:extension:name": name, "ARROW:extension:metadata": metadata}
+    return pa.table([values], pa.schema([pa.field("x", pa.array(values).type, metadata=marks)]))
+
+
+def test_sparks_vectors_are_dense(project, small_ranges):
+    rows = [(1, None, None, [1, 2, 3]), (0, 3, [0, 2], [4, 5]), None, (0, 3, [], [])] * 20
+    pq.write_table(pa.table({"x": pa.array(rows, VECTOR), "y": range(80)}), project.path("a.parquet"))
+    assert project.build("parquet", "a.parquet").column("x") == [[1, 2, 3], [4, 0, 5], None, [0, 0, 0]] * 20
+    parts = {name: {"from": f"x/{name}", "optional": True} for name in ("indices", "values")}
+    assert project.build("parquet", "a.parquet", features=parts).column("indices")[:2] == [None, [0, 2]]
+
+
+def test_rays_tensors_have_their_shape(project):
+    pq.write_table(extension([[1, 2, 3, 4]], "ray.data.arrow_tensor_v2", "[2, 2]"), project.path("a.parquet"))
+    assert project.build("parquet", "a.parquet").column("x") == [[[1, 2], [3, 4]]]
+
+
+def test_an_index_that_only_pandas_metadata_holds(project):
+    index = '{"index_columns": [{"kind": "range", "name": "id", "start": 10, "stop": 16, "step": 2}]}'
+    pq.write_table(pa.table({"x": [1, 2, 3]}, metadata={"pandas": index}), project.path("a.parquet"), 2)
+    assert project.build("parquet", "a.parquet").column("id") == [10, 12, 14]
+    assert project.build("parquet", "a.parquet", features={"id": "int64"}).column("id") == [10, 12, 14]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (extension([648], "pandas.period", '{"freq": "M"}'), "period"),
+        (extension([[1, 2, 3]], "ray.data.arrow_tensor", "[2, 2]"), "does not fit"),
+        (pa.table({"x": pa.array([(0, 3, [3], [1])], VECTOR)}), "does not fit"),
+    ],
+)
+def test_columns_whose_meaning_would_be_lost(project, table, message):
+    pq.write_table(table.append_column("y", [[7]]), project.path("a.parquet"))
+    with pytest.raises(DataError, match=rf"{message}.*exclude: \[x\]"):
+        project.build("parquet", "a.parquet")
+    assert project.build("parquet", "a.parquet", exclude=["x"]).column("y") == [7]

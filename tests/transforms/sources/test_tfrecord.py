@@ -158,11 +158,25 @@ def test_a_dataset_keeps_its_splits_and_dtypes(project):
     assert [again.kind(name)[0] for name in features] == ["uint64", "bfloat16", "string", "bool"]
 
 
-def test_warnings_of_splits_and_of_missing_files(project):
-    for name in ("train-0-of-2", "test-0-of-1"):
-        write_records(project.path(f"in/{name}"), [{"x": 1}])
-    missing, mixed = project.build("tfrecord", "in").result.warnings
-    assert "train-1-of-2" in missing and "read as one set" in mixed
+def test_splits_from_names_and_sets_that_lack_files(project):
+    for number, name in enumerate(["train-0-of-4", "train-1-of-4", "test-0-of-1"]):
+        write_records(project.path(f"in/{name}"), [{"x": number}])
+    project.write("in/train-3-of-4.tmp", b"")
+    dataset = project.build("tfrecord", "in")
+    assert (dataset.column("x"), dataset.column("x", "test")) == ([0, 1], [2])
+    assert "in/train-2-of-4: the set is incomplete" in dataset.result.warnings[0]
+    write_records(project.path("in/train-3-of-4"), [{"x": 3}])
+    with pytest.raises(DataError, match=r"in/train-2-of-4: the set is incomplete.*source.ignore"):
+        project.build("tfrecord", "in")
+    assert project.build("tfrecord", "in", {"ignore": "train-2-of-4"}).column("x") == [0, 1, 3]
+
+
+@pytest.mark.parametrize("name", ["b.tfrecord.crdownload", "b.tfrecord.zip", "b.tfrecord.xz"])
+def test_records_that_cannot_be_read_stop_the_build(project, name):
+    write_records(project.path("in/a.tfrecord"), [{"x": 1}])
+    project.write(f"in/{name}", "?")
+    with pytest.raises(DataError, match=name):
+        project.build("tfrecord", "in")
 
 
 def test_two_spellings_of_one_split_get_no_warning(project):
