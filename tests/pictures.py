@@ -2,6 +2,8 @@
 
 import io
 import json
+import struct
+import zlib
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +25,17 @@ def saved(image, kind="JPEG", **options):
     stream = io.BytesIO()
     image.save(stream, kind, **options)
     return stream.getvalue()
+
+
+def png_chunk(kind, content):
+    return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def in_folder(project, images, source=None, **settings):
+    """Builds the files as the one class of an image folder."""
+    for name, content in images.items():
+        project.write(f"photos/a/{name}", content)
+    return project.build("image_folder", "photos", source, **settings)
 
 
 def noise(size=(40, 20), seed=0, kind="JPEG", mode="RGB"):

@@ -7,6 +7,11 @@ import tensorflow as tf
 from shardwright.records.reading.options import MASKS, Imaging
 from shardwright.records.reading.parse import Flat
 
+_TOO_DARK = (
+    "image/encoded has a 16-bit PNG that would be nearly black as uint8. Leave out `decode_images` and `image_size`, "
+    "and decode it with `tf.io.decode_png(..., dtype=tf.uint16)`. Its highest sample is:"
+)
+
 
 def transform_images(parsed: dict[str, Flat], imaging: Imaging) -> dict[str, Flat]:
     stored = tf.stack([parsed["image/height"].values, parsed["image/width"].values], axis=1)
@@ -53,17 +58,34 @@ def _images(parsed: dict[str, Flat], scaled: tf.Tensor, canvas: tf.Tensor, imagi
 
     def one(record: tf.Tensor) -> tf.Tensor:
         if "image/encoded" in parsed:
-            image = tf.io.decode_image(source.values[record], channels=3, expand_animations=False)
+            image = _decode(source.values[record])
         else:
             values = tf.slice(source.values, [starts[record]], [source.counts[record]])
             image = tf.reshape(values, [source.shapes[record, 0], source.shapes[record, 1], -1])
-            image = tf.ensure_shape(tf.broadcast_to(image, [*tf.unstack(tf.shape(image)[:2]), 3]), [None, None, 3])
+            colours = tf.where(tf.shape(image)[2] < 3, [0, 0, 0], [0, 1, 2])  # without alpha, as TensorFlow decodes
+            image = tf.ensure_shape(tf.gather(image, colours, axis=2), [None, None, 3])
         if imaging.size:
             resized = tf.image.resize(image, tf.cast(scaled[record], tf.int32), antialias=True)
             image = _on_canvas(tf.saturate_cast(tf.round(resized), tf.uint8), canvas[record])
         return image
 
     return _joined(one, tf.size(source.counts), tf.pad(canvas, [[0, 0], [0, 1]], constant_values=3))
+
+
+def _decode(content: tf.Tensor) -> tf.Tensor:
+    """As uint8, which of 16 bits has the upper 8. A sensor's 10 or 12 bits are in the lower, and would be black."""
+
+    def of_16_bits() -> tf.Tensor:
+        image = tf.io.decode_png(content, channels=3, dtype=tf.uint16)
+        highest = tf.cast(tf.reduce_max(image), tf.int32)
+        with tf.control_dependencies([tf.Assert((highest == 0) | (highest >= 1 << 12), [_TOO_DARK, highest])]):
+            return tf.cast(tf.bitwise.right_shift(image, 8), tf.uint8)
+
+    def of_8_bits() -> tf.Tensor:
+        return tf.io.decode_image(content, channels=3, expand_animations=False)
+
+    kind, depth = tf.strings.substr(content, 1, 3), tf.strings.substr(content, 24, 1)
+    return tf.cond((kind == b"PNG") & (depth == b"\x10"), of_16_bits, of_8_bits)
 
 
 def _masks(encoded: Flat, scaled: tf.Tensor, canvas: tf.Tensor) -> Flat:

@@ -10,8 +10,10 @@ from pictures import noise, saved, turned
 from shardwright.records.jpeg_header import plain_jpeg_size
 from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.detection import pictures
+from shardwright.transforms.detection.annotations import AnnotatedImage
 
 SETTINGS = Settings.model_validate({"source": {"format": "coco", "path": "a"}, "output": "b", "image_check": "header"})
+UNSIZED = AnnotatedImage(origin=None, name="a.jpg", split=None)
 IMAGE = Image.new("RGB", (300, 20), "red")
 PLAIN = [noise((300, 20)), noise((300, 20), mode="L"), saved(IMAGE, progressive=True, comment="a", dpi=(72, 72))]
 
@@ -41,5 +43,5 @@ def test_whatever_it_measures_pillow_takes_as_it_is(content, seed):
             ]
         size = plain_jpeg_size(bytes(changed))
         if size and size[0] * size[1] <= SETTINGS.limits.image_pixels:
-            quick = pictures.prepare_picture(bytes(changed), None, SETTINGS)
-            assert quick == pictures._prepare_with_pillow(bytes(changed), None, SETTINGS, as_pixels=False)
+            quick = pictures.prepare_picture(bytes(changed), UNSIZED, SETTINGS)
+            assert quick == pictures._prepare_any(bytes(changed), UNSIZED, SETTINGS)

@@ -33,7 +33,7 @@ from shardwright.transforms.sources.growth import GROWTH
 TRAIN = "train"
 NESTING, USUAL_RANK = 64, 32
 _TABLE_KEYS = ("features", "exclude")
-_IMAGE_KEYS = ("max_side", "exif", "rotate_upright", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
+_IMAGE_KEYS = ("max_side", "exif", "size_mismatch", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
 _LARGEST_RECORD = 2**31 - 1
 
 
@@ -123,7 +123,8 @@ class Settings(Choosing):
     image_check: Literal["decode", "header"] = "decode"
     max_side: int | None = Field(default=None, ge=1)
     exif: Frame = "auto"
-    rotate_upright: StrictBool = False
+    rotate_upright: StrictBool | None = None  # true for the formats of images, and false for a feature of bytes
+    size_mismatch: Literal["auto", "scale", "keep"] = "auto"
     overhanging_boxes: Literal["clip", "reject"] = "clip"
     empty_boxes: Literal["drop", "reject"] = "drop"
     trust_boxes: StrictBool = False
@@ -150,6 +151,8 @@ class Settings(Choosing):
             if getattr(self, key) != Settings.model_fields[key].default:
                 why = ", whose records have fixed keys" if self.has_images else ", which has no images"
                 raise ValueError(f"`{key}` does not apply to format {first.format}{why}")
+        if self.rotate_upright is not None and not (self.has_images or self.has_linked_files):
+            raise ValueError(f"`rotate_upright` does not apply to format {first.format}, which has no images")
         if self.shard_by and self.num_shards:
             raise ValueError("`shard_by` gives each value shards of its own, so `num_shards` cannot fix their number")
         if self.split_by and isinstance(self.splits, SplitByColumn):

@@ -7,12 +7,21 @@ import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
-from shardwright.transforms.detection.annotations import LAYOUTS, Corners
+from shardwright.transforms.detection.annotations import LAYOUTS, AnnotatedImage, Corners
 from shardwright.transforms.detection.box_table import BoxTable
+from shardwright.transforms.detection.framing import (
+    EITHER_KEY,
+    LIKELY_ENLARGED,
+    LIKELY_MISSTATED,
+    LIKELY_SHRUNK,
+    MISSTATED,
+    RESIZED,
+)
 
 _SLACK = 0.02  # of the image's side: an overhang that annotation tools commonly leave
 _FAR = 0.1  # one that they do not
 _FEWEST_MISFITS = 4  # fewer could fit another layout by chance
+_MANY = 20  # images: of so many that were shrunk, some would have a box beyond their new size
 _EXAMPLES = 8
 _ANYWAY = "If the boxes are right as they are, set `trust_boxes: true`."
 
@@ -20,7 +29,7 @@ _ANYWAY = "If the boxes are right as they are, set `trust_boxes: true`."
 @dataclass
 class BoxEvidence:
     counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, dict[Corners, str]] = field(default_factory=dict)  # by finding, for distinct numbers
+    examples: dict[str, dict[Corners | str, str]] = field(default_factory=dict)  # by finding, for distinct numbers
     by_stamp: dict[str, dict[int, int]] = field(default_factory=dict)  # the counts of one batch; they do not merge
 
     def weigh(self, table: BoxTable) -> None:
@@ -56,6 +65,13 @@ class BoxEvidence:
                 where = f"{image.origin.file}, {box.place}"
                 examples[box.numbers] = f"[{numbers}] on the {width} x {height} image {image.name} ({where})"
 
+    def add_mismatch(self, finding: str, image: AnnotatedImage) -> None:
+        """Of an image whose size is not its annotation's."""
+        self.counts[finding] += 1
+        self.by_stamp.setdefault(finding, {})[image.origin.stamp] = 1
+        if len(examples := self.examples.setdefault(finding, {})) < _EXAMPLES:
+            examples[image.name] = f"{image.name} ({image.origin.file})"
+
     def merge(self, other: "BoxEvidence") -> None:
         self.counts += other.counts
         for finding, examples in other.examples.items():
@@ -67,6 +83,7 @@ class BoxEvidence:
         for found, expected in (("pixels", "fractions"), ("fractions", "pixels")):
             if counts[found] and 2 * counts[found] >= total:
                 raise self._error(found, f"look like {found} where {expected} belong", f"Set `source.units: {found}`.")
+        self._require_one_story()
         if len(self.examples.get("far", ())) >= _FEWEST_MISFITS and 10 * counts["misfit"] >= total:
             fitting = [
                 layout
@@ -91,8 +108,31 @@ class BoxEvidence:
             if counts[finding] >= fewest and 2 * counts[finding] > total:
                 raise self._error(finding, words, remedy)
 
+    def _require_one_story(self) -> None:
+        """What is likely for one image whose boxes fit both sizes is not, if the other images show the opposite."""
+        counts = self.counts
+        for likely, same, opposite, words in (
+            (LIKELY_SHRUNK, RESIZED, MISSTATED, "only the image"),
+            (LIKELY_ENLARGED, RESIZED, MISSTATED, "only the image"),
+            (LIKELY_MISSTATED, MISSTATED, RESIZED, "only the stated size"),
+        ):
+            if counts[likely] and counts[opposite] > counts[same]:
+                raise DataError(
+                    f"Images are not of the size that their annotations state. The boxes of {counts[opposite]:,} fit "
+                    f"{words}, such as {self._example(opposite)}, and those of {counts[likely]:,} fit both sizes, such "
+                    f"as {self._example(likely)}. {EITHER_KEY}"
+                )
+        if counts[LIKELY_SHRUNK] >= _MANY and not counts[RESIZED]:
+            raise DataError(
+                f"{counts[LIKELY_SHRUNK]:,} images are smaller than their annotations state, such as "
+                f"{self._example(LIKELY_SHRUNK)}, but all their boxes fit both sizes. {EITHER_KEY}"
+            )
+
+    def _example(self, finding: str) -> str:
+        return min(self.examples.get(finding, {}).values(), default="some that are published already")
+
     def _error(self, finding: str, words: str, remedy: str) -> DataError:
-        example = min(self.examples.get(finding, {}).values(), default="some that are published already")
+        example = self._example(finding)
         return DataError(
             f"{self.counts[finding]:,} of {self.counts['boxes']:,} boxes {words}, such as {example}. {remedy} {_ANYWAY}"
         )

@@ -9,7 +9,8 @@ from pycocotools import mask as coco
 
 from shardwright.records.dtypes import Array
 from shardwright.transforms.detection.annotations import Box, RejectedImageError
-from shardwright.transforms.detection.pictures import Picture, encode_image
+from shardwright.transforms.detection.conversion import encode_image
+from shardwright.transforms.detection.pictures import Picture
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
 
@@ -21,8 +22,9 @@ def encode_mask(box: Box, picture: Picture, in_fractions: bool) -> tuple[bytes, 
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         message = f"has a segmentation ({box.place}) that cannot be read: {error}. Correct the annotation."
         raise RejectedImageError("image/object/mask", "faulty mask", message) from None
-    mask = picture.turn.image(Image.fromarray(np.ascontiguousarray(drawn)))
-    return encode_image(mask.resize(picture.size, Image.Resampling.NEAREST), "png"), bool(drawn.any())
+    mask = Image.fromarray(np.ascontiguousarray(picture.turn.pixels(drawn[..., None])[..., 0]))
+    pixels = np.asarray(mask.resize(picture.size, Image.Resampling.NEAREST))
+    return encode_image(pixels[..., None], "png"), bool(drawn.any())
 
 
 def _rasterise(segmentation: Any, width: int, height: int, in_fractions: bool = False) -> Array:

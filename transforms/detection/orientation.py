@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from shardwright.records.dtypes import Array
 
@@ -32,11 +31,10 @@ class Turn:
         swapped = points[..., ::-1] if self.swap else points
         return np.where([self.flip_x, self.flip_y], np.array(self.size(size)) - swapped, swapped)
 
-    def image(self, image: Image.Image) -> Image.Image:
-        steps = Image.Transpose.TRANSPOSE, Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM
-        for is_needed, step in zip((self.swap, self.flip_x, self.flip_y), steps, strict=True):
-            image = image.transpose(step) if is_needed else image
-        return image
+    def pixels(self, pixels: Array) -> Array:
+        """`pixels` has rows, columns and bands as its last axes."""
+        swapped = pixels.swapaxes(-3, -2) if self.swap else pixels
+        return swapped[..., :: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1, :]
 
 
 NO_TURN = Turn()

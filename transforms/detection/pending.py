@@ -47,6 +47,8 @@ class Pending:
         finally:
             stamp = self._stamper.with_file(annotation, self._files[-1] if len(self._files) > files else None)
             image.origin = image.origin._replace(stamp=stamp)
+        if picture.finding:
+            self.images.findings.evidence.add_mismatch(picture.finding, image)
         self._shots.append(Shot(position, image, picture, source_id))
         self.size += len(picture.content) if picture.pixels is None else picture.pixels.nbytes
 
@@ -88,6 +90,6 @@ class Pending:
         if image.rejection:
             raise image.rejection.kept()
         try:
-            return prepare_picture(content, image.declared_size, settings, as_pixels=settings.source.decode)
+            return prepare_picture(content, image, settings)
         except RejectedImageError as error:
             raise RejectedImageError(None, error.args[1], f"has an image, {name}, that {error.args[2]}") from None

@@ -162,7 +162,8 @@ class Links:
             if content.startswith(b"\x93NUMPY"):
                 return NpyArray(io.BytesIO(content), len(content), name).read_all()
             if spec.dtype in ("bytes", "string"):
-                return content
+                is_turned = self._job.settings.rotate_upright and content.startswith((b"\xff\xd8\xff", b"\x89PNG"))
+                return self._read_image(content, name, as_bytes=True) if is_turned else content
             return self._read_npz(content, name) if content.startswith(b"PK") else self._read_image(content, name)
         except DataError as error:
             raise _LinkError("unreadable file", f"cannot be read: {error}") from None
@@ -176,12 +177,13 @@ class Links:
             with archive.open(members[0]) as member:
                 return NpyArray(member, size, name).read_all()
 
-    def _read_image(self, content: bytes, name: str) -> Any:
+    def _read_image(self, content: bytes, name: str, *, as_bytes: bool = False) -> Any:
         from shardwright.transforms.detection.annotations import RejectedImageError
-        from shardwright.transforms.detection.pictures import read_samples
+        from shardwright.transforms.detection.conversion import upright_file
+        from shardwright.transforms.detection.image_files import read_samples
 
         try:
-            return read_samples(content, self._job.settings.limits.image_pixels)
+            return (upright_file if as_bytes else read_samples)(content, self._job.settings.limits.image_pixels)
         except RejectedImageError as error:
             others = " A file may also be npy or npz, or be kept as it is with `dtype: bytes`."
             raise DataError(f"{name} {error.args[2]}{others * (error.args[1] == 'not an image')}") from None

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from pictures import all_boxes, by_name, noise, write_coco
+from pictures import all_boxes, by_name, decoded, extent, noise, voc_xml, write_coco
 from shardwright.records import DataError
 
 GOOD = [2, 2, 10, 10]
@@ -118,3 +118,80 @@ def test_a_rejected_image_does_not_hold_its_batch_in_memory(project):
         assert not [one for one in gc.get_objects() if type(one).__name__ in ("RecordMaker", "_Pending")]
     finally:
         gc.enable()
+
+
+def write_sized(project, images):
+    """Each image is 100 x 50, and is given as the size that its annotation states and its box."""
+    for name in images:
+        project.write(name, noise((100, 50)))
+    write_coco(project, {name: [{"image": {"width": w, "height": h}}, box] for name, ((w, h), box) in images.items()})
+
+
+SMALL, BEYOND = [20, 10, 20, 10], [100, 40, 60, 30]
+
+
+def test_boxes_masks_and_keypoints_follow_an_image_that_was_resized(project):
+    runs = {"size": [100, 200], "counts": [20 * 100 + 10, *[30, 70] * 59, 30, 60 + 120 * 100]}
+    outlines = [[[20, 10, 80, 10, 80, 40, 20, 40]], runs]
+    objects = [{"bbox": [20, 10, 60, 30], "segmentation": one, "keypoints": [40, 20, 2]} for one in outlines]
+    for number in range(10):
+        project.write(f"{number}.jpg", noise((200, 100) if number else (100, 50)))
+    write_coco(project, {f"{n}.jpg": [{"image": {"width": 200, "height": 100}}, *objects] for n in range(10)})
+    dataset = project.build("coco", "coco.json", {"masks": True, "keypoints": True})
+    resized, other = by_name(dataset)["0.jpg"], by_name(dataset)["1.jpg"]
+    assert resized["bbox"].tolist() == [[10, 5, 40, 20]] * 2 and other["bbox"].tolist() == [[20, 10, 80, 40]] * 2
+    assert [extent(decoded(mask)) for mask in resized["image/object/mask"]] == [[10, 5, 40, 20]] * 2
+    assert (resized["keypoints"][0].tolist(), resized["image/object/area"][0]) == ([[20, 10, 2]], 450)
+    assert [one["message"] for one in dataset.listed("changes")] == [
+        "0.jpg is 100 x 50, but its annotation says 200 x 100. Its boxes are scaled to it."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stated", "box", "expected"),
+    [
+        ((50, 25), SMALL, [40, 20, 80, 40]),  # enlarged
+        ((400, 201), [200, 0, 100, 201], [50, 0, 75, 50]),  # a side was rounded
+        ((200, 200), BEYOND, [50, 10, 80, 17.5]),  # stretched, as only the box shows
+        ((0, 0), SMALL, [20, 10, 40, 20]),
+        ((1, 1), SMALL, [20, 10, 40, 20]),
+        ((101, 51), SMALL, [20, 10, 40, 20]),
+        ((640, 480), SMALL, [20, 10, 40, 20]),
+        ((50, 25), [60, 10, 30, 30], [60, 10, 90, 40]),
+        ((50, 100), [60, 10, 30, 30], [60, 10, 90, 40]),
+    ],
+)
+def test_the_boxes_show_whether_a_stated_size_was_ever_true(project, stated, box, expected):
+    write_sized(project, {"a.jpg": (stated, box)})
+    dataset = project.build("coco", "coco.json")
+    assert all_boxes(dataset) == {"a.jpg": [["cat", *expected]]}
+    assert dataset.result.changes == {"size differs from the annotation's": 1}
+
+
+@pytest.mark.parametrize(
+    ("images", "scaled"),
+    [
+        ([((80, 80), SMALL)], [25, 6.25, 50, 12.5]),
+        ([((50, 100), SMALL)], [40, 5, 80, 10]),
+        ([((100, 100), SMALL)], [20, 5, 40, 10]),
+        ([((50, 25), SMALL), ((50, 25), [60, 10, 30, 30])], [40, 20, 80, 40]),
+        ([((400, 400), SMALL), ((400, 400), BEYOND)], [5, 1.25, 10, 2.5]),
+        ([((200, 100), SMALL)] * 20, [10, 5, 20, 10]),
+    ],
+    ids=["other proportions", "swapped", "cropped", "a placeholder", "all stretched", "boxes were scaled too"],
+)
+def test_a_size_that_the_boxes_do_not_settle_needs_the_key(project, images, scaled):
+    write_sized(project, {f"{number}.jpg": image for number, image in enumerate(images)})
+    with pytest.raises(DataError, match=r"(?s)0\.jpg.*`size_mismatch: scale`.*`size_mismatch: keep`"):
+        project.build("coco", "coco.json")
+    for choice, expected in (("scale", scaled), ("keep", [20, 10, 40, 20])):
+        assert all_boxes(project.build("coco", "coco.json", size_mismatch=choice))["0.jpg"] == [["cat", *expected]]
+
+
+def test_a_voc_size_that_is_not_the_images_is_measured_and_listed(project):
+    for name, size in (("a", (0, 20)), ("b", (500, 375))):
+        project.write(f"d/{name}.jpg", noise())
+        project.write(f"d/{name}.xml", voc_xml(f"{name}.jpg", [("cat", 2, 3, 30, 15)], size))
+    dataset = project.build("voc", "d")
+    assert list(all_boxes(dataset).values()) == [[["cat", 2, 3, 30, 15]]] * 2
+    assert (dataset.column("image/width"), len(dataset.listed("changes"))) == ([40, 40], 2)

@@ -1,13 +1,12 @@
 import hashlib
 import io
-import struct
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps, PngImagePlugin
 
-from pictures import by_name, decoded, extent, noise, saved, turned, with_object, write_coco
+from pictures import by_name, decoded, extent, in_folder, noise, png_chunk, saved, turned, with_object, write_coco
 from shardwright.pipeline.run import make_request
 from shardwright.records import DataError
 from shardwright.transforms.detection.finder import ImageFolder
@@ -24,10 +23,14 @@ def assert_on_the_object(record):
     assert box[0] < x < box[2] and box[1] < y < box[3] and unseen == [0, 0, 0]
 
 
-@pytest.mark.parametrize("settings", [{}, {"rotate_upright": True}, {"max_side": 40}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"rotate_upright": False}, {"max_side": 40}, {"image_check": "header"}], ids=str
+)
 def test_all_eight_orientations_put_a_box_on_the_same_object(project, settings):
     names = {
-        f"{n}.{kind}": turned(with_object(BOX), n, kind) for n in range(9) for kind in ("jpeg", "png", "tiff", "webp")
+        f"{n}.{kind}": turned(with_object(BOX), n, kind)
+        for n in range(9)
+        for kind in ("jpeg", "png", "tiff", "webp", "avif")
     }
     for name, content in names.items():
         project.write(name, content)
@@ -36,28 +39,86 @@ def test_all_eight_orientations_put_a_box_on_the_same_object(project, settings):
     assert records.keys() == names.keys()
     for name, record in records.items():
         assert_on_the_object(record)
-        if not settings and name.endswith(("jpeg", "png")):
+        if ("rotate_upright" in settings or name[0] in "01") and "max_side" not in settings and name.endswith("g"):
             assert record["image/encoded"] == names[name]
         else:
             assert record["bbox"].tolist() == [[n // 2 if "max_side" in settings else n for n in BOX]]
-            assert 0x0112 not in Image.open(io.BytesIO(record["image/encoded"].item())).getexif() or name[0] in "01"
+            assert 0x0112 not in Image.open(io.BytesIO(record["image/encoded"].item())).getexif()
 
 
 @pytest.mark.parametrize(
     ("declared", "settings", "expected"),
     [
-        ({}, {}, [2, 6, 6, 9]),
-        ({"width": 10, "height": 20}, {}, [2, 6, 6, 9]),
-        ({"width": 20, "height": 10}, {}, [1, 2, 4, 6]),
-        ({"width": 10, "height": 20}, {"exif": "stored"}, [1, 2, 4, 6]),
-        ({"width": 20, "height": 10}, {"source": {"exif": "upright"}}, [2, 6, 6, 9]),
+        ({}, {}, [10, 1, 2, 4, 6]),
+        ({"width": 10, "height": 20}, {}, [10, 1, 2, 4, 6]),
+        ({"width": 20, "height": 10}, {}, [10, 4, 1, 8, 4]),
+        ({"width": 40, "height": 20}, {}, [10, 7, 0.5, 9, 2]),
+        ({"width": 10, "height": 20}, {"exif": "stored"}, [10, 4, 1, 8, 4]),
+        ({"width": 20, "height": 10}, {"source": {"exif": "upright"}}, [10, 1, 2, 4, 6]),
+        ({}, {"rotate_upright": False}, [20, 2, 6, 6, 9]),
+        ({}, {"rotate_upright": False, "exif": "stored"}, [20, 1, 2, 4, 6]),
     ],
 )
 def test_which_frame_the_boxes_were_drawn_in(project, declared, settings, expected):
     project.write("a.jpg", turned(Image.new("RGB", (10, 20)), 6))
     write_coco(project, {"a.jpg": [{"image": declared}, [1, 2, 3, 4]]})
     (record,) = project.build("coco", "coco.json", **settings).records()
-    assert (record["image/width"], record["bbox"].tolist()) == (20, [expected])
+    assert [record["image/width"], *record["bbox"][0].tolist()] == expected
+
+
+@pytest.mark.parametrize("check", ["decode", "header"])
+def test_photos_in_a_class_folder_are_stored_upright(project, check):
+    smooth = Image.open(io.BytesIO(noise((4, 8)))).convert("L")
+    uprights = {
+        f"{n}-{size[0]}.jpg": (smooth.resize(size, Image.Resampling.BICUBIC), n)
+        for n in range(2, 9)
+        for size in ((32, 64), (35, 67))
+    }
+    files = {name: turned(upright, n) for name, (upright, n) in uprights.items()}
+    dataset = in_folder(project, files, image_check=check)
+    for name, record in by_name(dataset).items():
+        seen = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(files[name[2:]]))), int)
+        np.testing.assert_allclose(decoded(record["image/encoded"])[..., 0], seen, atol=10)
+        assert (record["image/height"], record["image/width"]) == seen.shape in ((64, 32), (67, 35))
+        assert b"Exif" not in record["image/encoded"].item()
+    assert sum(dataset.result.changes.values()) == 14
+
+
+def test_whole_blocks_are_turned_without_loss(project):
+    turbojpeg = pytest.importorskip("turbojpeg")
+    files = {f"{side}.jpg": turned(Image.open(io.BytesIO(noise((side, 64)))), 6) for side in (32, 35)}
+    dataset = in_folder(project, files)
+    back = turbojpeg.transform(by_name(dataset)["a/32.jpg"]["image/encoded"].item(), turbojpeg.OP.ROT270)
+    assert (decoded(back) == decoded(files["32.jpg"])).all()
+    assert dataset.result.changes == {"image turned upright": 1, "image turned upright and encoded again": 1}
+
+
+def test_a_png_is_turned_by_a_tag_after_its_pixels(project):
+    png, exif = saved(with_object(BOX), "PNG"), Image.Exif()
+    exif[0x0112] = 3
+    (record,) = in_folder(project, {"a.png": png[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:]) + png[-12:]}).records()
+    assert extent(decoded(record["image/encoded"])) == [40, 24, 72, 32]
+
+
+def test_an_orientation_in_xmp_turns_nothing(project):
+    xmp, image, text = b'<rdf:Description tiff:Orientation="6"/>', with_object(BOX), PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", xmp.decode())
+    other_tags = Image.Exif()
+    other_tags[0x010F] = "a camera"
+    files = {
+        "a.jpg": saved(image, xmp=xmp),
+        "b.jpg": saved(image, xmp=xmp, exif=other_tags),
+        "c.png": saved(image, "PNG", pnginfo=text, exif=other_tags),
+        "d.webp": saved(image, "WEBP", xmp=xmp),
+        "e.tif": saved(image, "TIFF", tiffinfo={700: xmp}),
+    }
+    for name, content in files.items():
+        project.write(f"d/{name}", content)
+        project.write(f"d/{name[0]}.txt", f"0 0.3 {20 / 48} 0.4 {8 / 48}")
+    records = by_name(project.build("yolo", "d", {"names": ["cat"]}))
+    assert records.keys() == files.keys()
+    for record in records.values():
+        assert extent(decoded(record["image/encoded"])) == record["bbox"][0].round(3).tolist() == BOX
 
 
 def test_images_are_recognised_by_content_and_converted_only_if_they_must_be(project):
@@ -201,18 +262,15 @@ def test_finding_an_image(project, name, expected):
 
 
 def test_damage_that_pillow_decodes_past_is_rejected(project):
-    def chunk(kind, content):
-        return struct.pack(">I4s", len(content), kind) + content + struct.pack(">I", zlib.crc32(kind + content))
-
     png, jpeg, rows = noise(kind="PNG"), noise(), zlib.compress(bytes(20 * 121))
     given = {
         "cut.png": png[:-2],
-        "few rows.png": png[:33] + chunk(b"IDAT", zlib.compress(bytes(121))) + png[-12:],
-        "no checksum.png": png[:33] + chunk(b"IDAT", rows[:-4]) + png[-12:],
+        "few rows.png": png[:33] + png_chunk(b"IDAT", zlib.compress(bytes(121))) + png[-12:],
+        "no checksum.png": png[:33] + png_chunk(b"IDAT", rows[:-4]) + png[-12:],
         "marker.jpg": jpeg[:-6] + b"\xff\x21" + jpeg[-4:],
     }
     sound = {
-        "black.png": png[:33] + chunk(b"IDAT", rows) + png[-12:],
+        "black.png": png[:33] + png_chunk(b"IDAT", rows) + png[-12:],
         "progressive.jpg": saved(with_object(BOX), progressive=True),
     }
     for name, content in (given | sound).items():

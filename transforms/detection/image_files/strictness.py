@@ -7,7 +7,7 @@ import zlib
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart or padding
 _BETWEEN_SCANS = frozenset([0xC4, 0xCC, 0xDA, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)])
 _END_OF_IMAGE = 0xD9
-_PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
+PNG_BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
 
 
 def check_jpeg_markers(content: bytes, first_scan: int) -> None:
@@ -26,7 +26,7 @@ def check_png_chunks(content: bytes) -> None:
     """Every chunk that is needed matches its CRC, and the pixels are one whole zlib stream with all the rows."""
     view, position, inflater, inflated = memoryview(content), 8, zlib.decompressobj(), 0
     width, height, depth, colour, _, _, is_interlaced = struct.unpack_from(">IIBBBBB", content, 16)
-    needed = height * (1 + -(-width * depth * _PNG_SAMPLES[colour] // 8))
+    needed = height * (1 + -(-width * depth * PNG_BANDS[colour] // 8))
     kind = b""
     while kind != b"IEND":
         length, kind = struct.unpack_from(">I4s", content, position)
