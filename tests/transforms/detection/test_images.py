@@ -268,6 +268,7 @@ def test_damage_that_pillow_decodes_past_is_rejected(project):
         "few rows.png": png[:33] + png_chunk(b"IDAT", zlib.compress(bytes(121))) + png[-12:],
         "no checksum.png": png[:33] + png_chunk(b"IDAT", rows[:-4]) + png[-12:],
         "marker.jpg": jpeg[:-6] + b"\xff\x21" + jpeg[-4:],
+        "turned.jpg": turned(with_object(BOX), 6)[:-6] + b"\xff\x21" + jpeg[-4:],
     }
     sound = {
         "black.png": png[:33] + png_chunk(b"IDAT", rows) + png[-12:],

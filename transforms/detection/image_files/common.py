@@ -58,6 +58,7 @@ class CommonFile(ImageFile):
         return samples // (255 // (2**self._bits - 1)) if image.mode == "L" and self._bits < 8 else samples
 
     def picture(self) -> Array:
+        self._check_structure()  # encoding it again would hide the damage
         if self._bits > 8:
             # An AVIF is a photo, which would be black with its 10 bits in the low end of 16.
             return stretched(self.samples()[0], self._bits) if self.kind == "avif" else self.samples()[0]
@@ -74,12 +75,15 @@ class CommonFile(ImageFile):
         return None if self.kind == "png" or is_plain_bmp else super().obstacle()
 
     def check(self) -> None:
+        self._check_structure()
+        self._image.draft(None, (1, 1))  # a JPEG's every block is still decoded, but into fewer pixels
+        self._image.load()
+
+    def _check_structure(self) -> None:
         if self.kind == "png":
             check_png_chunks(self._content)
         elif self.kind == "jpeg":
             check_jpeg_markers(self._content, self._header_end)
-        self._image.draft(None, (1, 1))  # a JPEG's every block is still decoded, but into fewer pixels
-        self._image.load()
 
     def _plain_mode(self) -> str:
         image = self._image
