@@ -47,6 +47,7 @@ class Box(NamedTuple):
     segmentation: Any = None
     keypoints: list[float] | None = None
     class_id: int | None = None  # as in `Classes.ids`
+    keypoint_names: tuple[str, ...] = ()
 
 
 @dataclass(kw_only=True, slots=True)

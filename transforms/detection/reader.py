@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import posixpath
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ from shardwright.transforms.detection.classes import settle_labels
 from shardwright.transforms.detection.finder import Folders
 from shardwright.transforms.detection.pending import Pending
 from shardwright.transforms.detection.records import image_schema
+from shardwright.transforms.detection.repeats import find_repeats, place_of
 from shardwright.transforms.detection.source_ids import ImageKey, settle_source_ids
 from shardwright.transforms.detection.stamping import Stamper
 from shardwright.transforms.inference.survey import ImageSurvey
@@ -30,10 +32,12 @@ from shardwright.transforms.packed import Packed
 from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.reuse.stamps import circumstances
 from shardwright.transforms.sources.listing import Input, shown_name
+from shardwright.transforms.sources.named_splits import named_splits
 from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Reader, Work
 
 CLASS_OPTIONS = ("exif", "rename_classes", "drop_classes", "keep_classes", "ignore_splits")
 BOX_OPTIONS = (*CLASS_OPTIONS, "images", "units", "box_format", "encoding")
+_REPEAT = -1  # in place of the source id of an image that gives no record
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
 
 
@@ -58,14 +62,12 @@ class ImageReader(Reader):
         """An input's annotations, each with its image found unless `source.images` is false."""
 
     def named_splits(self, files: list[Input]) -> list[Input]:
-        """Takes splits from paths such as valid/x.xml or instances_train2017.json, if all have one and they differ."""
-        if self.job.settings.splits or self.source.ignore_splits or any(file.split for file in files):
-            return files
-        matches = [USUAL_SPLIT_WORD.search(file.key.lower()) for file in files]
-        splits = [match[1] for match in matches if match]
-        if len(splits) < len(files) or len(set(splits)) < 2:
-            return files
-        return [file._replace(split=split) for file, split in zip(files, splits, strict=True)]
+        """Where each image has a file, one such as test1.txt among others is only an image's name."""
+        are_all_named = all(USUAL_SPLIT_WORD.search(posixpath.basename(file.path).lower()) for file in files)
+        if are_all_named or self.source.format not in ("voc", "yolo"):
+            return named_splits(files, self.job.settings, self.account)
+        folders = [file._replace(path=posixpath.dirname(file.path) + "/", detail=file) for file in files]
+        return [one.detail._replace(split=one.split) for one in named_splits(folders, self.job.settings, self.account)]
 
     def files_of(self, file: Input) -> list[Input]:
         return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]
@@ -115,12 +117,12 @@ class ImageReader(Reader):
             elif isinstance(item, AnnotatedImage):
                 origins[item.origin] = None
                 context = f"{self.job.source_number}/{item.split or ''}"
-                keys.append(ImageKey(encodable(item.name), context, item.original_id))
+                keys.append(ImageKey(encodable(item.name), context, item.original_id, place_of(item, source)))
                 names.update(map(given_class, item.boxes) if item.label is None else [(item.label, None)])
                 for box in item.boxes if source.masks or source.keypoints else ():
                     seen.has_masks |= bool(box.segmentation)
                     seen.keypoints = max(seen.keypoints, -(-len(box.keypoints or ()) // 3))
-        seen.keys[work.number] = Packed(keys)
+        seen.keys[work.number], seen.stored[work.number] = Packed(keys), [piece.detail for piece in work.ranges]
         seen.used.update((self.job.source_number, *one) for one in names)
         return list(origins)
 
@@ -137,6 +139,8 @@ class ImageReader(Reader):
         labels = settle_labels(self.job, seen, has_boxes=self.has_boxes)
         keys = {work: list(seen.keys[work]) for work in sorted(seen.keys)}
         numbers, table = settle_source_ids(self.job, [key for own in keys.values() for key in own])
+        for position in find_repeats(self.job, keys, lambda work: _images(seen.stored[work])):
+            numbers[position] = _REPEAT
         by_work = np.split(np.array(numbers, np.int64), np.cumsum([len(own) for own in keys.values()]))
         schema = image_schema(self.job.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
         return Plan(
@@ -191,7 +195,13 @@ class ImageReader(Reader):
         assert self.job.scouting.plan is not None
         items, source_ids = list(_items(work)), self.job.scouting.plan.source_ids.get(work.number, np.zeros(0)).tolist()
         images = [item for item in items if isinstance(item, AnnotatedImage)]
-        return list(zip(images, source_ids, strict=True)), [item for item in items if isinstance(item, Note)]
+        pairs, notes = list(zip(images, source_ids, strict=True)), [item for item in items if isinstance(item, Note)]
+        notes += [
+            Note(image.origin.file, "image given again", f"{image.name} has a record with the same annotation.")
+            for image, source_id in pairs
+            if source_id == _REPEAT
+        ]
+        return [pair for pair in pairs if pair[1] != _REPEAT], notes
 
     def _items_of(self, file: Input) -> Iterable[Parsed]:
         return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
@@ -199,9 +209,17 @@ class ImageReader(Reader):
     def _store_range(self, file: Input, items: list[Parsed], size: int) -> Range:
         path = self.job.new_scratch("annotations")
         storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
-        return Range(file, 0, sum(isinstance(item, AnnotatedImage) for item in items), size, None, path)
+        return Range(file, 0, None, size, None, path)
 
 
 def _items(work: Work) -> Iterator[Parsed]:
-    for piece in work.ranges:
-        yield from pickle.loads(storage.read(piece.detail))  # this build wrote it
+    return _load(piece.detail for piece in work.ranges)
+
+
+def _images(paths: list[str]) -> list[AnnotatedImage]:
+    return [item for item in _load(paths) if isinstance(item, AnnotatedImage)]
+
+
+def _load(paths: Iterable[str]) -> Iterator[Parsed]:
+    for path in paths:
+        yield from pickle.loads(storage.read(path))  # this build wrote it

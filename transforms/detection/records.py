@@ -2,8 +2,9 @@
 
 import hashlib
 import operator
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,8 @@ from shardwright.transforms.inference.class_ids import explain_unknown
 from shardwright.transforms.plan import Plan
 
 _OBJECT = "image/object/"
+_KEYPOINT = f"{_OBJECT}keypoint/"
+_OF_KEYPOINTS = {"x": "float32", "y": "float32", "visibility": "int64", "text": "string"}
 _EACH_BOX: Shape = ("boxes",)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = ("is_crowd", "difficult", "truncated")
@@ -56,6 +59,8 @@ def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields:
         features[f"{_OBJECT}mask"] = "bytes", _EACH_BOX
     if source.keypoints:
         features["keypoints"] = "float32", ("boxes", keypoints, 3)
+        features |= {f"{_KEYPOINT}{key}": (dtype, ("boxes", keypoints)) for key, dtype in _OF_KEYPOINTS.items()}
+        features[f"{_KEYPOINT}num"] = "int64", _EACH_BOX
     from_paths = {
         name: make_feature(name, dtype, optional=True) for name, dtype in fields.items() if name not in features
     }
@@ -170,26 +175,20 @@ class RecordMaker:
             self._batch.columns[_OBJECT + name] = [Column(dtype, rows, own, shapes[:, :1], ranks)]
 
     def _add_masks_and_keypoints(self, table: BoxTable, checked: CheckedBoxes) -> None:
-        source, masks, keypoints = self._settings.source, [], []
+        source, entries = self._settings.source, defaultdict[str, list[tuple[int, Any]]](list)
         for number in self._made:
             shot, rows = self._shots[number], np.flatnonzero(checked.is_kept & (table.owners == number))
             boxes = [table.boxes[row] for row in rows.tolist()]
             try:
-                own = (
-                    self._masks(number, boxes) if source.masks else None,
-                    self._keypoints(shot, boxes) if source.keypoints else None,
-                )
+                own: dict[str, Any] = {f"{_OBJECT}mask": self._masks(number, boxes)} if source.masks else {}
+                own |= self._keypoints(shot, boxes) if source.keypoints else {}
             except RejectedImageError as rejection:
                 self._rejections[number] = rejection.kept()
                 continue
-            masks.append((shot.position, own[0]))
-            keypoints.append((shot.position, own[1]))
-        for name, is_wanted, entries in (
-            (f"{_OBJECT}mask", source.masks, masks),
-            ("keypoints", source.keypoints, keypoints),
-        ):
-            if is_wanted:
-                add_values(self._batch, name, entries)
+            for name, value in own.items():
+                entries[name].append((shot.position, value))
+        for name, values in entries.items():
+            add_values(self._batch, name, values)
 
     def _masks(self, number: int, boxes: list[Box]) -> list[bytes]:
         from shardwright.transforms.detection.masks import encode_mask
@@ -203,9 +202,11 @@ class RecordMaker:
         )
         return [png for png, _ in masks]
 
-    def _keypoints(self, shot: Shot, boxes: list[Box]) -> Array:
+    def _keypoints(self, shot: Shot, boxes: list[Box]) -> dict[str, Array]:
         keypoints = np.zeros((len(boxes), int(self._plan.schema.features["keypoints"].shape[1] or 0), 3))
-        for own, box in zip(keypoints, boxes, strict=True):
+        names = np.full(keypoints.shape[:2], "", object)
+        for own, own_names, box in zip(keypoints, names, boxes, strict=True):
+            own_names[: len(box.keypoint_names)] = list(map(encodable, box.keypoint_names[: len(own)]))
             given = np.array(box.keypoints or [])
             if len(given) % 3 or not np.isfinite(given).all():
                 message = f"is not triples of x, y and visibility ({box.place}). Correct the annotation."
@@ -213,7 +214,12 @@ class RecordMaker:
             own[: len(given) // 3] = given.reshape(-1, 3)
         points = shot.picture.place(keypoints[..., :2] * (shot.picture.drawn_size if shot.image.in_fractions else 1))
         keypoints[..., :2] = np.where(keypoints[..., 2:] > 0, points, 0)
-        return keypoints.astype(np.float32)
+        fractions = (keypoints[..., :2] / shot.picture.size).astype(np.float32)
+        # A model's confidence in place of COCO's 0, 1 or 2 still marks a point that is there.
+        visibility = np.ceil(keypoints[..., 2].clip(0, 2)).astype(np.int64)
+        values = {"x": fractions[..., 0], "y": fractions[..., 1], "visibility": visibility, "text": names.astype(str)}
+        values["num"] = np.count_nonzero(visibility, axis=1)
+        return {"keypoints": keypoints.astype(np.float32)} | {_KEYPOINT + key: own for key, own in values.items()}
 
     def _final_name(self, given: GivenClass) -> str | None:
         return final_name(given[0], self._settings.source, given[1], self._plan.twins)

@@ -21,6 +21,7 @@ class ImageKey(NamedTuple):
     name: str
     context: str  # tells images of one name apart
     original_id: str | None
+    place: str | None  # for `find_repeats`
 
 
 def settle_source_ids(job: Job, images: list[ImageKey]) -> tuple[list[int], StoredFile]:
@@ -28,7 +29,7 @@ def settle_source_ids(job: Job, images: list[ImageKey]) -> tuple[list[int], Stor
     table = _published_table(job)
     repeats: Counter[tuple[str, str]] = Counter()
     keys = []
-    for name, context, _ in images:
+    for name, context, *_ in images:
         keys.append((name, f"{context}#{repeats[name, context]}"))
         repeats[name, context] += 1
 

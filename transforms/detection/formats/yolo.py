@@ -3,10 +3,19 @@
 from collections.abc import Iterator
 
 from shardwright.records import storage
-from shardwright.records.errors import DataError
+from shardwright.records.errors import DataError, shown
 from shardwright.transforms.config.source_spec import SourceSpec
-from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Parsed, enclosing, to_number
-from shardwright.transforms.detection.formats.yolo_layout import Pair, find_pairs
+from shardwright.transforms.detection.annotations import (
+    AnnotatedImage,
+    Box,
+    Parsed,
+    RejectedImageError,
+    enclosing,
+    to_number,
+)
+from shardwright.transforms.detection.formats.coordinates import read_coordinate
+from shardwright.transforms.detection.formats.yolo_layout import Pair, Pairing
+from shardwright.transforms.detection.formats.yolo_names import Names
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
 from shardwright.transforms.sources.decoding import ENCODING_REMEDY, read_text
 from shardwright.transforms.sources.listing import Input
@@ -14,7 +23,7 @@ from shardwright.transforms.sources.listing import Input
 
 class YoloReader(ImageReader):
     suffixes = (".txt",)
-    options = (*BOX_OPTIONS, "names", "confidence")
+    options = (*BOX_OPTIONS, "names", "confidence", "decimal")
 
     @classmethod
     def check_source(cls, source: SourceSpec) -> None:
@@ -23,7 +32,7 @@ class YoloReader(ImageReader):
             raise ValueError("YOLO labels state no image size, so `images` cannot be false")
 
     def find_inputs(self) -> list[Input]:
-        found = [one for split, path in self.paths for one in find_pairs(self.job.request, self.folders, path, split)]
+        found = [one for split, path in self.paths for one in Pairing(self).inputs(path, split)]
         side_files = [file for file in found if isinstance(file.detail, SideFile)]
         pairs = [file for file in found if isinstance(file.detail, Pair)]
         labelled = {pair.detail.image for pair in pairs if pair.detail.label}
@@ -49,57 +58,82 @@ class YoloReader(ImageReader):
         elif pair.image is None or not storage.is_file(pair.image):
             image.path = None
             image.reject(None, "image not found", "is listed, but there is no such image. Check `source.images`.")
-        if pair.label is None:
+        if pair.label is None or pair.names is None:
             image.notes.append(("label file missing", f"{pair.name} has no label file, and is kept with no boxes."))
         else:
             try:
-                rows = [
-                    (n, line.split())
-                    for n, line in enumerate(read_text(pair.label, self.source.encoding).splitlines(), 1)
-                    if line.strip()
-                ]
-            except DataError:
-                rows = []
-                image.reject(None, "faulty row", f"has a label file that is not UTF-8. {ENCODING_REMEDY}")
-            if not rows:
-                image.notes.append(
-                    ("label file empty", f"{pair.name} has an empty label file, and is kept with no boxes.")
-                )
-            image.boxes = [box for number, words in rows if (box := self._box(image, pair, number, words))]
+                image.boxes = self._boxes(image, pair.label, pair.names)
+            except RejectedImageError as rejection:
+                image.reject(*rejection.args)
         yield image
 
-    def _box(self, image: AnnotatedImage, pair: Pair, line: int, words: list[str]) -> Box | None:
-        if len(words) == 1:
-            words = words[0].split(",")
-        numbers, place = [to_number(word.rstrip(",").replace(",", ".")) for word in words[1:]], f"line {line}"
-        if pair.keypoint_values and len(numbers) - pair.keypoint_values in (4, 5):
-            del numbers[4 : 4 + pair.keypoint_values]  # a pose row: they would look like a polygon
-        if len(numbers) < 4:
-            message = f"has {len(words)} values on {place}, but a row is a class and then four numbers, or a polygon."
-            image.reject("bbox", "faulty row", message)
-            return None
-        if len(numbers) > 5 and image.in_fractions and 2 in numbers[6::3]:
-            message = f"has on {place} what looks like keypoints. Give a data.yaml with `kpt_shape` as `source.names`."
-            image.reject("bbox", "faulty row", message)
-            return None
-        if len(numbers) % 2 and not self._is_confident(image, numbers.pop(), place, len(words)):
-            return None
-        if (number := _class_number(image, words[0].rstrip(","), pair.names, place)) is None:
-            return None
+    def _boxes(self, image: AnnotatedImage, label: str, names: Names) -> list[Box]:
+        try:
+            lines = read_text(label, self.source.encoding).splitlines()
+        except DataError:
+            message = f"has a label file that is not UTF-8. {ENCODING_REMEDY}"
+            raise RejectedImageError(None, "faulty row", message) from None
+        rows = [(f"line {number}", words) for number, line in enumerate(lines, 1) if (words := _words(line))]
+        if not rows:
+            image.notes.append(
+                ("label file empty", f"{image.name} has an empty label file, and is kept with no boxes.")
+            )
+        return [box for place, words in rows if (box := self._box(image, names, place, words))]
+
+    def _box(self, image: AnnotatedImage, names: Names, place: str, words: list[str]) -> Box | None:
+        if len(words) < 5:
+            raise _faulty(f"{len(words)} values on {place}, but a row is a class and then four numbers, or a polygon.")
+        number = _class_number(words[0], names.by_number, place)
+        try:
+            numbers = list(map(float, words[1:]))
+        except ValueError:
+            mark = self.source.decimal or ("," if image.in_fractions else None)
+            numbers = [read_coordinate(word, place, mark if "," in word else None) for word in words[1:]]
         if len(numbers) > 4:
-            return Box(pair.names[number], place, enclosing(numbers), "xyxy", class_id=number + 1)
+            numbers, after = self._without_extras(image, names, place, words, numbers)
+            if after and not self._is_confident(image, after[0], place, len(words)):
+                return None
+        if len(numbers) > 4:
+            return Box(names.by_number[number], place, enclosing(numbers), "xyxy", class_id=number + 1)
         a, b, c, d = numbers
-        return Box(pair.names[number], place, (a, b, c, d), self.source.box_format or "cxcywh", class_id=number + 1)
+        layout = self.source.box_format or "cxcywh"
+        return Box(names.by_number[number], place, (a, b, c, d), layout, class_id=number + 1)
+
+    def _without_extras(
+        self, image: AnnotatedImage, names: Names, place: str, words: list[str], numbers: list[float]
+    ) -> tuple[list[float], list[float]]:
+        """The box or the polygon of a longer row, and what a model wrote after it: a confidence, a track's id."""
+        if names.keypoint_values:
+            if not 4 <= len(numbers) - names.keypoint_values <= 6:
+                raise _faulty(f"{len(words)} values on {place}, but `kpt_shape` asks for {5 + names.keypoint_values}.")
+            self.account.leave_out("set of keypoints", image.origin.file)
+            return numbers[:4], numbers[4 + names.keypoint_values :]
+        is_whole = [word.lstrip("-").isdecimal() for word in words]
+        if image.in_fractions:
+            marks = numbers[6::3]
+            if 2 in marks or (len(numbers) % 3 == 1 and len(marks) > 2 and {*marks} <= {0, 1} and min(numbers[:4]) > 0):
+                raise _faulty(
+                    f"on {place} what looks like keypoints. Give a data.yaml with `kpt_shape` as `source.names`."
+                )
+            if len(words) % 5 == 0 and is_whole == [True, False, False, False, False] * (len(words) // 5):
+                raise _faulty(f"on {place} what looks like {len(words) // 5} boxes. Put each on a line of its own.")
+            if len(numbers) == 5 and is_whole[1] and numbers[0]:
+                raise _faulty(f"on {place} what looks like a track's id before the box. Remove that column.")
+            if len(numbers) == 6 and is_whole[-1] and numbers[-1] >= 1:
+                return numbers[:4], numbers[4:]
+        end = len(numbers) - len(numbers) % 2
+        return numbers[:end], numbers[end:]
 
     def _is_confident(self, image: AnnotatedImage, confidence: float, place: str, columns: int) -> bool:
         least = self.source.confidence
         if least is None:
             message = (
-                f"has {columns} columns on {place}. The last looks like a confidence column, as a model's predictions "
-                "have. Set `source.confidence: ignore` to keep all such boxes, or to the lowest value to keep."
+                f"has {columns} columns on {place}. One after the box looks like a confidence column, as a model's "
+                "predictions have. If it is that or a track's id, set `source.confidence: ignore` to keep all such "
+                "boxes, or to the lowest value to keep. If it is an angle, write the four corners instead."
             )
-            image.reject("bbox", "confidence column", message)
-        elif least != "ignore" and not confidence >= least:
+            raise RejectedImageError("bbox", "confidence column", message)
+        if least != "ignore" and not confidence >= least:
             image.notes.append(
                 ("box below source.confidence", f"the box on {place} has {confidence:g}, and was dropped.")
             )
@@ -107,14 +141,25 @@ class YoloReader(ImageReader):
         return True
 
 
-def _class_number(image: AnnotatedImage, word: str, names: dict[int, str], place: str) -> int | None:
+def _words(line: str) -> list[str]:
+    words = line.split()
+    if "," not in line:
+        return words
+    return words[0].rstrip(",").split(",") if len(words) == 1 else [word.rstrip(",") for word in words]
+
+
+def _faulty(found: str) -> RejectedImageError:
+    return RejectedImageError("bbox", "faulty row", f"has {found}")
+
+
+def _class_number(word: str, names: dict[int, str], place: str) -> int:
     number = to_number(word)
     if number.is_integer() and int(number) in names:
         return int(number)
-    if word in names.values():
-        return next(number for number, name in names.items() if name == word)
+    if not number.is_integer() and len(named := [own for own, name in names.items() if name == word]) == 1:
+        return named[0]
     message = (
-        f"has the class {word} on {place}, but the names go from {min(names)} to {max(names)}. Check `source.names`."
+        f"has the class {shown(word, 40)} on {place}, but the names go from {min(names)} to {max(names)}. "
+        "Check `source.names`."
     )
-    image.reject("image/object/class/label", "class has no name", message)
-    return None
+    raise RejectedImageError("image/object/class/label", "class has no name", message)

@@ -1,31 +1,27 @@
-"""Where a YOLO dataset keeps its class names, labels and images: by Ultralytics' data.yaml, or as Darknet does."""
+"""Pairs a YOLO dataset's labels and images: by Ultralytics' data.yaml, or as Darknet does."""
 
-import math
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
-
-import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.quoting import as_yaml
 from shardwright.records.storage.finding import as_stored, natural_order
-from shardwright.transforms.config.spellings import is_file_name_part
 from shardwright.transforms.detection.annotations import Classes, Note
-from shardwright.transforms.detection.finder import Folders, ImageFolder, strip_suffix
-from shardwright.transforms.detection.reader import SideFile
-from shardwright.transforms.job import Request
+from shardwright.transforms.detection.finder import ImageFolder, strip_suffix
+from shardwright.transforms.detection.formats.yolo_names import YAML, NameFinder, Names, read_yaml
+from shardwright.transforms.detection.formats.yolo_paths import Entry, find_entries, locate_image
+from shardwright.transforms.detection.reader import ImageReader, SideFile
 from shardwright.transforms.sources.decoding import read_text, start_of
-from shardwright.transforms.sources.listing import Input, describe_file, find_files, shown_name
-from shardwright.transforms.sources.yaml_faults import explain_fault, require_modest
+from shardwright.transforms.sources.listing import Input, describe_file, shown_name
 
-_YAML = (".yaml", ".yml")
-_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
-_NO_SPLITS = ("names", "download", "license")
-_NOT_LABELS = re.compile(r"(readme.*|license|classes|names|labels|train|val|valid|test|trainval)\.txt", re.IGNORECASE)
+_LISTS = re.compile(r"(?i)(train|val|valid|validation|test)\.txt")
+_NOT_LABELS = re.compile(rf"{_LISTS.pattern}|(readme.*|license|classes|names|labels|trainval)\.txt")
+_ROW = re.compile(r"\s*\d\S*([ \t,]+[-\d.]\S*){4}")
+_IMAGE_FOLDERS = ("images", "JPEGImages")
 
 
 @dataclass(frozen=True)
@@ -33,213 +29,203 @@ class Pair:
     name: str
     image: str | None
     label: str | None
-    names: dict[int, str]
-    keypoint_values: int = 0  # on each row of a pose dataset
     rivals: tuple[str, ...] = ()  # the images that share the label's stem
+    names: Names | None = None
 
 
-def find_pairs(request: Request, folders: Folders, pattern: str, split: str | None) -> list[Input]:
-    """An input for each image, and one for the file of names, which carries what gives no record."""
-    path = as_stored(storage.resolve(pattern, request.base))
-    descriptions = [path] if path.lower().endswith(_YAML) else _descriptions_in(request, path)
-    if descriptions and storage.is_file(descriptions[0]):
-        finder = _Finder(request, folders, descriptions[0])
-        inputs = list(finder.from_description(descriptions[0], split))
-    else:
-        labels = find_files(request, pattern, (".txt",), split)
-        finder = _Finder(request, folders, _usual_names_file(request, labels[0].path))
-        inputs = list(finder.from_labels([file for file in labels if file.path != finder.names_path]))
-    if not any(file.detail.label and (file.detail.image or file.detail.rivals) for file in inputs):
-        raise DataError(
-            f"{pattern}: no label file has an image of its name. Labels belong in a `labels` folder beside `images`, "
-            "or beside their images. Or give the label folder as `source.path` and the images' as `source.images`."
-        )
-    holder = describe_file(request, finder.names_path, "") if finder.names_path else inputs[0]
-    classes = Classes(list(finder.names.values()), [number + 1 for number in finder.names], holder.name, may_move=False)
-    declared = SideFile([classes, *finder.notes], is_stored=finder.names_path is not None)
-    return [holder._replace(detail=declared), *inputs]
+class Pairing:
+    """Of one of the config's paths."""
 
+    def __init__(self, reader: ImageReader) -> None:
+        self._reader, self._request, self._source = reader, reader.job.request, reader.source
+        self._folders, self._account = reader.folders, reader.account
+        self._notes: dict[Note, None] = {}  # each once, in order
 
-class _Finder:
-    def __init__(self, request: Request, folders: Folders, nearby_names: str | None) -> None:
-        self._request, self._folders, self._encoding = request, folders, request.settings.source.encoding
-        self.notes: dict[Note, None] = {}  # each once, in order
-        given = request.settings.source.names
-        self.names_path = (
-            storage.resolve(given, request.base) if isinstance(given, str) else None if given else nearby_names
-        )
-        listed: Any = given
-        description = next(
-            (one for one in (nearby_names, self.names_path) if one and one.lower().endswith(_YAML)), None
-        )
-        shape = (
-            _read_yaml(description, self._encoding).get("kpt_shape")
-            if description and storage.is_file(description)
-            else None
-        )
-        is_pose = isinstance(shape, list) and all(map(_is_count, shape))
-        self._keypoint_values = math.prod(map(int, shape or ())) if is_pose else 0
-        if self.names_path is None and not given:
-            raise ConfigError("YOLO's classes are numbers. Give `source.names`: a names file, a data.yaml or a list.")
-        if self.names_path and not storage.is_file(self.names_path):
-            raise ConfigError(f"`source.names` is {self.names_path}, which is not a file.")
-        if self.names_path and self.names_path.lower().endswith(_YAML):
-            listed = _read_yaml(self.names_path, self._encoding).get("names")
-        elif self.names_path:
-            listed = [line.strip() for line in read_text(self.names_path, self._encoding).rstrip().splitlines()]
-        by_number = listed if isinstance(listed, dict) else dict(enumerate(listed)) if isinstance(listed, list) else {}
-        if not any(by_number.values()) or not all(_is_count(n) and isinstance(s, str) for n, s in by_number.items()):
-            raise DataError(f"{self.names_path} has no class names, as a list or by number. Give `source.names`.")
-        self.names = dict(sorted((int(number), name) for number, name in by_number.items() if name))
-
-    def from_description(self, path: str, only_split: str | None) -> Iterator[Input]:
-        fields, root, shown = _read_yaml(path, self._encoding), posixpath.dirname(path), shown_name(self._request, path)
-        fields = {key.lower(): value for key, value in fields.items()}
-        # CVAT names a split as its user did.
-        others = [
-            key
-            for key, value in fields.items()
-            if key not in _NO_SPLITS and str(value).endswith(".txt") and is_file_name_part(key)
+    def inputs(self, pattern: str, split: str | None) -> list[Input]:
+        """One for each image, and one for each file of names. The first of those carries what gives no record."""
+        path = as_stored(storage.resolve(pattern, self._request.base))
+        description = path if path.lower().endswith(YAML) and storage.is_file(path) else self._description_in(path)
+        finder = NameFinder(self._request, self._account, description)
+        if description:
+            inputs = list(self._from_description(description, split))
+        else:
+            texts = self._reader.find_files(pattern, split)
+            stated = finder.stated and finder.stated.path
+            texts = [file for file in texts if file.path != stated and not self._account.ignores(file.name)]
+            inputs = self._in_listed_splits(list(self._from_labels(texts)), texts)
+        if not any(file.detail.label and (file.detail.image or file.detail.rivals) for file in inputs):
+            raise DataError(
+                f"{pattern}: no label file has an image of its name. Labels belong in a `labels` folder beside "
+                "`images`, or beside their images. Or give the label folder as `source.path` and the images' as "
+                "`source.images`."
+            )
+        folders = [posixpath.dirname(file.detail.label or "") for file in inputs]
+        names = finder.by_folder(list(dict.fromkeys(filter(None, folders))))
+        side_files: list[Input] = []
+        for one in {one.path: one for one in names.values()}.values():
+            holder = describe_file(self._request, one.path, "") if one.path else inputs[0]
+            place = holder.name if one.path else "`source.names`"
+            classes = Classes(list(one.by_number.values()), [n + 1 for n in one.by_number], place, may_move=False)
+            items = [classes, *(() if side_files else self._notes)]
+            side_files.append(holder._replace(detail=SideFile(items, is_stored=one.path is not None)))
+        return side_files + [
+            file._replace(detail=replace(file.detail, names=names.get(folder)))
+            for file, folder in zip(inputs, folders, strict=True)
         ]
-        keys = list(dict.fromkeys([*(key for key in _SPLIT_KEYS if fields.get(key)), *others]))
-        for key in [only_split] if only_split in keys else keys:
-            configured = self._folders.configured(only_split or key, is_optional=True)
-            for entry in map(str, fields[key] if isinstance(fields[key], list) else [fields[key]]):
-                found = _inside(configured.path if configured else root, str(fields.get("path") or ""), entry)
-                found = found or (configured.path if configured and isinstance(self._source_images, dict) else None)
-                if found is None:
-                    message = f"`{key}: {entry}` is not in or below its folder, so that split has no record from it."
-                    self.notes[Note(shown, "split folder not found", message)] = None
-                elif storage.is_file(found):
-                    yield from self._from_list(found, root, only_split or key)
-                else:
-                    yield from self._from_images(found, root, only_split or key)
 
-    def from_labels(self, labels: list[Input]) -> Iterator[Input]:
+    def _description_in(self, folder: str) -> str | None:
+        paths = (f"{folder}/{name}" for name in storage.list_names(folder) if name.lower().endswith(YAML))
+        found = [path for path in paths if path != self._request.config_path and "/." not in path[len(folder) :]]
+        found = [path for path in found if re.search(r"(?i)^(train|val)\s*:", start_of(path), re.MULTILINE)]
+        if len(found) > 1:
+            raise ConfigError(f"{folder} has several YAML files that describe a dataset. Give one as `source.path`.")
+        return found[0] if found else None
+
+    def _from_description(self, path: str, only_split: str | None) -> Iterator[Input]:
+        fields, home = read_yaml(path, self._source.encoding), posixpath.dirname(path)
+        for entry in list(find_entries(self._request, self._folders, self._account, path, fields, only_split)):
+            read = self._from_list if storage.is_file(entry.path) else self._from_images
+            inputs = list(read(entry, home, only_split or entry.key))
+            images = [file for file in inputs if file.detail.image]
+            if images and not any(file.detail.label for file in inputs):
+                expected = self._shown(_labels_of(images[0].detail.image)[0])
+                self._refuse_unlabelled(path, entry, f"none of its images has a label file, such as {expected}")
+            yield from inputs
+
+    def _refuse_unlabelled(self, description: str, entry: Entry, cause: str) -> None:
+        folder = self._shown(entry.path)
+        if not self._account.ignores(f"{folder}/labels"):
+            raise DataError(
+                f"{self._shown(description)}: `{entry.key}: {entry.written}` is there, but {cause}. Move the labels "
+                f"there, or leave the split out with `source.ignore: [{entry.key}]`. If the images show no object, "
+                f"keep them with `source.ignore: {as_yaml([f'{folder}/labels'])}`."
+            )
+
+    def _from_images(self, entry: Entry, home: str, split: str) -> Iterator[Input]:
+        folder = self._folders.at(entry.path)
+        labels = {
+            (path := posixpath.join(folder.path, name)): _label_of(path)
+            for name in sorted(folder.images, key=natural_order)
+        }
+        owners = defaultdict(list)
+        for image, label in labels.items():
+            owners[label].append(image)
+        mirrors = [_swap(folder.path, name, "labels") for name in _IMAGE_FOLDERS]
+        usual = [*(one for one in mirrors if one != folder.path), f"{folder.path}/labels", folder.path]
+        mirror = next(filter(storage.is_folder, usual))
+        for path in sorted(self._folders.at(mirror).files):
+            if path.lower().endswith(".txt") and path not in owners:
+                # Such as a.jpg.txt, or a.txt for A.jpg, which Windows takes for one name.
+                found = [one for one in folder.find(path[len(mirror) + 1 : -4]) if labels.get(one, "") is None]
+                if len(found) == 1:
+                    labels[found[0]] = path
+                else:
+                    self._note_orphan(path)
+        for image, label in labels.items():
+            rivals = tuple(owners[label]) if label and len(owners[label]) > 1 else ()
+            pair = Pair(image.removeprefix(folder.path + "/"), None if rivals else image, label, rivals)
+            yield describe_file(self._request, label or image, home, split)._replace(detail=pair)
+
+    def _from_list(self, entry: Entry, home: str, split: str) -> Iterator[Input]:
+        for line in self._lines(entry.path):
+            if image := locate_image(entry.root, entry.path, line):
+                pair = Pair(image.removeprefix(entry.root + "/"), image, _label_of(image))
+                yield describe_file(self._request, pair.label or image, home, split)._replace(detail=pair)
+            else:
+                listing = describe_file(self._request, entry.path, home, split)
+                yield listing._replace(key=line, detail=Pair(line, None, None))
+
+    def _from_labels(self, labels: list[Input]) -> Iterator[Input]:
         claimed: dict[tuple[ImageFolder, str | None], set[str]] = defaultdict(set)
+        paired, orphans = set(), defaultdict(list)
         for file in labels:
             own = posixpath.dirname(file.path)
             folder = self._folders.configured(file.split)
             name = posixpath.splitext(file.key if folder else posixpath.basename(file.path))[0]
-            mirror = _swap(own, "labels", "images")
-            folder = folder or self._folders.at(mirror if storage.is_folder(mirror) else own)
+            folder = folder or self._folders.at(_images_of(own))
             found = [path for path in folder.find(name) if not path.lower().endswith(".txt")]
             claimed[folder, file.split].update(found)
+            if not found:
+                orphans[own].append(file.path)
+                continue
+            paired.add(own)
             if len(found) == 1:
-                yield file._replace(detail=self._pair(found[0].removeprefix(folder.path + "/"), found[0], file.path))
-            elif found:
-                yield file._replace(detail=replace(self._pair(name, None, file.path), rivals=tuple(found)))
+                yield file._replace(detail=Pair(found[0].removeprefix(folder.path + "/"), found[0], file.path))
             else:
-                self._note_orphan(file.path)
-        root = labels[0].path.removesuffix(labels[0].key) if labels else ""
+                yield file._replace(detail=Pair(name, None, file.path, tuple(found)))
+        for own, paths in orphans.items():
+            if paired and own not in paired and any(_ROW.match(start_of(path)) for path in paths):
+                shown, images = self._shown(own), self._shown(_swap(own, "labels", "images"))
+                cause = f"none of its label files has an image. Put those into {images}, or give `source.images`."
+                self._account.refuse(shown, shown, cause)
+            for path in paths:
+                self._note_orphan(path)
+        yield from self._unlabelled(labels[0].path.removesuffix(labels[0].key) if labels else "", claimed)
+
+    def _unlabelled(self, root: str, claimed: dict[tuple[ImageFolder, str | None], set[str]]) -> Iterator[Input]:
+        """The images that have no label file, but lie among some that have."""
         covered = {posixpath.dirname(image) for images in claimed.values() for image in images}
-        if (mirror := _swap(root, "labels", "images")) != root.rstrip("/") and not self._source_images:
-            for name in self._folders.at(mirror).images if mirror != root else ():
-                if posixpath.dirname(path := posixpath.join(mirror, name)) not in covered:
-                    shown = shown_name(self._request, path)
-                    self.notes[Note(shown, "image in a folder with no labels", "It gives no record.")] = None
+        if root and not self._source.images:
+            everything = self._folders.at(_images_of(root.rstrip("/")))
+            for path in (posixpath.join(everything.path, name) for name in everything.images):
+                if posixpath.dirname(path) not in covered:
+                    self._notes[Note(self._shown(path), "image in a folder with no labels", "It gives no record.")] = (
+                        None
+                    )
         for (folder, split), images in claimed.items():
             neighbours = {posixpath.dirname(image) for image in images}
             for name in sorted(folder.images, key=natural_order):
                 path = posixpath.join(folder.path, name)
                 if path not in images and posixpath.dirname(path) in neighbours:
-                    key = _swap(path, "images", "labels").removeprefix(root) if not self._source_images else name
-                    yield Input(
-                        path, shown_name(self._request, path), key, 0, split, detail=self._pair(name, path, None)
-                    )
+                    key = _swap(path, "images", "labels").removeprefix(root) if not self._source.images else name
+                    yield Input(path, self._shown(path), key, 0, split, detail=Pair(name, path, None))
 
-    @property
-    def _source_images(self) -> Any:
-        return self._request.settings.source.images
+    def _in_listed_splits(self, inputs: list[Input], texts: list[Input]) -> list[Input]:
+        """Darknet keeps all images in one folder, and names each split's in a list."""
+        labels = {file.detail.label for file in inputs}
+        lists = [file for file in texts if _LISTS.fullmatch(posixpath.basename(file.path)) and file.path not in labels]
+        if len(lists) < 2 or lists[0].split or self._source.ignore_splits:
+            return inputs
+        by_name = defaultdict(list)
+        for image in filter(None, (file.detail.image for file in inputs)):
+            by_name[strip_suffix(posixpath.basename(image))].append(image)
+        splits = defaultdict[str | None, dict[str, None]](dict)
+        for file in lists:
+            root = file.path.removesuffix(file.key).rstrip("/")
+            for line in self._lines(file.path):
+                named = by_name.get(strip_suffix(re.split(r"[/\\]", line)[-1]), [])
+                if image := named[0] if len(named) == 1 else locate_image(root, file.path, line):
+                    splits[image][posixpath.basename(file.path)[:-4].lower()] = None
+                else:
+                    self._account.leave_out("listed image that is not there", f"{line} in {file.name}")
+        if not splits:
+            return inputs
+        return [file._replace(split=split) for file in inputs for split in splits[file.detail.image] or ["unlisted"]]
 
-    def _from_images(self, folder: str, root: str, split: str) -> Iterator[Input]:
-        images = [posixpath.join(folder, name) for name in sorted(self._folders.at(folder).images, key=natural_order)]
-        inputs = [self._for_image(image, image.removeprefix(folder + "/"), root, split) for image in images]
-        used = {file.detail.label for file in inputs}
-        labels = next(filter(storage.is_folder, (_swap(folder, "images", "labels"), f"{folder}/labels", folder)))
-        for path in sorted(self._folders.at(labels).files):
-            if path.lower().endswith(".txt") and path not in used:
-                self._note_orphan(path)
-        return iter(inputs)
-
-    def _from_list(self, path: str, root: str, split: str) -> Iterator[Input]:
-        for line in filter(None, map(str.strip, read_text(path, self._encoding).splitlines())):
-            image = _inside(posixpath.dirname(path), "", line) or _inside(root, "", line)
-            if image and storage.is_file(image):
-                yield self._for_image(image, image.removeprefix(root + "/"), root, split)
-            else:
-                listed = describe_file(self._request, path, root, split)
-                yield listed._replace(key=line, detail=self._pair(line, None, None))
-
-    def _for_image(self, image: str, name: str, root: str, split: str) -> Input:
-        beside = strip_suffix(image) + ".txt"
-        label = next(filter(storage.is_file, map(as_stored, (_swap(beside, "images", "labels"), beside))), None)
-        return describe_file(self._request, label or image, root, split)._replace(detail=self._pair(name, image, label))
-
-    def _pair(self, name: str, image: str | None, label: str | None) -> Pair:
-        return Pair(name, image, label, self.names, self._keypoint_values)
+    def _lines(self, path: str) -> list[str]:
+        return list(filter(None, map(str.strip, read_text(path, self._source.encoding).splitlines())))
 
     def _note_orphan(self, label: str) -> None:
-        note = Note(shown_name(self._request, label), "label file without an image", "It gives no record.")
         if not _NOT_LABELS.fullmatch(posixpath.basename(label)):
-            self.notes[note] = None
+            self._notes[Note(self._shown(label), "label file without an image", "It gives no record.")] = None
+
+    def _shown(self, path: str) -> str:
+        return shown_name(self._request, path)
 
 
-def _is_count(value: object) -> bool:
-    return re.fullmatch(r"\d{1,18}", str(value)) is not None
+def _labels_of(image: str) -> list[str]:
+    """Where its label file may be."""
+    beside = strip_suffix(image) + ".txt"
+    return list(dict.fromkeys([*(_swap(beside, name, "labels") for name in _IMAGE_FOLDERS), beside]))
 
 
-def _read_yaml(path: str, encoding: str | None) -> dict[str, Any]:
-    text = read_text(path, encoding)
-    try:
-        require_modest(yaml.compose(text, yaml.BaseLoader))
-        fields = yaml.load(text, yaml.BaseLoader)  # all text, so that the classes `no` and `007` stay so
-    except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(explain_fault(path, text, error)) from None
-    return fields if isinstance(fields, dict) else {}
+def _label_of(image: str) -> str | None:
+    return next(filter(storage.is_file, map(as_stored, _labels_of(image))), None)
 
 
-def _descriptions_in(request: Request, folder: str) -> list[str]:
-    paths = (f"{folder}/{name}" for name in storage.list_names(folder) if name.lower().endswith(_YAML))
-    found = [path for path in paths if path != request.config_path and "/." not in path[len(folder) :]]
-    found = [path for path in found if re.search(r"(?i)^(train|val)\s*:", start_of(path), re.MULTILINE)]
-    if len(found) > 1:
-        raise ConfigError(f"{folder} has several YAML files that describe a dataset. Give one as `source.path`.")
-    return found
-
-
-def _usual_names_file(request: Request, label: str) -> str | None:
-    folder = label
-    for _ in range(3):  # as far up as labels/train/x.txt is from its dataset's root
-        folder = posixpath.dirname(folder)
-        names = [n for n in storage.list_names(folder) if n.endswith(".names") or n in ("classes.txt", "data.yaml")]
-        names = [name for name in names if not name.startswith(".")]
-        if (
-            len({start_of(f"{folder}/{name}").strip() for name in names if name != "data.yaml"}) > 1
-            and not request.settings.source.names
-        ):
-            raise ConfigError(f"{folder} has several files of class names ({', '.join(names)}). Give `source.names`.")
-        if names:
-            return f"{folder}/{'data.yaml' if 'data.yaml' in names else names[0]}"
-    return None
-
-
-def _inside(root: str, prefix: str, entry: str) -> str | None:
-    """What an entry means below `root`. Its first folders are often another machine's, or one `..` too many."""
-    for written in (posixpath.join(prefix.replace("\\", "/"), entry.replace("\\", "/")), entry.replace("\\", "/")):
-        if (whole := storage.normal(posixpath.join(root, written))) == root:
-            return root
-        parts = whole.removeprefix(root + "/").split("/")
-        for start in range(len(parts)):
-            path = as_stored(storage.normal(posixpath.join(root, *parts[start:])))
-            if storage.is_file(path) or storage.is_folder(path):
-                # A bare `images` would be every split's, if the entry was such as valid/images.
-                is_too_short = (
-                    start == len(parts) - 1 and parts[-1] == "images" and parts[-2:-1] and parts[-2] in _SPLIT_KEYS
-                )
-                if not is_too_short:
-                    return path
-    return None
+def _images_of(labels: str) -> str:
+    """The folder of images that mirrors one of labels, or else that itself."""
+    return next(filter(storage.is_folder, (_swap(labels, "labels", name) for name in _IMAGE_FOLDERS)), labels)
 
 
 def _swap(path: str, old: str, new: str) -> str:

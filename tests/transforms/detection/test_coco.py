@@ -1,0 +1,158 @@
+"""What tools add to COCO's format, and how they stray from it."""
+
+import json
+
+import pytest
+import tensorflow as tf
+
+from pictures import all_boxes, by_name, noise, write_coco
+from shardwright.records import DataError, load
+from support import messages_in
+
+BOX, CAT = [10, 5, 20, 10], ["cat", 10, 5, 30, 15]
+DIAMOND = [[10, 10, 20, 5, 30, 10, 20, 15]]
+RUNS = {"size": [20, 40], "counts": [20, 40, 740]}
+
+
+def test_what_alters_a_box(project):
+    annotations = {
+        "turned": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 90.0, "occluded": False}},
+        "not turned": {"bbox": BOX, "attributes": {"rotation": 0.0}, "angle": 0, "ignore": 0, "score": 1.0},
+        "turned outline": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 30}, "segmentation": DIAMOND},
+        "turned mask": {"bbox": BOX, "attributes": {"rotation": 30}, "segmentation": RUNS},
+        "corners": {"bbox": [10, 5, 30, 15], "bbox_mode": 0},
+        "named mode": {"bbox": BOX, "bbox_mode": "BoxMode.XYWH_ABS"},
+        "turned mode": {"bbox": [20, 10, 10, 20, -90], "bbox_mode": 4},
+        "five and a polygon": {"bbox": [20, 10, 10, 20, 1.57], "segmentation": DIAMOND},
+        "eight": {"bbox": DIAMOND[0]},
+        "zeros and a polygon": {"bbox": [0, 0, 0, 0], "segmentation": DIAMOND},
+        "text": {"bbox": ["\uff11\uff10", " 5", "20,0", "1e1"]},
+        "panoptic": {"file_name": "a.png", "segments_info": [{"id": 9, "category_id": 1, "bbox": BOX, "area": 7}]},
+    }
+    write_coco(project, {f"{name}.jpg": [one] for name, one in annotations.items()})
+    assert all_boxes(project.build("coco", "coco.json")) == {f"{name}.jpg": [CAT] for name in annotations}
+
+
+def test_what_is_no_box_rejects_its_record(project):
+    reasons = [
+        ({"bbox": [*BOX, 0.3]}, "not a box"),
+        ({"bbox": "10,5,20,10"}, "not a box"),
+        ({"bbox": {"x": 10}}, "not a box"),
+        ({"bbox": ["12 px", 5, 20, 10]}, "not a number"),
+        ({"bbox": [10, "#REF!", 20, 10]}, "not a number"),
+        ({"box": BOX}, "object without a box"),
+        ({"bbox": [], "segmentation": RUNS}, "object without a box"),
+    ]
+    images = {f"{n}.jpg": [BOX, one] for n, (one, _) in enumerate(reasons)}
+    write_coco(project, images | {"nan.jpg": [BOX, [float("nan"), 1, 2, 3], [None, 1, 2, 3], {"bbox": []}]})
+    dataset = project.build("coco", "coco.json", max_rejects=len(reasons))
+    assert [one["reason"] for one in dataset.listed()] == [reason for _, reason in reasons]
+    assert (all_boxes(dataset), dataset.result.changes) == ({"nan.jpg": [CAT]}, {"box dropped": 3})
+
+
+@pytest.mark.parametrize(
+    ("extra", "words", "remedy", "boxes"),
+    [
+        ({"angle": 0.4}, "annotation 0: the annotations' key angle turns a box", {"ignore": "angle"}, [CAT]),
+        ({"score": 0.4}, r"marks a model's guesses\. Set `source.confidence`", {"confidence": 0.3}, [CAT]),
+        ({"score": 0.4}, "a model's guesses", {"confidence": 0.5}, []),
+        ({"bbox_mode": 3}, "source.box_format", {"box_format": "xywh"}, [CAT]),
+        ({"image": {"objects": [BOX]}}, "the images' key objects holds objects", {"ignore": "objects"}, []),
+    ],
+)
+def test_a_key_that_could_change_the_meaning_stops_the_build(project, extra, words, remedy, boxes):
+    write_coco(project, {"a.jpg": [{"bbox": BOX, **extra}]})
+    with pytest.raises(DataError, match=words):
+        project.build("coco", "coco.json")
+    assert all_boxes(project.build("coco", "coco.json", remedy)) == {"a.jpg": boxes}
+
+
+def test_flags_are_stored_and_the_rest_is_counted(project):
+    extras = [
+        {"ignore": 1},
+        {"attributes": {"difficult": True, "mood": "calm"}},
+        {"isfake": 1, "segmentation": DIAMOND},
+    ]
+    write_coco(project, {"a.jpg": [{"bbox": BOX, **extra} for extra in extras]})
+    dataset = project.build("coco", "coco.json")
+    assert [dataset.column(f"image/object/{key}") for key in ("is_crowd", "difficult")] == [[[1, 0, 0]], [[0, 1, 0]]]
+    assert all(word in str(dataset.result.passed_over) for word in ("attribute mood", "key isfake", "segmentation"))
+    assert project.build("coco", "coco.json", {"ignore": "ignore"}).column("image/object/is_crowd") == [[0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        ([{"image_id": 1, "bbox": BOX, "score": 0.5}], "as a model's results are"),
+        ({"images": [{"id": 1}], "annotations": {"1": {"bbox": BOX}}}, "not in a list named `annotations`"),
+        ({"images": [{"id": 1}], "annotation": [{"bbox": BOX}]}, "not in a list named `annotations`"),
+        ({"images": [{"id": 1}], "annotations": [{"image_id": 1, "caption": "A cat."}]}, "captions, not boxes"),
+    ],
+)
+def test_files_of_other_kinds_are_named(project, document, words):
+    project.write("coco.json", json.dumps(document))
+    with pytest.raises(DataError, match=words):
+        project.build("coco", "coco.json")
+
+
+def test_of_the_files_for_each_task_one_is_read(project):
+    write_coco(project, {"a.jpg": [BOX, BOX]}, "d/instances_val2017.json")
+    write_coco(project, {"a.jpg": [{"bbox": BOX, "keypoints": [12, 6, 2]}]}, "d/person_keypoints_val2017.json")
+    write_coco(project, {"a.jpg": [{"caption": "A cat."}]}, "d/captions_val2017.json")
+    assert project.build("coco", "d").column("bbox") == [[CAT[1:]] * 2]
+    assert project.build("coco", "d", {"keypoints": True}).column("keypoints") == [[[[12, 6, 2]]]]
+
+
+def test_an_image_with_several_entries_has_the_boxes_of_all(project):
+    project.write("a.jpg", noise())
+    boxes = {1: BOX, 2: [1, 1, 2, 2], 3: BOX}
+    document = {
+        "images": [{"id": number, "file_name": "a.jpg"} for number in (1, 1, 2, 3)],
+        "annotations": [{"image_id": number, "category_id": 1, "bbox": box} for number, box in boxes.items()],
+        "categories": [{"id": 1, "name": "cat"}],
+    }
+    project.write("coco.json", json.dumps(document))
+    assert project.build("coco", "coco.json").column("bbox") == [[CAT[1:], [1, 1, 3, 3]]]
+
+
+def test_keypoints_are_under_the_object_detection_apis_keys(project):
+    write_coco(project, {"a.jpg": [{"bbox": BOX, "keypoints": [10, 5, 2, 7, 7, 0, 30, 15, 1]}, BOX], "b.jpg": []})
+    document = json.loads(project.path("coco.json").read_text())
+    document["categories"][0]["keypoints"] = ["nose", "paw", "tail"]
+    project.write("coco.json", json.dumps(document))
+    dataset = project.build("coco", "coco.json", {"keypoints": True})
+    expected = {
+        "x": [0.25, 0, 0.75, 0, 0, 0],
+        "y": [0.25, 0, 0.75, 0, 0, 0],
+        "visibility": [2, 0, 1, 0, 0, 0],
+        "num": [2, 0],
+        "text": [b"nose", b"paw", b"tail"] * 2,
+    }
+    stored = tf.train.Example.FromString(next(messages_in(dataset.shards()[0].read_bytes()))).features.feature
+    lists = {key: stored[f"image/object/keypoint/{key}"] for key in expected}
+    assert {key: list(getattr(one, one.WhichOneof("kind")).value) for key, one in lists.items()} == expected
+    assert by_name(dataset)["b.jpg"]["image/object/keypoint/x"].shape == (0, 3)
+    assert next(iter(load(dataset.folder, batch_size=2)))["image/object/keypoint/text"].shape == (2, 2, 3)
+
+
+@pytest.mark.parametrize("other", ["cars.json", "copy/cars.json"])
+@pytest.mark.parametrize("are_two_sources", [False, True])
+def test_an_image_whose_boxes_are_in_two_files_is_refused(project, small_ranges, other, are_two_sources):
+    write_coco(project, {"b.jpg": [], "a.jpg": [BOX]}, "people.json")
+    write_coco(project, {"c.jpg": [], "a.jpg": [[1, 1, 2, 2]]}, other)
+    paths = ["people.json", other] if are_two_sources else [["people.json", other]]
+    sources = [{"format": "coco", "path": path} for path in paths]
+    with pytest.raises(
+        DataError, match=rf"1 image would have several .* a\.jpg is annotated in people\.json and in {other}"
+    ):
+        project.build(sources)
+    assert project.build([one | {"ignore": "repeated images"} for one in sources]).result.records == {"train": 4}
+
+
+def test_an_image_that_is_given_twice_alike_has_one_record(project, incremental):
+    write_coco(project, {"a.jpg": [BOX], "b.jpg": []}, "first.json")
+    write_coco(project, {"a.jpg": [BOX], "c.jpg": []}, "second.json")
+    for names in ([b"a.jpg", b"b.jpg", b"c.jpg"], [b"a.jpg", b"b.jpg", b"d.jpg"]):
+        dataset = project.build("coco", ["first.json", "second.json"])
+        assert (dataset.column("image/filename"), dataset.result.changes) == (names, {"image given again": 1})
+        write_coco(project, {"a.jpg": [BOX], "d.jpg": []}, "second.json")
