@@ -6,21 +6,23 @@ import re
 from collections.abc import Iterator
 
 from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, group_by
+from shardwright.pipeline.starting.media import find_masks
 from shardwright.pipeline.starting.tables import first_cells, is_json_lines
 from shardwright.records import storage
-from shardwright.records.errors import DataError
+from shardwright.records.errors import DataError, some_of
 from shardwright.records.names import SPLIT_WORD
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.formats.box_columns import find_columns
+from shardwright.transforms.detection.formats.label_tables import LABEL_TABLE
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.decoding import start_of
 
 _YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*(\n|$)")
 _NO_CLASS = re.compile(
-    rf"(\w*[_-])?({SPLIT_WORD.pattern}|images?|imgs|masks?|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
+    rf"(\w*[_-])?({SPLIT_WORD.pattern}|images?|imgs?|inputs?|masks|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
 )
-_SNIFFED_FILES, _END_BYTES = 5, 1 << 16
+_SNIFFED_FILES, _END_BYTES, _MOST_IGNORED = 5, 1 << 16, 5
 _NO_IMAGES = "No images were found, so the annotations are stored alone. Give their folder here to store them too."
 
 
@@ -35,16 +37,27 @@ def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
 
 
 def image_folder_drafts(listing: Listing) -> Iterator[list[Draft]]:
-    classes = {posixpath.basename(posixpath.dirname(image)) for image in listing.images}
-    if sum(not _NO_CLASS.fullmatch(name) for name in classes) > 1:
-        source = {"format": "image_folder", "path": listing.spell(common_folder(listing.images))}
-        yield [Draft("images in a folder a class", source, listing.images)]
+    if not listing.images or find_masks(listing):
+        return
+    root, classes = common_folder(listing.images), dict[str, set[str]]()  # by what is in the root
+    for image in listing.images:
+        parts = image.removeprefix(root).lstrip("/").split("/")
+        classes.setdefault(parts[0], set()).update(name for name in parts[:-1] if not _NO_CLASS.fullmatch(name))
+    if len(set().union(*classes.values())) < 2:
+        return
+    source = {"format": "image_folder", "path": listing.spell(root)}
+    ways = [Draft("images in a folder a class", source, listing.images)]
+    tables = tuple(file for file in listing.files if LABEL_TABLE.fullmatch(posixpath.basename(file)))
+    bare = [top for top, own in classes.items() if not (own or any(one.startswith(f"{root}/{top}/") for one in tables))]
+    if 0 < len(bare) <= _MOST_IGNORED:
+        ways.append(ways[0].but({"ignore": f"Left out, as no folder gives a class: {some_of(bare)}."}, ignore=bare))
+    yield ways
 
 
 def _coco(listing: Listing) -> Iterator[Draft]:
     for files in listing.families(listing.ending(".json")):
         if _is_coco(files[0]):
-            yield Draft("COCO annotations", {"format": "coco", "path": listing.spell_splits(files, (".json",))}, files)
+            yield Draft("COCO annotations", {"format": "coco", "path": listing.spell_all(files, (".json",))}, files)
 
 
 def _is_coco(path: str) -> bool:
@@ -103,7 +116,7 @@ def _box_tables(listing: Listing) -> Iterator[Draft]:
     for files in listing.families(listing.ending(*CsvReader.suffixes)):
         rows = first_cells(files[0])
         if rows and (_has_box_columns(rows[0], listing) or _is_bare_box(rows[0])):
-            source = {"format": "box_csv", "path": listing.spell_splits(files, CsvReader.suffixes)}
+            source = {"format": "box_csv", "path": listing.spell_all(files, CsvReader.suffixes)}
             yield Draft("a table of boxes", source, files)
 
 

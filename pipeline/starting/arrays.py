@@ -41,33 +41,39 @@ def array_drafts(listing: Listing) -> Iterator[list[Draft]]:
             key = frozenset((array, len(header.shape)) for array, header in headers.items())
             alike.setdefault(key, (headers, []))[1].extend(files)
         for headers, files in alike.values():
-            draft = Draft(kind, {"format": name, "path": listing.spell_splits(files, suffixes)}, files)
+            draft = Draft(kind, {"format": name, "path": listing.spell_all(files, suffixes)}, files)
             yield _container_ways(draft, headers)
 
 
 def _container_ways(draft: Draft, headers: dict[str, _Header]) -> list[Draft]:
-    pickled = [name for name, header in headers.items() if header.dtype == "object"]
-    pickled *= len(pickled) < len(headers)  # if all are, the trial says so
-    if pickled:
-        draft = draft.setting("exclude", pickled, f"Left out, as pickles are never loaded: {some_of(pickled)}.")
-    ways = _both_ways(draft)
-    if odd := _odd_arrays({name: header for name, header in headers.items() if name not in pickled}):
-        remark = (
-            f"Left out, as they are pickles or references, or have no row for each record: {some_of(pickled + odd)}."
-        )
-        without = draft.but(_AS_ROWS, records="rows").setting("exclude", pickled + odd, remark)
-        ways.insert(1 if ways[0].source["records"] == "rows" and len(draft.files) < 3 else 2, without)
-    return ways
+    """As it is, and then without its constants. Any other array that does not fit may say how to read the rest."""
+    rows = draft.but(_AS_ROWS, records="rows")
+    ways = [rows] if len(draft.files) == 1 and any(one.rows for one in headers.values()) else _both_ways(draft)
+    if constants := _constants(headers):
+        remark = f"Left out, as they are references or have no row for each record: {some_of(constants)}."
+        ways.insert(1 if ways[0] == rows and len(draft.files) < 3 else 2, rows.setting("exclude", constants, remark))
+    pickled = [name for name in constants if headers[name].dtype == "object"]
+    remark = f"Left out, as pickles are never loaded: {some_of(pickled)}."
+    return [way.setting("exclude", pickled, remark) if pickled and not way.settings else way for way in ways]
 
 
-def _odd_arrays(headers: dict[str, _Header]) -> list[str]:
-    if len({word[1].lower() for name in headers if (word := SPLIT_WORD.search(name))}) > 1:
-        return [name for name in headers if not SPLIT_WORD.search(name)]
+def _constants(headers: dict[str, _Header]) -> list[str]:
+    """Such as a rate, the names of classes, or a mean for each column. Integers may be offsets or indices."""
     values = Counter[int | None]()
     for header in headers.values():
         values[header.rows] += math.prod(header.shape)
     usual = max(values, key=values.__getitem__, default=None)
-    return [name for name, header in headers.items() if header.rows != usual]
+    has_splits = len({word[1].lower() for name in headers if (word := SPLIT_WORD.search(name))}) > 1
+    data = {name for name, one in headers.items() if (SPLIT_WORD.search(name) if has_splits else one.rows == usual)}
+    sizes = {1, *(size for name in data for size in headers[name].shape[1:])}
+    return [
+        name
+        for name, (shape, kind) in headers.items()
+        if name not in data
+        if math.prod(shape) == 1
+        or (kind not in ("i", "u") and sizes.issuperset(shape))
+        or (kind in ("O", "S", "U", "object") and 2 * math.prod(shape) <= (usual or 0))
+    ]
 
 
 def _both_ways(draft: Draft, *, prefers_files: bool = False) -> list[Draft]:
@@ -89,7 +95,7 @@ def _npy_drafts(listing: Listing) -> Iterator[list[Draft]]:
         yield _both_ways(joined)
         return
     for files in alike.values():
-        draft = Draft("NumPy arrays", {"format": "npy", "path": listing.spell_splits(files, (".npy",))}, files)
+        draft = Draft("NumPy arrays", {"format": "npy", "path": listing.spell_all(files, (".npy",))}, files)
         shapes = {_npy_header(file).shape[1:] for file in files[:: 1 + len(files) // _MANY_FILES]}
         yield [_with_labels(way, listing) for way in _both_ways(draft, prefers_files=len(shapes) > 1)]
 
@@ -124,7 +130,8 @@ def _column_name(files: list[str], listing: Listing) -> str:
 
 def _with_labels(draft: Draft, listing: Listing) -> Draft:
     """Files in a folder a class."""
-    by_split, paths = splits_of(draft.files) if isinstance(draft.source["path"], dict) else {"": draft.files}, {}
+    by_split, paths = splits_of(draft.files), {}
+    by_split = by_split if len(by_split) > 1 else {"": draft.files}
     for split, files in by_split.items():
         root = common_folder(files)
         folders = {posixpath.dirname(file).removeprefix(root) for file in files}

@@ -6,7 +6,7 @@ from typing import Any
 
 from shardwright.pipeline.config_schema import SCHEMA_FILE
 from shardwright.pipeline.starting.drafts import Draft
-from shardwright.records.errors import printable, shown
+from shardwright.records.errors import printable, shown, some_of
 from shardwright.records.manifest import Manifest
 from shardwright.records.quoting import as_yaml
 from shardwright.transforms.inference.published import given_shape
@@ -18,10 +18,11 @@ _USUAL = {
 }
 
 
-def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None) -> str:
+def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None, unused: list[str]) -> str:
     lines = [
         f"# yaml-language-server: $schema={SCHEMA_FILE}",
         *_comment(f"For {found}."),
+        *_comment(f"Not in this config: {some_of(unused, 8)}." if unused else ""),
         "# Paths start from this file's folder.",
         "source:",
     ]

@@ -10,11 +10,18 @@ from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
-from shardwright.records.names import SPLIT_WORD
+from shardwright.records.names import SPLIT_WORD, SPLITS
 from shardwright.records.storage.finding import expand, files_below, is_broken_link, natural_order, split_glob
 from shardwright.records.versions import LATEST
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
+from shardwright.transforms.sources.listing import with_packings
 
+_LONE_FOLDER = re.compile(rf"(?i)(?:split[-=])?({SPLITS})[-_ ]?(?:data|set|split|images|labels)?[-_ \d]*")
+# test-0-of-2.parquet, mnist_test.csv and test_labels.csv, but not test_results.csv
+_LONE_FILE = re.compile(
+    rf"(?i)(?<![a-z])({SPLITS})[-_ ]?(?:data|set|split|images|labels|annotations)?[-_ \d]*(?:of-|\.|\Z)"
+)
+_PARTITION = re.compile(r"/[^/=]+=")
 _MOST_FAMILIES = 200  # past this, names say nothing: they are ids or hashes
 
 
@@ -22,9 +29,10 @@ _MOST_FAMILIES = 200  # past this, names say nothing: they are ids or hashes
 class Draft:
     kind: str  # as a person would say it
     source: dict[str, Any]
-    files: list[str]  # that it reads
+    files: list[str]  # of its source
     settings: dict[str, Any] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)  # what was decided for the user, by key
+    linked: list[str] = field(default_factory=list)  # the files that its records may name
 
     def but(self, remarks: dict[str, str] | None = None, **source: Any) -> "Draft":
         return replace(self, source=self.source | source, remarks=self.remarks | (remarks or {}))
@@ -40,7 +48,7 @@ class Draft:
 
     @functools.cached_property
     def size(self) -> int:
-        return total_size(self.files)
+        return total_size(self.files) + total_size(self.linked)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ class Listing:
     is_whole: bool  # it has every file below the root
 
     @staticmethod
-    def of(path: str, base: str) -> "Listing":
+    def of(path: str, config: str) -> "Listing":
+        base = posixpath.dirname(config)
         if storage.is_file(place := storage.resolve(path)):
             return Listing(posixpath.dirname(place), [place], base, is_whole=False)
         root, parts = split_glob(place)
@@ -59,11 +68,12 @@ class Listing:
         if not files:
             raise ConfigError(f"{path} {'matches' if parts else 'holds'} no file. Give a file or a folder of data.")
         built = tuple(file.removesuffix(LATEST) for file in files if file.endswith(f"/{LATEST}"))
-        inputs = [file for file in files if not (file.startswith(built) or is_broken_link(file))]
+        inputs = [file for file in files if not (file.startswith(built) or file == config or is_broken_link(file))]
         return Listing(root, sorted(inputs or files, key=natural_order), base, is_whole=not parts)
 
     def ending(self, *suffixes: str) -> list[str]:
-        return [file for file in self.files if file.lower().endswith(suffixes)]
+        endings = with_packings(suffixes)
+        return [file for file in self.files if file.lower().endswith(endings)]
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -81,10 +91,12 @@ class Listing:
 
     def spell_all(self, files: list[str], suffixes: tuple[str, ...]) -> str | list[str]:
         """A path that gives just these files, and later ones of their kind. A folder gives those with `suffixes`."""
-        if len(files) == 1:
-            return self.spell(files[0])
         folder, wanted = common_folder(files), set(files)
-        if self.is_whole and wanted == {file for file in self.ending(*suffixes) if file.startswith(f"{folder}/")}:
+        if self.is_whole and (partition := _PARTITION.search(folder, len(self.root))):
+            folder = folder[: partition.start()]  # so that its name becomes a column
+        elif len(files) == 1:
+            return self.spell(files[0])
+        if self.is_whole and wanted >= {file for file in self.ending(*suffixes) if file.startswith(f"{folder}/")}:
             return self.spell(folder)
         patterns = list[str]()
         for own in group_by(files, _wildcard).values():
@@ -93,12 +105,18 @@ class Listing:
             patterns += map(self.spell, [pattern] if is_exact and not re.search(r"[\[{]", pattern) else own)
         return patterns if len(patterns) > 1 else patterns[0]
 
-    def spell_splits(self, files: list[str], suffixes: tuple[str, ...]) -> Any:
-        """The same, by split if the paths name several."""
-        by_split = splits_of(files)
-        if len(by_split) < 2:
-            return self.spell_all(files, suffixes)
-        return {split: self.spell_all(own, suffixes) for split, own in by_split.items()}
+    def lone_split(self, files: list[str]) -> str | None:
+        """The split that all of these are named for, unless that is train."""
+        root = self.root.removesuffix("/labels").removesuffix("/annotations").removesuffix("/images")
+        above = _LONE_FOLDER.fullmatch(posixpath.basename(root)) if root != self.base else None
+        found = set()
+        for file in files:
+            *folders, name = self.inside(file).split("/")
+            near = [*folders[:-3:-1], *folders[:1]]  # the two above the file, and the outermost
+            words = filter(None, (_LONE_FILE.search(name), *map(_LONE_FOLDER.fullmatch, near), above))
+            found.add(next((word[1].lower() for word in words), "train"))
+        split = found.pop().replace("testing", "test") if len(found) == 1 else "train"
+        return None if split.startswith("train") else split
 
     def families(self, files: list[str]) -> list[list[str]]:
         """Files whose paths differ only in numbers and splits."""

@@ -1,49 +1,77 @@
-"""Finds the images or npy files that a table's column names."""
+"""Finds the files that a table's column names."""
 
 import posixpath
+import re
 from dataclasses import replace
 from typing import Any
 
 from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, splits_of
+from shardwright.pipeline.starting.media import MEDIA_SUFFIXES
 from shardwright.records import storage
 from shardwright.records.names import SPLIT_WORD
-from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 
 Rows = list[dict[str, Any]]
-_SUFFIXES = (".npy", *IMAGE_SUFFIXES)
+_SUFFIXES = (".npy", *MEDIA_SUFFIXES)
+_FILE_NAME = re.compile(r"[^\0\n]{1,200}\.[A-Za-z]\w{1,5}")
 _FIELD = "split_name"
 
 
-def with_named_files(draft: Draft, rows: dict[str, Rows], listing: Listing) -> list[Draft]:
-    """The draft that stores them, and the one that does not. `rows` are the first of each split, or of ""."""
-    first, features, unfound, linked = next(iter(rows.values())), {}, [], draft
+def has_no_header(rows: Rows, listing: Listing) -> bool:
+    """Of a CSV file: whether its first row names a file, as the next does."""
     files = listing.ending(*_SUFFIXES)
-    endings = {posixpath.splitext(posixpath.basename(file))[0]: posixpath.splitext(file)[1] for file in files}
+    names = {name for file in files for name in (posixpath.basename(file), _stem_and_ending(file)[0])}
+    return any({posixpath.basename(one) for one in cells} <= names for row in rows[:1] for cells in row.items())
+
+
+def with_named_files(draft: Draft, rows: dict[str, Rows], listing: Listing) -> Draft:
+    """`rows` are the first of each split, or of ""."""
+    first, features, unfound, linked, paths = next(iter(rows.values())), {}, [], draft, list[str]()
+    own_files = set(draft.files)
+    files = [file for file in listing.files if file not in own_files]
+    endings = dict(_stem_and_ending(file) for file in listing.ending(*_SUFFIXES))
     for column in first[0] if first else ():
-        names = [str(row.get(column) or "") for row in first]
-        is_whole = all(name.lower().endswith(_SUFFIXES) for name in names)
+        names = _names_in(first, column)
+        is_whole = bool(names) and all(map(_FILE_NAME.fullmatch, names))
         is_stem = len(set(names)) == len(names) > 1 and all(name in endings for name in names)
         if not (is_whole or (is_stem and (not names[0].isdecimal() or "id" in column.lower()))):
             continue
         ending, home = "" if is_whole else endings[names[0]], common_folder(draft.files)
         folders = {
-            split: _folder_with([f"{row.get(column)}{ending}" for row in own], split, home, files)
+            split: _folder_with([name + ending for name in _names_in(own, column)], split, home, files)
             for split, own in rows.items()
         }
         places = {listing.spell(one).replace("{", "{{").replace("}", "}}") if one else "" for one in folders.values()}
         if len(places) > 1 and "" not in places and (by_field := _with_split_field(draft, listing)):
             places, linked = {_with_field(listing.spell(str(one)), split) for split, one in folders.items()}, by_field
-        unfound += [column]
-        if len(places) == 1 and (place := places.pop()) and column.isidentifier():
-            dtype = {} if (names[0] + ending).endswith(".npy") else {"dtype": "bytes"}
-            features[f"{column}_content"] = {"file": f"{place}/{{{column}}}{ending}", **dtype}
+        example, is_source = (names[0] + ending).lower(), any(file.endswith(f"/{names[0]}") for file in own_files)
+        if len(places) == 1 and (place := places.pop()) and not (is_source or re.search(r"[{}:!]|^\d*$", column)):
+            spec: dict[str, Any] = {"file": f"{place}/{{{column}}}{ending}"}
+            spec |= {} if example.endswith(".npy") else {"dtype": "bytes"}
+            features[f"{column}_content"] = spec | ({"optional": True} if len(names) < len(first) else {})
+            below, suffix = tuple(f"{one}/" for one in folders.values()), posixpath.splitext(example)[1]
+            paths += (file for file in files if file.startswith(below) and file.lower().endswith(suffix))
+        elif example.endswith(_SUFFIXES):
+            unfound.append(column)
     if unfound:
         remark = f"The column {unfound[0]} names files that are not stored. A feature with `file` would store them."
-        draft = draft.but({"path": remark})
+        linked = linked.but({"path": remark})
     if not features:
-        return [draft]
+        return linked
     linked = linked.setting("features", features, "The files that the table names are stored too.")
-    return [replace(linked.setting("other_columns", "keep"), files=draft.files + files), draft]
+    linked = linked.setting("other_columns", "keep")
+    if any(path.lower().endswith((".jpg", ".jpeg", ".png")) for path in paths):
+        linked = linked.setting("rotate_upright", True, "Photos with an EXIF orientation are stored upright.")
+    return replace(linked, linked=list(dict.fromkeys(paths)))
+
+
+def _names_in(rows: Rows, column: str) -> list[str]:
+    return [str(row[column]).replace("\\", "/") for row in rows if row.get(column) not in (None, "")]
+
+
+def _stem_and_ending(path: str) -> tuple[str, str]:
+    name = posixpath.basename(path)
+    stem = posixpath.splitext(name.removesuffix(".gz"))[0]
+    return stem, name[len(stem) :]
 
 
 def _folder_with(names: list[str], split: str, home: str, files: list[str]) -> str | None:

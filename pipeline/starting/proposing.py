@@ -3,24 +3,22 @@
 import math
 import posixpath
 import re
-from collections import Counter
 from dataclasses import dataclass
 
+from shardwright.pipeline.starting import leftovers
 from shardwright.pipeline.starting.annotations import annotation_drafts, image_folder_drafts
 from shardwright.pipeline.starting.arrays import array_drafts
 from shardwright.pipeline.starting.config_text import write_config
 from shardwright.pipeline.starting.drafts import Draft, Listing, splits_of
 from shardwright.pipeline.starting.tables import table_drafts, tfrecord_drafts
-from shardwright.pipeline.starting.trial import Trial, try_draft
+from shardwright.pipeline.starting.trial import FEW_REJECTS, Trial, describe_reject, try_draft
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, ShardwrightError, counted, lines_of, some_of
 from shardwright.records.quoting import as_word
-from shardwright.transforms.sources import reader_class
 
-_FEW_REJECTS = 0.05
-_NAMED_WEIGHT = 4  # train.csv comes before an all.csv that is somewhat larger
-_ENOUGH_TO_SPLIT, _MOST_TRIED = 20, 8
-_FORMATS = "npy, npz, HDF5, Parquet, CSV, JSON Lines, TFRecords, COCO, VOC, YOLO, and images in a folder a class"
+_NAMED_WEIGHT = 4  # train.csv comes before an all.csv or a test.csv that is somewhat larger
+_NO_IMAGE = re.compile(r"(\d[\d,]*) of \1 records? w\w+ rejected.* image not found")
+_ENOUGH_TO_SPLIT, _MOST_TRIED, _MOST_NAMED = 20, 8, 30
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Started:
     records: int  # that the trial built
     is_sampled: bool
     warnings: list[str]
-    unused: list[str]  # the other data below the path
+    unused: list[str]  # the other data below the path, and all other files that may matter
 
 
 def start_config(path: str, output: str, *, overwrites: bool) -> Started:
@@ -39,21 +37,29 @@ def start_config(path: str, output: str, *, overwrites: bool) -> Started:
     if storage.is_folder(target):
         raise ConfigError(f"--output is {target}, which is a folder. Give the config's own name.")
     _require_free(target, overwrites)
-    listing = Listing.of(path, posixpath.dirname(target))
+    listing = Listing.of(path, target)
     name = _name_of(listing)
     candidates = _find_candidates(listing)
     trial, failures = _choose(candidates, listing, name)
-    draft, taken = _finish(trial), set(trial.draft.files)
-    unused = [
-        _describe(ways[0], listing) + (f", which does not build: {failures[at]}" if at in failures else "")
-        for at, ways in enumerate(candidates)
-        if not taken.issuperset(ways[0].files) and ways[0].files[0] not in taken
-    ]
-    found = _describe(draft, listing)
+    draft, found = _finish(trial, listing), _describe(trial.draft, listing)
+    left = leftovers.find_leftovers(trial, listing)
+    leftovers.require_media_stored(trial, left, listing, found)
+    unused, unnamed = list[str](), set(left)
+    for at, (other, *_) in enumerate(candidates):
+        is_sibling = other.source["format"] == draft.source["format"] and other.files[0] not in draft.files
+        if is_sibling or other.files[0] in unnamed:
+            unused.append(_describe(other, listing) + f", which does not build: {failures.get(at)}" * (at in failures))
+            unnamed.difference_update(other.files)
+    unused += leftovers.describe_leftovers([file for file in left if file in unnamed], listing)
     _require_free(target, overwrites)
-    storage.write(target, write_config(draft, found, name, trial.manifest).encode())
+    storage.write(target, write_config(draft, found, name, trial.manifest, unused).encode())
     classes = [f"The classes: {some_of(labels)}"] if (labels := trial.manifest.labels) else []
-    warnings = [*classes, *draft.remarks.values(), *trial.result.warnings]
+    passed_over = [
+        f"The build leaves out: {what} ({count:,}, such as {place})."
+        for what, (count, place) in trial.result.passed_over.items()
+        if what != "file that is no input"  # which `unused` has
+    ]
+    warnings = [*classes, *draft.remarks.values(), *passed_over, *trial.result.warnings]
     return Started(
         target, draft.source["format"], found, trial.manifest.counts.written, trial.result.is_trial, warnings, unused
     )
@@ -68,8 +74,10 @@ def describe_start(started: Started, output: str) -> list[str]:
     lines += (f"Note: {warning}" for warning in started.warnings)
     if started.unused:
         lines += ["Not in this config. To build one of these, give its file or folder to init:"]
-        lines += (f"  {one}" for one in started.unused[:_MOST_TRIED])
-        lines += [f"  and {len(started.unused) - _MOST_TRIED:,} more"] * (len(started.unused) > _MOST_TRIED)
+        lines += (f"  {one}" for one in started.unused[:_MOST_NAMED])
+        lines += [f"  and {len(started.unused) - _MOST_NAMED:,} more, which --json lists"] * (
+            len(started.unused) > _MOST_NAMED
+        )
     return [*lines, f"Wrote {output}. Next: shardwright build {as_word(output)}"]
 
 
@@ -82,16 +90,21 @@ def _find_candidates(listing: Listing) -> list[list[Draft]]:
     """Each set of data with the ways to read it, the likeliest first."""
     annotated = list(annotation_drafts(listing))
     taken = {file for ways in annotated for file in ways[0].files}
+    if not annotated:
+        leftovers.require_no_export(listing, listing.files)
     plain = [ways for ways in (*table_drafts(listing), *array_drafts(listing)) if taken.isdisjoint(ways[0].files)]
     taken |= {file for ways in plain for file in ways[0].files}
     taken.update(listing.images)
     plain += tfrecord_drafts(listing, [file for file in listing.files if file not in taken])
     plain += () if annotated else image_folder_drafts(listing)
     if not (annotated or plain):
-        raise DataError(_nothing_known(listing))
-    return annotated + sorted(
-        plain, key=lambda ways: -ways[0].size * (_NAMED_WEIGHT if splits_of(ways[0].files[:1]) else 1)
-    )
+        raise leftovers.nothing_known(listing)
+    return annotated + sorted(plain, key=lambda ways: -_weight(ways[0]))
+
+
+def _weight(draft: Draft) -> int:
+    named = splits_of(draft.files) or splits_of(draft.files[:1])
+    return draft.size * _NAMED_WEIGHT ** (bool(named) + any(name.startswith("train") for name in named))
 
 
 def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple[Trial, dict[int, str]]:
@@ -99,46 +112,45 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
     errors: dict[int, list[str]] = {}
     first = candidates[0][0]
     for at, ways in enumerate(candidates[:_MOST_TRIED]):
-        if ways[0].has_boxes != first.has_boxes or (not first.has_boxes and ways[0].size < first.size / 10):
+        is_alike = ways[0].source["format"] == first.source["format"] and ways[0].size >= first.size / 10
+        if not (ways[0].has_boxes if first.has_boxes else is_alike):
             break
         trials = list[Trial]()
         for draft in ways:
-            if trials and draft.source.get("images") is False:
+            if draft.source.get("images") is False and (trials or not _NO_IMAGE.search(" ".join(errors[at]))):
                 break
             try:
                 trials.append(try_draft(draft, listing))
             except ShardwrightError as error:
                 errors.setdefault(at, lines_of(error))
-            if trials and trials[-1].rejected_share <= _FEW_REJECTS:
+            if trials and trials[-1].rejected_share <= FEW_REJECTS:
                 break
         if trials:
             failures = {number: lines[0] for number, lines in errors.items() if number != at}
             return min(trials, key=lambda trial: trial.rejected_share), failures
     found = _describe(first, listing)
-    config = write_config(first, found, name, None).splitlines()
+    config = write_config(first, found, name, None, []).splitlines()
     raise DataError(f"Found {found}, but it does not build.", *errors[0], "", "The config that was tried:", "", *config)
 
 
-def _finish(trial: Trial) -> Draft:
+def _finish(trial: Trial, listing: Listing) -> Draft:
     draft, result = trial.draft, trial.result
-    if (
-        "splits" not in draft.settings
-        and list(result.records) == ["train"]
-        and result.records["train"] >= _ENOUGH_TO_SPLIT
-    ):
-        draft = draft.setting(
-            "splits", {"train": 0.9, "validation": 0.1}, "The data gives no splits, so a tenth is held out."
-        )
-    has_encoding = "encoding" in reader_class(draft.source["format"]).options
-    if has_encoding and "UTF-8" in trial.first_reject:  # such records are sound, and must not be left out
-        remark = (
-            f"The build stops until `encoding` is added here, such as cp1252. The first fault: {trial.first_reject}"
-        )
+    if "splits" not in draft.settings and list(result.records) == ["train"]:
+        if (split := listing.lone_split(draft.files)) and not isinstance(draft.source.get("path"), dict):
+            draft = draft.but(
+                {"split": f"The data is named as the split {split}, so all of it goes there."}, split=split
+            )
+        elif result.records["train"] >= _ENOUGH_TO_SPLIT:
+            remark = "The data gives no splits, so a tenth is held out."
+            draft = draft.setting("splits", {"train": 0.9, "validation": 0.1}, remark)
+    first = describe_reject(trial.rejects[0]) if trial.rejects else ""
+    if trial.needs_encoding:  # such records are sound, and must not be left out
+        remark = f"The build stops until `encoding` is added here, such as cp1252. The first fault: {first}"
         draft = draft.but({"format": remark})
     elif result.rejected:
         allowed = f"{min(100, math.ceil(200 * trial.rejected_share))}%" if result.is_trial else result.rejected
         faulty = f"{result.rejected:,} of {counted(trial.manifest.counts.read, 'record')}"
-        remark = f"The trial rejected {faulty}, and a build lists them. The first is in {trial.first_reject}"
+        remark = f"The trial rejected {faulty}, and a build lists them. The first is in {first}"
         draft = draft.setting("max_rejects", allowed, remark)
     return draft
 
@@ -152,17 +164,3 @@ def _name_of(listing: Listing) -> str:
     is_one = len(listing.files) == 1 and not listing.is_whole
     name = posixpath.basename(listing.files[0]).partition(".")[0] if is_one else posixpath.basename(listing.root)
     return re.sub(r"[^\w-]+", "_", name).strip("_-") or "dataset"
-
-
-def _nothing_known(listing: Listing) -> str:
-    if listing.images:
-        return (
-            f"{listing.root} has {counted(len(listing.images), 'image')}, but their labels are missing. Put COCO, VOC, "
-            "YOLO or CSV annotations beside them, or move them into a folder for each class."
-        )
-    suffixes = Counter(posixpath.splitext(file)[1] or "with no extension" for file in listing.files)
-    held = some_of((f"{count:,} {suffix}" for suffix, count in suffixes.most_common()), 6)
-    return (
-        f"No file in {listing.root} is of a known format. Its files: {held}. Shardwright reads {_FORMATS}. "
-        "Unpack any archive first. For other formats, use `format: python` with a function of your own."
-    )

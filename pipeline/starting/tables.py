@@ -1,8 +1,11 @@
 """Drafts for Parquet, CSV, JSON Lines and TFRecord files."""
 
 import contextlib
+import functools
+import io
 import itertools
 import json
+import posixpath
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, group_by, splits_of
-from shardwright.pipeline.starting.named_files import with_named_files
+from shardwright.pipeline.starting.leftovers import is_harmless
+from shardwright.pipeline.starting.named_files import Rows, has_no_header, with_named_files
 from shardwright.records import storage
 from shardwright.records.errors import some_of
 from shardwright.records.foreign.files import choose_tfrecords, is_dataset
@@ -20,6 +24,8 @@ from shardwright.transforms.columns import from_arrow
 from shardwright.transforms.sources import reader_class
 from shardwright.transforms.sources.decoding import start_of
 from shardwright.transforms.sources.dialect import find_dialect, fold_name, table_of
+from shardwright.transforms.sources.json_stream import stream_items
+from shardwright.transforms.sources.listing import is_part
 
 _ROWS = 20
 
@@ -33,20 +39,40 @@ class _Start(NamedTuple):
 
 
 def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    table_of_folder = functools.cache(functools.partial(_delta_table, listing))
     for name, (kind, look) in _TABLES.items():
-        suffixes, alike = reader_class(name).suffixes, dict[Hashable, tuple[_Start, list[str]]]()
-        for files in listing.families(listing.ending(*suffixes)):
+        suffixes, alike = reader_class(name).suffixes, dict[tuple[str | None, Hashable], tuple[_Start, list[str]]]()
+        for files in listing.families(_files_of(name, listing)):
             start = look(files[0])
-            alike.setdefault(start.columns, (start, []))[1].extend(files)
-        for start, together in alike.values():
-            for files in _named_splits_apart(together):
-                draft = Draft(kind, {"format": name, "path": listing.spell_splits(files, suffixes)}, files)
+            for table, own in group_by(files, lambda file: table_of_folder(posixpath.dirname(file))).items():
+                alike.setdefault((table, None if table else start.columns), (start, []))[1].extend(own)
+        for (table, _), (start, together) in alike.items():
+            for files in [together] if table else _named_splits_apart(together):
+                path = listing.spell(table) if table else listing.spell_all(files, suffixes)
+                draft = Draft(kind, {"format": name, "path": path}, files)
                 draft = _with_split_column(_fit_types(draft, start.schema), start.rows)
-                yield with_named_files(
-                    draft,
-                    {split: look(own[0]).rows for split, own in splits_of(files).items()} or {"": look(files[0]).rows},
-                    listing,
-                )
+                rows = {split: look(own[0]).rows for split, own in (splits_of(files) or {"": files}).items()}
+                if name == "csv" and has_no_header(start.rows, listing):
+                    draft, rows = _with_numbered_columns(draft, rows)
+                yield [with_named_files(draft, rows, listing)]
+
+
+def _delta_table(listing: Listing, folder: str) -> str | None:
+    """The one that the folder is a part of. Only its log says which of its files count."""
+    if not listing.is_whole or len(folder) < len(listing.root) or folder == "/":
+        return None
+    return folder if storage.is_folder(f"{folder}/_delta_log") else _delta_table(listing, posixpath.dirname(folder))
+
+
+def _files_of(name: str, listing: Listing) -> list[str]:
+    """By their suffixes, and by its start a part of a table that has none."""
+    files = listing.ending(*reader_class(name).suffixes)
+    parts = [file for file in listing.files if is_part(posixpath.basename(file).removesuffix(".gz"))]
+    for own in listing.families(parts):
+        start = start_of(own[0])
+        kind = "parquet" if start.startswith("PAR1") else "jsonl" if start.startswith("{") else "csv"
+        files += own if kind == name and (kind == "parquet" or (start and "\0" not in start)) else []
+    return [file for file in files if not is_harmless(file)]
 
 
 def _named_splits_apart(files: list[str]) -> Iterable[list[str]]:
@@ -61,7 +87,7 @@ def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]
         yield [Draft("a dataset", {"format": "tfrecord", "path": listing.spell(listing.root)}, listing.files)]
         return
     for files in listing.families(choose_tfrecords(others)[0]):
-        yield [Draft("TFRecords", {"format": "tfrecord", "path": listing.spell_splits(files, ("",))}, files)]
+        yield [Draft("TFRecords", {"format": "tfrecord", "path": listing.spell_all(files, ("",))}, files)]
 
 
 def first_cells(path: str) -> list[list[str]]:
@@ -69,20 +95,26 @@ def first_cells(path: str) -> list[list[str]]:
 
 
 def is_json_lines(start: str) -> bool:
-    return len(_objects(start)) > 1
+    return len(_objects(filter(str.strip, start.split("\n")))) > 1
 
 
-def _objects(start: str) -> list[dict[str, Any]]:
+def _objects(lines: Iterable[str]) -> list[dict[str, Any]]:
     values = []
     with contextlib.suppress(ValueError, RecursionError):
-        for line in itertools.islice(filter(str.strip, start.split("\n")), _ROWS):
+        for line in itertools.islice(lines, _ROWS):
             values.append(json.loads(line))
     return [value for value in values if isinstance(value, dict)]
 
 
 def _look_at_lines(path: str) -> _Start:
-    rows = _objects(start_of(path))
-    return _Start(frozenset(key for row in rows for key in row), rows)
+    rows = _objects(stream_items(io.StringIO(start_of(path))))
+    return _Start(frozenset(key for row in rows for key in row), list(map(_flat, rows)))
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    """With the fields of objects as the columns that they become, one level deep."""
+    inner = {f"{key}/{name}": one for key, own in row.items() if isinstance(own, dict) for name, one in own.items()}
+    return {key: value for key, value in (row | inner).items() if not isinstance(value, dict | list)}
 
 
 def _look_at_csv(path: str) -> _Start:
@@ -119,8 +151,14 @@ def _fit_types(draft: Draft, schema: Any) -> Draft:
     return draft
 
 
+def _with_numbered_columns(draft: Draft, rows: dict[str, Rows]) -> tuple[Draft, dict[str, Rows]]:
+    names = [f"column_{number}" for number, _ in enumerate(first_cells(draft.files[0])[0], 1)]
+    renamed = {split: [dict(zip(names, row.values(), strict=False)) for row in own] for split, own in rows.items()}
+    return draft.but({"names": "The first row is a record, so the columns are numbered."}, names=names), renamed
+
+
 def _with_split_column(draft: Draft, rows: list[dict[str, Any]]) -> Draft:
-    for column in rows[0] if rows and not isinstance(draft.source["path"], dict) else ():
+    for column in rows[0] if rows and len(splits_of(draft.files)) < 2 else ():
         if all(SPLIT_WORD.fullmatch(str(row.get(column))) for row in rows):
             return draft.setting("splits", {"column": column}, f"The column {column} gives the splits.")
     return draft

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from dataclasses import dataclass
+from typing import Any
 
 from shardwright.pipeline import run, runner
 from shardwright.pipeline.starting.drafts import Draft, Listing, total_size
@@ -11,8 +12,14 @@ from shardwright.records.manifest import REJECTS, Manifest, read_manifest
 from shardwright.records.report.picking import first_entries
 from shardwright.transforms.config.checking import check_config
 from shardwright.transforms.job import Request
+from shardwright.transforms.sources import reader_class
 from shardwright.transforms.steps.outcome import BuildResult
 
+FEW_REJECTS, _MOST_REJECTS = 0.05, 0.5
+_NOT_FOUND = ("image not found", "file not found")
+_DAMAGE = re.compile("damaged|not an image|not UTF-8")
+_NAMES_A_KEY = re.compile(r"`(?!max_rejects|shardwright)|[Dd]eclare")
+_BROKEN_ROW = re.compile("a spreadsheet's error|, but the header has ")  # whose messages name keys, too
 _SAMPLE = 200
 _SMALL_BYTES, _SMALL_FILES = 32 << 20, 2000
 _SMALL_ANNOTATION_BYTES = 2 << 20  # their images may lie anywhere
@@ -23,11 +30,21 @@ class Trial:
     draft: Draft
     result: BuildResult
     manifest: Manifest
-    first_reject: str
+    rejects: list[dict[str, Any]]  # the first
 
     @property
     def rejected_share(self) -> float:
         return self.result.rejected / self.manifest.counts.read
+
+    @property
+    def is_lacking_files(self) -> bool:
+        """Whether more than a few records name a file that was not found."""
+        return self.rejected_share > FEW_REJECTS and any(one["reason"] in _NOT_FOUND for one in self.rejects)
+
+    @property
+    def needs_encoding(self) -> bool:
+        has_encoding = "encoding" in reader_class(self.draft.source["format"]).options
+        return has_encoding and any(one["reason"] == "not UTF-8" for one in self.rejects)
 
 
 def try_draft(draft: Draft, listing: Listing) -> Trial:
@@ -35,7 +52,7 @@ def try_draft(draft: Draft, listing: Listing) -> Trial:
     with tempfile.TemporaryDirectory(prefix="shardwright-init-") as folder, runner.using(None) as (options, target):
         settings = check_config({"source": draft.source, **draft.settings, "max_rejects": "100%", "output": folder})
         most = _SMALL_ANNOTATION_BYTES if draft.has_boxes else _SMALL_BYTES
-        is_small = len(draft.files) <= _SMALL_FILES and draft.size <= most
+        is_small = len(draft.files) + len(draft.linked) <= _SMALL_FILES and draft.size <= most
         is_small &= not settings.has_images or total_size(listing.images) <= _SMALL_BYTES
         is_small &= not settings.has_linked_files or listing.is_whole
         request = Request(settings, listing.base, None, None if is_small else _SAMPLE)
@@ -44,10 +61,24 @@ def try_draft(draft: Draft, listing: Listing) -> Trial:
         except DataError as error:  # whose list of rejects goes with the folder
             raise DataError(*(line for line in lines_of(error) if folder not in line)) from None
         rejects = first_entries(result.path, REJECTS) if result.rejected else []
-        first = f"{rejects[0]['file']}: {rejects[0]['message']}" if rejects else ""
         result.warnings = [re.sub(r" The list: .*", "", warning) for warning in result.warnings]
-        trial = Trial(draft, result, read_manifest(result.path), first)
-    if trial.rejected_share > 0.5:
+        trial = Trial(draft, result, read_manifest(result.path), rejects)
+    if doubtful := rejects if trial.rejected_share > _MOST_REJECTS else _misread(trial):
         read = counted(trial.manifest.counts.read, "record")
-        raise DataError(f"{result.rejected:,} of {read} are faulty. The first is in {first}")
+        raise DataError(f"{result.rejected:,} of {read} cannot be read so. One is in {describe_reject(doubtful[0])}")
     return trial
+
+
+def describe_reject(entry: dict[str, Any]) -> str:
+    return f"{entry['file']}, row {entry['row']}: {entry['message']}"
+
+
+def _misread(trial: Trial) -> list[dict[str, Any]]:
+    """The rejects that `max_rejects` must not hide: those that a key would keep, and many that are not just damaged."""
+    are_few = trial.result.rejected == 1 or trial.rejected_share <= FEW_REJECTS
+    unclear = [one for one in trial.rejects if one["reason"] not in _NOT_FOUND and not _DAMAGE.match(one["reason"])]
+    return [one for one in unclear if not are_few or _has_remedy(one["message"])]
+
+
+def _has_remedy(message: str) -> bool:
+    return bool(_NAMES_A_KEY.search(message)) and not _BROKEN_ROW.search(message)

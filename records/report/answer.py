@@ -29,7 +29,7 @@ def find_answer(facts: Facts) -> Answer:
     if not facts.features:
         return Answer("no", "No. No record has a feature that can be read.", cautions)
     if facts.unchecked:
-        headline = "Not known. The records parse, but not everything was decoded and checked."
+        headline = "Unknown. The records parse, but not everything was decoded and checked."
         return Answer("caution", headline, [*map(Point, facts.unchecked), *cautions])
     if cautions:
         return Answer("caution", f"Yes, but look at {counted(len(cautions), 'thing')} first.", cautions)

@@ -165,7 +165,7 @@ def test_work_is_not_taken_over_once_its_class_ids_have_changed(project, monkeyp
         project.build(**settings)
     project.jsonl([{"kind": "cat"}], "in/1.jsonl")
     built = project.build(**settings)
-    assert built.manifest["classes"]["kind"] == {"cat": 1, "dog": 2}
+    assert built.manifest["classes"]["kind"] == {"cat": 0, "dog": 1}
     assert built.result.resumed == 0 and built.column("kind") == [2] * 300 + [1]
 
 

@@ -1,47 +1,19 @@
 import re
 
 import h5py
-import jsonschema
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import yaml
+from starting import save, started
 
 from examples import command
 from pictures import noise, write_detection_set
 from shardwright.pipeline import build
-from shardwright.pipeline.config_schema import config_schema
 from shardwright.pipeline.starting import trial
-from shardwright.pipeline.starting.proposing import start_config
 from shardwright.records import DataError
 from support import Dataset, public_data, shardwright
 
 pytestmark = pytest.mark.long
-
-
-def started(project, path="data"):
-    """What `init` says, and the dataset that its config builds."""
-    config = project.folder / "shardwright.yaml"
-    start = start_config(str(project.folder / path), str(config), overwrites=True)
-    jsonschema.validate(yaml.safe_load(config.read_text()), config_schema())
-    return start, Dataset(build(config, ["--direct_num_workers=1"]))
-
-
-def save(project, files):
-    for name, content in files.items():
-        path = project.path(f"data/{name}")
-        if name.endswith(".npy"):
-            np.save(path, content)
-        elif name.endswith(".npz"):
-            np.savez(path, **content)
-        elif name.endswith(".h5"):
-            with h5py.File(path, "w") as file:
-                file.update(content)
-        elif name.endswith(".parquet"):
-            pq.write_table(pa.table(content), path)
-        else:
-            project.write(f"data/{name}", content)
 
 
 X, Y = np.ones((6, 3), np.float32), np.arange(6)
@@ -151,6 +123,11 @@ def test_a_faulty_record_is_allowed_for_and_named(project, monkeypatch, is_sampl
         ({"a.jpg": noise(), "a.txt": "0 0.5 0.5 0.1 0.1"}, "Give `source.names`"),
         ({"a.jpg": noise(), "a.csv": "image,xmin,ymin,xmax,ymax,class\nb.jpg,1,1,5,5,cat"}, "has no image in"),
         ({"a.npy": np.array([{}])}, "pickled"),
+        ({"a.npz": {"x": X, "y": np.array([{}] * 6)}}, "pickled"),
+        ({"a.npz": {"values": np.ones(9), "offsets": np.array([0, 4, 9])}}, "offsets"),
+        ({"a.npz": {"x": X, "y": np.ones((1, 6))}}, "does not build"),
+        ({"a.csv": "w,n\n" + "1.5,1\n" * 300 + "12 kg,1\n"}, "source.strip"),
+        ({"a.jsonl": '{"x": 1}\n' * 7 + "[1]\n" * 3}, "3 of 10 records cannot be read so"),
         ({"a.parquet.csv": "", "b.npz.npy": np.array([{}])}, "does not build"),
     ],
 )

@@ -76,7 +76,7 @@ def boxes(project, **settings):
 )
 def test_media_that_nothing_decoded_get_no_yes(project, make, words):
     headline, unchecked = said(make(project))
-    assert headline.startswith("Not known.") and words in unchecked
+    assert headline.startswith("Unknown.") and words in unchecked
 
 
 @pytest.mark.parametrize(
@@ -132,4 +132,14 @@ def test_other_tools_files_say_how_much_was_decoded(tmp_path):
     assert verdict["unchecked"][0] == "The bytes of audio (WAV audio) were not decoded."
     assert verdict["unchecked"][1].startswith("Of 600 images in image, 535 had only their headers checked.")
     assert answer("validate", path, "--decode")["unchecked"] == verdict["unchecked"][:1]
-    assert answer("report", path, "--output", tmp_path)["answer"].startswith("Not known.")
+    assert answer("report", path, "--output", tmp_path)["answer"].startswith("Unknown.")
+
+
+def test_what_was_left_out_is_in_the_summary_and_the_report(project):
+    project.write("a.csv", "x,y\n1,2\nx,y\n3,4\nx,y\n5,6\n")
+    built = project.build("csv", "a.csv")
+    ((what, (count, place)),) = built.result.passed_over.items()
+    assert count == 2 and f"  2  {what}  such as {place}" in describe_build(built.result)
+    command("report", project.output, "--output", project.folder)
+    for folder in (built.folder, project.folder):
+        assert f'{what}</td><td class="count">2</td>' in (folder / "report.html").read_text()

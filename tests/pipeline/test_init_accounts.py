@@ -1,0 +1,193 @@
+"""`init` accounts for every file that it is shown: each is used, harmless or named, or no config is written."""
+
+import io
+import json
+import tarfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+from starting import save, started
+
+from pictures import noise, saved, write_coco
+from shardwright.pipeline.starting import trial
+from shardwright.records import DataError
+
+pytestmark = pytest.mark.long
+
+PHOTOS = {f"{name}.jpg": noise(seed=seed) for seed, name in enumerate("abc")}
+MASK = saved(Image.new("L", (40, 20), 1), "PNG")
+CLIPS = {f"{kind}/{kind}{n}.wav": b"RIFF0000WAVE" + f"{kind}{n}".encode() for kind in ("yes", "no") for n in range(2)}
+TABLE = "x,y\n1,2\n3,4\n"
+
+
+def below(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def tar_of(files):
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def labelme(name):
+    shape = {"label": "cat", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}
+    return json.dumps({"version": "5.4.1", "shapes": [shape], "imagePath": name, "imageData": None}, indent=2)
+
+
+_RESULT = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": ["cat"]}}
+_TASKS = [{"id": 1, "annotations": [{"result": [_RESULT]}], "data": {"image": "/data/upload/1/a.jpg"}}]
+_CVAT = '<annotations><version>1.1</version><image id="0" name="day/a.jpg"><box label="cat"/></image></annotations>'
+UNREAD = {
+    "LabelMe": (PHOTOS | {f"{name[0]}.json": labelme(name) for name in PHOTOS}, "3 LabelMe files.*\n.*COCO"),
+    "Label Studio": (below("images", PHOTOS) | {"project.json": json.dumps(_TASKS)}, "1 Label Studio file"),
+    "Label Studio alone": ({"project.json": json.dumps(_TASKS)}, "1 Label Studio file"),
+    "CVAT": (below("images/day", PHOTOS) | below("images/night", PHOTOS) | {"annotations.xml": _CVAT}, "1 CVAT file"),
+    "DOTA": (below("images", PHOTOS) | {"labelTxt/a.txt": "gsd:0.1\n1 1 9 1 9 9 1 9 ship 0\n"}, "1 DOTA file"),
+    "sound": (CLIPS, "4 sound files.*\nList them in a CSV"),
+    "sound beside a table": (CLIPS | {"speakers.csv": TABLE}, "would leave out 4 sound files"),
+    "sound in many folders": (
+        CLIPS | {"list.csv": "clip,y\n" + "".join(f"{name.split('/')[1]},1\n" for name in CLIPS)},
+        "would leave out 4 sound files",
+    ),
+    "sidecars": (PHOTOS | {f"{name[0]}.json": '{"caption": "a cat"}' for name in PHOTOS}, "would leave out 3 images"),
+    "labels in an array": (PHOTOS | {"labels.npy": np.arange(3)}, "would leave out 3 images"),
+    "masks": (below("images", PHOTOS) | {f"masks/{name[0]}.png": MASK for name in PHOTOS}, "3 masks.*\n.*the masks'"),
+    "masks by scene": (
+        {f"{top}/{town}/{town}_01_{top}.png": MASK for top in ("leftImg8bit", "gtFine") for town in ("ulm", "bonn")},
+        "2 masks",
+    ),
+    "pairs": (below("input", PHOTOS) | below("target", PHOTOS), "labels are missing"),
+    "WebDataset": (
+        {"0.tar": tar_of(PHOTOS), "1.tar": tar_of(PHOTOS), "sizes.json": '{"0.tar": 3, "1.tar": 3}'},
+        "2 archives of media.*\nUnpack",
+    ),
+    "NIfTI": (
+        {"sub-1/T1w.nii.gz": b"1", "sub-2/T1w.nii.gz": b"2", "participants.tsv": "id\tage\nsub-1\t30\nsub-2\t40\n"},
+        "would leave out 2 NIfTI files",
+    ),
+    "DICOM": ({"p1/1.dcm": b"1", "p2/1.dcm": b"2", "notes.xlsx": b"PK"}, r"(?s)2 DICOM files.*1 \.xlsx file"),
+}
+
+
+@pytest.mark.parametrize("layout", UNREAD)
+def test_what_no_config_would_hold_is_named(project, layout):
+    save(project, UNREAD[layout][0])
+    with pytest.raises(DataError, match=UNREAD[layout][1]):
+        started(project)
+    assert not (project.folder / "shardwright.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "column"),
+    [
+        ("metadata.csv", "file_name,text\n" + "".join(f"{name},hi\n" for name in CLIPS), "file_name"),
+        ("list.tsv", "Audio Path\ty\n" + "".join(f"./{name}\t1\n" for name in CLIPS), "Audio Path"),
+        ("a.jsonl", "".join(json.dumps({"audio": {"path": name}}) + "\n" for name in CLIPS), "audio/path"),
+        ("bare.csv", "".join(f"{name}|hi|hello\n" for name in CLIPS), "column_1"),
+        ("a.json", json.dumps([{"wav": name} for name in CLIPS], indent=1), "wav"),
+    ],
+)
+def test_sound_that_a_table_names_is_stored(project, name, table, column):
+    save(project, CLIPS | {name: table})
+    start, dataset = started(project)
+    assert sorted(dataset.column(f"{column}_content")) == sorted(CLIPS.values()) and start.unused == []
+
+
+def test_masks_that_a_table_names_are_stored(project):
+    rows = "".join(f"images/{name},masks/{name[0]}.png\n" for name in PHOTOS)
+    save(project, UNREAD["masks"][0] | {"pairs.csv": f"image,mask\n{rows}"})
+    dataset = started(project)[1]
+    assert (sorted(dataset.column("image_content")), dataset.column("mask_content")) == (
+        sorted(PHOTOS.values()),
+        [MASK] * 3,
+    )
+
+
+def test_a_table_can_be_built_without_the_media_beside_it(project):
+    save(project, UNREAD["sound beside a table"][0])
+    assert started(project, "data/speakers.csv")[1].column("x") == [1, 3]
+
+
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_other_files_are_named_unless_they_are_harmless(project, monkeypatch, is_sampled):
+    monkeypatch.setattr(trial, "_SMALL_BYTES", 0 if is_sampled else 1 << 20)
+    others = {"plot.png": MASK, "a.xlsx": b"PK", "b.xlsx": b"PK", "README.md": "#", "LICENSE": "", "make.py": ""}
+    save(project, {"a.csv": TABLE} | others)
+    assert started(project)[0].unused == ["1 image (data/plot.png)", "2 .xlsx files (such as data/a.xlsx)"]
+    assert "Not in this config: 1 image" in (project.folder / "shardwright.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "split"),
+    [
+        ({"test.csv": TABLE}, "data", "test"),
+        ({"mnist_test.csv": TABLE}, "data/mnist_test.csv", "test"),
+        ({"test/a.csv": TABLE, "test/b.csv": TABLE}, "data", "test"),
+        ({"val/a.csv": TABLE}, "data/val", "val"),
+        ({"validation-00000-of-00001.parquet": {"x": [1] * 30}}, "data", "validation"),
+        ({"x_test.npy": np.ones((3, 2)), "y_test.npy": np.ones(3)}, "data", "test"),
+        (below("test/cat", PHOTOS) | {"test/dog/d.jpg": noise(seed=9)}, "data", "test"),
+        ({"test_results.csv": TABLE}, "data", "train"),
+        ({"test/train.csv": TABLE}, "data", "train"),
+    ],
+)
+def test_a_lone_split_keeps_its_name(project, files, path, split):
+    save(project, files)
+    assert list(started(project, path)[1].result.records) == [split]
+
+
+def test_a_lone_split_of_annotations_keeps_its_name(project):
+    write_coco(project, {"a.jpg": [[1, 1, 9, 9]]}, "data/test/_annotations.coco.json")
+    assert started(project)[1].result.records == {"test": 1}
+
+
+def test_images_are_not_given_up_because_they_are_damaged(project):
+    project.write("data/a.jpg", noise()[:-99])
+    write_coco(project, {"a.jpg": [[1, 1, 9, 9], {"image": {"width": 40, "height": 20}}]}, "data/coco.json")
+    with pytest.raises(DataError, match="does not build"):
+        started(project, "data/coco.json")
+
+
+def test_images_in_an_archive_are_not_given_up(project):
+    write_coco(project, {"absent.jpg": [[1, 1, 9, 9], {"image": {"width": 40, "height": 20}}]}, "data/coco.json")
+    assert "image/encoded" not in started(project)[1].features
+    save(project, {"images.tar": tar_of({"absent.jpg": noise()})})
+    with pytest.raises(DataError, match="would leave out 1 archive of media"):
+        started(project)
+
+
+def test_classes_above_folders_of_images_and_a_test_set_with_none(project):
+    for seed, folder in enumerate(["train/n1/images", "train/n2/images", "train/n3/images", "test/images"]):
+        project.write(f"data/{folder}/{seed}.jpg", noise(seed=seed))
+    for path in ("data/train", "data"):
+        start, dataset = started(project, path)
+        assert (dataset.manifest["labels"], dataset.result.records) == ({"n1": 0, "n2": 1, "n3": 2}, {"train": 3})
+    assert "Left out, as no folder gives a class: test." in start.warnings
+
+
+def test_classes_that_are_named_like_masks(project):
+    save(project, below("mask", PHOTOS) | {"no_mask/a.jpg": noise(seed=9)})
+    assert list(started(project)[1].manifest["labels"]) == ["mask", "no_mask"]
+
+
+@pytest.mark.parametrize("name", ["000000_0", "part-0.parquet"])
+def test_parts_of_a_table(project, name):
+    for day in range(2):
+        pq.write_table(pa.table({"x": [day]}), project.path(f"data/dt={day}/{name}"))
+    assert started(project)[1].column("dt") == [0, 1]
+
+
+def test_a_delta_table_gives_its_live_rows(project):
+    import deltalake
+
+    deltalake.write_deltalake(path := project.folder / "data", pa.table({"x": range(10)}))
+    deltalake.write_deltalake(path, pa.table({"x": [10], "y": [1]}), mode="append", schema_mode="merge")
+    deltalake.DeltaTable(path).delete("x < 3")
+    start, dataset = started(project)
+    assert sorted(dataset.column("x")) == list(range(3, 11)) and not any("Parquet" in one for one in start.unused)

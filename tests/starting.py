@@ -1,0 +1,37 @@
+"""Lays out data, and builds it from the config that `init` writes."""
+
+import h5py
+import jsonschema
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from shardwright.pipeline import build
+from shardwright.pipeline.config_schema import config_schema
+from shardwright.pipeline.starting.proposing import start_config
+from support import Dataset
+
+
+def started(project, path="data"):
+    """What `init` says, and the dataset that its config builds."""
+    config = project.folder / "shardwright.yaml"
+    start = start_config(str(project.folder / path), str(config), overwrites=True)
+    jsonschema.validate(yaml.safe_load(config.read_text()), config_schema())
+    return start, Dataset(build(config, ["--direct_num_workers=1"]))
+
+
+def save(project, files):
+    for name, content in files.items():
+        path = project.path(f"data/{name}")
+        if name.endswith(".npy"):
+            np.save(path, content)
+        elif name.endswith(".npz"):
+            np.savez(path, **content)
+        elif name.endswith(".h5"):
+            with h5py.File(path, "w") as file:
+                file.update(content)
+        elif name.endswith(".parquet"):
+            pq.write_table(pa.table(content), path)
+        else:
+            project.write(f"data/{name}", content)
