@@ -18,7 +18,7 @@ from shardwright.transforms.sources.listing import shown_name
 from shardwright.transforms.sources.outputs import skips_outputs
 
 IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".heic", ".heif", ".jpe", ".pnm", ".pbm", ".tga")
+IMAGE_SUFFIXES += (".ppm", ".pgm", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".jpe", ".pnm", ".pbm", ".tga")
 MASK_FOLDER = re.compile(r"(?i)(.*[_ -])?(masks?|labels?|annotations?|segmentation\w*|gt|ground.?truth|trimaps?|depth)")
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jpe")
 _TRIAL_IMAGES = 50

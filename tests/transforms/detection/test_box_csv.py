@@ -32,6 +32,8 @@ READ = {
     "keras-retinanet": "@,,,,,\n@,10,5,30,15,cat",
     "the size of the box": f"{HEADER},width,height\n@,{A_CAT},20,10",
     "the same box again": f"{HEADER},x1,y1,x2,y2,xmin_norm,bbox,angle\n@,{A_CAT},10,5,30,15,0.25,[1],0.0",
+    "an annotator's own": f"{HEADER},category1,status,n_bbox\n@,{A_CAT},pet,valid,3",
+    "a last delimiter": "@,10,5,30,15,cat,",
     "an id beside the class": f"{HEADER},class_id,type\n@,{A_CAT},7,x\n@,,,,,,,y",
     "other rows": f"{HEADER}\n,,px,px,px,px\n@,{A_CAT}\n\ufeff{HEADER.upper()}\nTotal,,10,5,30,15",
     "spellings": f'{HEADER},\n@,cat,1e1,"5,0",\uff13\uff10,+15',
@@ -59,6 +61,7 @@ REJECTED = {
     "unit": (f"{HEADER}\n@,cat,10,5,30 mm,15", "'30 mm'"),
     "comma": (HEADER.replace(",", "\t") + "\n@\tcat\t10\t5\t1,030\t15", "source.decimal"),
     "point": (HEADER.replace(",", ";") + "\n@;cat;10;5;1.030;15", "source.decimal"),
+    "split": (f"{HEADER},set\n@,{A_CAT},train\n@,{A_CAT},train\n@,{A_CAT},trian", "'trian' for a split"),
     "sizes": (f"{HEADER},width,height\n@,{A_CAT},40,20\n@,{A_CAT},80,40", "another image size on line 3"),
 }
 
@@ -75,7 +78,7 @@ def test_a_faulty_cell_rejects_its_record(project):
 FIRST_BOX = {"xmin": "x1", "ymin": "y1", "xmax": "x2", "ymax": "y2"}
 REFUSED = {
     "angle": (f"{HEADER},Angle\na.jpg,{A_CAT},30", r"line 2: the column 'Angle'.*turns", {"ignore": ["angle"]}),
-    "second box": (f"{HEADER},head_xmin\na.jpg,{A_CAT},12", "second box", {"ignore": ["head_*"]}),
+    "second box": (f"{HEADER},head_xmin,head_ymax\na.jpg,{A_CAT},12,9", "second box", {"ignore": ["head_*"]}),
     "ignored": (f"{HEADER},ignore\na.jpg,{A_CAT},1", "no object", {"ignore": ["ignore"]}),
     "flag for a split": (f"{HEADER},is_valid\na.jpg,{A_CAT},True", "splits", {"ignore": ["is_valid"]}),
     "scores": (f"{HEADER},conf\na.jpg,{A_CAT},0.9\na.jpg,dog,1,2,8,9,0.1", "source.confidence", {"confidence": 0.5}),
@@ -106,6 +109,13 @@ def test_halves_show_centres_in_pixels(project):
     write(project, {"t.csv": "image,label,x,y,width,height\na.jpg,cat,12.5,8,5,6"})
     with pytest.raises(DataError, match="cxcywh"):
         project.build("box_csv", "d")
+
+
+def test_sizes_with_grouped_thousands(project):
+    sides = ("1.920", "1,920", "1\xa0920", "1920,0", "1920.000")
+    rows = [f"{number}.jpg;cat;10;5;30;15;{side};720" for number, side in enumerate(sides)]
+    project.write("t.csv", "\n".join([HEADER.replace(",", ";") + ";width;height", *rows]))
+    assert project.build("box_csv", "t.csv", {"images": False}).column("image/width") == [1920] * len(sides)
 
 
 def test_a_cell_with_more_than_a_box(project):
@@ -161,6 +171,19 @@ def test_two_names_that_lead_to_one_image(project):
     write(project, {"t.csv": f"{HEADER}\nday/a.jpg,{A_CAT}\nnight/a.jpg,dog,1,2,8,9"})
     with pytest.raises(DataError, match=r"both day/a.jpg and night/a.jpg"):
         project.build("box_csv", "d")
+
+
+def test_another_table_in_the_folder(project):
+    write(project, {"t.csv": f"{HEADER}\na.jpg,{A_CAT}", "classes.csv": "cat,0"})
+    with pytest.raises(DataError, match=r"classes\.csv"):
+        project.build("box_csv", "d")
+    assert all_boxes(project.build("box_csv", "d", {"ignore": ["classes.csv"]})) == {"a.jpg": [CAT]}
+
+
+def test_joined_tables_whose_columns_differ_in_order(project):
+    write(project, {"t.csv": f"{HEADER}\na.jpg,{A_CAT}\nimage,label,xmin,xmax,ymin,ymax\nb.jpg,cat,10,30,5,15"})
+    with pytest.raises(DataError, match="header again in another order"):
+        project.build("box_csv", "d", max_rejects=1)
 
 
 def test_packed_tables(project):

@@ -1,4 +1,5 @@
 import re
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -66,7 +67,17 @@ def test_folders_that_may_not_be_the_classes(project, names, inner, outer):
         assert " ".join(sorted(" ".join(classes(dataset).values()).split())) == expected
 
 
-@pytest.mark.parametrize("odd", ["test/1.jpg", "test/images/1.jpg", "test/unknown/1.jpg", "train/unlabeled/1.jpg"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "test/1.jpg",
+        "test/images/1.jpg",
+        "test/unknown/1.jpg",
+        "train/unlabeled/1.jpg",
+        "train/test/1.jpg",
+        "train/3.jpg",
+    ],
+)
 def test_images_of_no_class_get_none(project, odd):
     write(project, f"train/cat/1.jpg train/dog/2.jpg {odd}")
     with pytest.raises(DataError, match="no class's folder") as refusal:
@@ -101,6 +112,13 @@ def test_files_that_are_no_images_of_a_class(project, odd, words):
     assert classes(project.build("image_folder", "d", {"ignore": ignored})) == {"train": "cat dog"}
 
 
+def test_an_archive_that_was_unpacked_in_place(project):
+    write(project, "cat/1.jpg dog/2.jpg")
+    with zipfile.ZipFile(project.path("d/archive.zip"), "w") as archive:
+        archive.writestr("cat/1.jpg", "")
+    assert classes(project.build("image_folder", "d")) == {"train": "cat dog"}
+
+
 def test_tiny_imagenet(project):
     write(
         project, "train/n1/images/1.jpg train/n1/n1_boxes.txt train/n2/images/2.jpg val/images/3.jpg test/images/4.jpg"
@@ -127,10 +145,15 @@ def test_metadata_gives_the_classes(project, kind):
     assert classes(project.build("image_folder", "d")) == {"train": "cat dog", "test": "cat"}
 
 
-def test_metadata_with_no_classes_or_with_many(project):
+def test_metadata_that_does_not_give_each_image_one_class(project):
     write(project, "cat/1.jpg dog/2.jpg")
     project.jsonl([{"file_name": "cat/1.jpg", "text": "asleep"}], "d/metadata.jsonl")
     assert classes(project.build("image_folder", "d")) == {"train": "cat dog"}
+    project.write("d/metadata.csv", "file_name,label\ncat/1.jpg,0\ndog/2.jpg,1")
+    assert classes(project.build("image_folder", "d")) == {"train": "cat dog"}
+    project.write("d/metadata.csv", "file_name,label\ncat/1.jpg,asleep")
+    assert classes(project.build("image_folder", "d", max_rejects=1)) == {"train": "asleep"}
+    project.path("d/metadata.csv").unlink()
     project.jsonl([{"file_name": "cat/1.jpg", "labels": ["a", "b"]}], "d/metadata.jsonl")
     with pytest.raises(DataError, match=r"needs one class.*source.ignore: \[metadata.jsonl\]"):
         project.build("image_folder", "d")

@@ -41,7 +41,8 @@ _LAYOUTS = {
     "xywh": ("xmin", "ymin", "width", "height"),
 }
 _VAGUE_NAMES = ("name", "type", "frame")  # as often something else, so no rivals of a better name
-_SPLIT_VALUE = re.compile(f"{SPLITS}|trainval|holdout|unassigned", re.IGNORECASE)
+SPLIT_VALUE = re.compile(f"{SPLITS}|trainval|holdout|unassigned")
+_SPLIT_NAME = re.compile(".*(split|set|use|usage|partition|stage|phase|mode|fold|folder|group|source|purpose).*")
 _NUMBERED = re.compile(r"(?:bbox)?([xy])(\d{1,3})")
 
 
@@ -82,6 +83,8 @@ def find_columns(file: str, header: Row, source: SourceSpec, rows: Sequence[Row]
             positions[role] = header.index(column) if column in header else folded.index(fold(column))
     if {"x0", "y0", "x1", "y1"} <= set(folded) and "x2" not in folded:  # x1 is then the far corner
         folded = [{"x0": "xmin", "y0": "ymin", "x1": "xmax", "y1": "ymax"}.get(name, name) for name in folded]
+    if not {"w2", "width2"}.isdisjoint(folded):  # x2 is then a second box's
+        folded = [f"second{name}" if name in ("x2", "y2") else name for name in folded]
 
     def candidates(role: str) -> list[int]:
         if role in mapping or role in positions:
@@ -98,7 +101,7 @@ def find_columns(file: str, header: Row, source: SourceSpec, rows: Sequence[Row]
     positions |= geometry
     rivals = {role: candidates(role) for role in ("image", "label")}
     positions |= find(("image", *_OPTIONAL))
-    splits = [at for at, name in enumerate(header) if name and at not in positions.values() and _has_splits(rows, at)]
+    splits = [at for at, name in enumerate(folded) if at not in positions.values() and _has_splits(name, rows, at)]
     if splits and "split" not in mapping:
         positions["split"] = splits[0]
 
@@ -147,9 +150,11 @@ def _choose_geometry(
     return layout, layouts.get(layout, {})
 
 
-def _has_splits(rows: Sequence[Row], column: int) -> bool:
-    cells = [row[column] for row in rows if row[column]]
-    return 2 * sum(_SPLIT_VALUE.fullmatch(cell) is not None for cell in cells) > len(cells)
+def _has_splits(name: str, rows: Sequence[Row], column: int) -> bool:
+    """One word alone shows it only under a fitting name: a status may be `valid`, and a vehicle a `train`."""
+    cells = [row[column].lower() for row in rows if row[column] and name]
+    words = list(filter(SPLIT_VALUE.fullmatch, cells))
+    return 2 * len(words) > len(cells) and (len(set(words)) > 1 or _SPLIT_NAME.fullmatch(name) is not None)
 
 
 def _require_no_finer(file: str, header: Row, rows: Sequence[Row], role: str, found: list[int]) -> None:

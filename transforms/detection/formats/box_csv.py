@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from shardwright.transforms.config.settings import TRAIN
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.annotations import AnnotatedImage, Corners, Note, Parsed, RejectedImageError
 from shardwright.transforms.detection.finder import ImageFolder, strip_suffix, usual_folders
@@ -26,7 +27,10 @@ class BoxCsvReader(ImageReader):
     def find_inputs(self) -> list[Input]:
         """One input stands for many tables, since any of them may have further boxes of an image."""
         together, is_trial = defaultdict(list), self.job.request.limit is not None  # a trial samples each split
-        for file in self.named_splits(super().find_inputs()):
+        found = super().find_inputs()
+        for file in (file for file in found if self.account.ignores(file.name)):
+            self.account.leave_out("in `source.ignore`", file.name)
+        for file in self.named_splits([file for file in found if not self.account.ignores(file.name)]):
             together[file.fields, is_trial and file.split].append(file)
         return [
             files[0]._replace(
@@ -66,18 +70,18 @@ class BoxCsvReader(ImageReader):
 
     def _joined(self, parts: list[AnnotatedImage]) -> list[AnnotatedImage]:
         """One record for each image and split."""
-        whole: dict[tuple[str, str | None], AnnotatedImage] = {}
+        whole: dict[tuple[str, str], AnnotatedImage] = {}
         for part in parts:
             place = part.path or f"{part.origin.file.rpartition('/')[0]}/{part.name}"
-            if (image := whole.setdefault((place, part.split), part)) is not part:
+            if (image := whole.setdefault((place, part.split or TRAIN), part)) is not part:
                 self._add_part(image, part)
         first_of: dict[str, AnnotatedImage] = {}
         for (place, _), image in whole.items():
             first = first_of.setdefault(place, image)
             if image.path and _objects(image) != _objects(first):
                 message = (
-                    f"has some of its boxes in the split {first.split or 'train'} and others in "
-                    f"{image.split or 'train'}. Divide the table by image, or set `source.ignore_splits: true` "
+                    f"has some of its boxes in the split {first.split or TRAIN} and others in "
+                    f"{image.split or TRAIN}. Divide the table by image, or set `source.ignore_splits: true` "
                     "and give `splits`."
                 )
                 for one in (first, image):

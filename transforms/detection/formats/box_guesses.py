@@ -7,6 +7,8 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.detection.annotations import to_number
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, Row
+from shardwright.transforms.detection.formats.coordinates import THOUSAND_OR_ONE
+from shardwright.transforms.sources.csv_rows import is_numeral
 
 _CORNERS, _POINTS = "xmin ymin xmax ymax", "x1 y1 x2 y2 x3 y3 x4 y4"
 # By a row's cells: t for text, n for a number, and - for an empty one.
@@ -17,19 +19,16 @@ _HEADERLESS = {
     "[t-]t[tn]nn(nn|--)nn(nn|--)": f"split image label {_POINTS}",  # AutoML and Vertex AI
     "t[tn]nn--nn--": f"image label {_POINTS}",
 }
-THOUSAND_OR_ONE = re.compile(r"[1-9]\.\d{3}")
 
 
 def usual_names(file: str, rows: list[Row]) -> Row | None:
     """For the columns of a table with no header. None if it has one."""
-    shapes = [
-        "".join("n" if math.isfinite(_roughly(one)) else "t" if one else "-" for one in row) for row in rows[:200]
-    ]
+    shapes = ["".join("n" if is_numeral(one) else "t" if one else "-" for one in row) for row in rows[:200]]
     if not shapes or (shapes[0].count("n") < 4 and not re.fullmatch(r"-?[tn]{1,3}-{4,}t?", shapes[0])):
         return None
     shape = next((one for one in shapes if one.count("n") >= 4), "")
     for pattern, names in _HEADERLESS.items():
-        if re.fullmatch(pattern, shape):
+        if re.fullmatch(f"{pattern}-?", shape):  # a delimiter may end each row
             return names.split()
     raise DataError(
         f"{file} has no header, and its columns cannot be told apart. Add a header row, or name them in order, as in "

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright.records.errors import DataError, counted, shown
+from shardwright.transforms.columns import numerals
 from shardwright.transforms.columns.text import NO_VALUE
+from shardwright.transforms.config.settings import TRAIN
 from shardwright.transforms.config.spellings import is_file_name_part
 from shardwright.transforms.detection.annotations import (
     AnnotatedImage,
@@ -18,23 +20,30 @@ from shardwright.transforms.detection.annotations import (
     enclosing,
     to_flag,
     to_number,
-    to_size,
 )
 from shardwright.transforms.detection.formats import box_guesses
-from shardwright.transforms.detection.formats.box_columns import Row, find_columns, fold
-from shardwright.transforms.detection.formats.coordinates import ambiguous_number, read_coordinate
+from shardwright.transforms.detection.formats.box_columns import SPLIT_VALUE, Row, find_columns, fold
+from shardwright.transforms.detection.formats.coordinates import (
+    THOUSAND_OR_ONE,
+    ambiguous_number,
+    read_coordinate,
+    read_size,
+)
+from shardwright.transforms.sources.csv_rows import HEADER, TOTALS, UNITS, is_numeral
 from shardwright.transforms.sources.decoding import open_text, start_of
 from shardwright.transforms.sources.dialect import find_dialect, table_of
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.reader import Reader
 
-_SECOND_BOX = r"(?!.*(norm|rel|scaled|pct))(.*[xy](min|max).*|.*[xy][12]|(w|h|width|height)\d+|.{2,}box|b?box\d+)"
+_SECOND_BOX = "may belong to a second box. Give each box a row of its own."
+_FIRST_AND_LAST = {"xmin": "ymax", "minx": "maxy", "x1": "y2", "left": "bottom", "xtl": "ybr", "x": "h"}
+_RESCALED = re.compile("norm|rel|scaled|pct|px|pixel|abs")  # the same box in other units
 # Columns that no role has taken, by their folded names. Each stops the build at its first cell that says something.
 _MEANINGFUL = {
     r"(b?box)?(angle|rotation|rotate|rot|theta)(deg|degrees|rad|radians)?": (
         "turns a box, by a unit and about a point that it does not state. Give its corners as x1, y1 to x4, y4."
     ),
-    _SECOND_BOX: "may belong to a second box. Give each box a row of its own.",
+    r"b?box\d+|(?!n|has).+bbox": _SECOND_BOX,
     "(is)?(ignored?|deleted|outside|lost)": "says that a box is no object to learn from. Delete such rows.",
     "split|subset|mluse|partition|is(train|training|val|valid|validation|test)": (
         "may divide the rows into splits. Write their names in it, or map it with `source.columns: {split: COLUMN}`."
@@ -45,9 +54,8 @@ _MEANINGFUL = {
 }
 _BLANK = {"", "nan", *NO_VALUE} - {"#n/a"}  # which is a spreadsheet's failed look-up
 _IDLE = _BLANK | {"false", "no", "[]", "px", "pixel", "pixels"}
-_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum)\W*", re.IGNORECASE)
-_UNIT = re.compile(r"[(\[]?(px|pixels?|units?|int\w*|float\w*)[)\]]?", re.IGNORECASE)
+_ERROR, _TOTAL = re.compile(f"#N/A|{numerals.ERROR}"), re.compile(numerals.TOTAL)
+_UNIT = re.compile(rf"[(\[]?(-|pixels?|{numerals.UNIT})[)\]]?")
 
 
 class BoxRows:
@@ -60,7 +68,7 @@ class BoxRows:
         names = list(source.names) if source.names else box_guesses.usual_names(file.name, first)
         self._has_header, self._header = not names, names or next(iter(first), [])
         self._folded = list(map(fold, self._header))
-        first = [row for row in first if len(row) == len(self._header) and not self._no_record(row)]
+        first = [row for row in first if len(row) >= len(self._header) and not self._no_record(row)]
 
         known = ["" if self._account.ignores(name) else name for name in self._header]
         self.columns = columns = find_columns(file.name, known, source, first)
@@ -76,7 +84,7 @@ class BoxRows:
 
     def scan(self) -> Iterator[tuple[int, str, Row]]:
         """Each row with its line and its image's name. The units are settled once all are read."""
-        columns, watched, score = self.columns, self._sort_other_columns(), None
+        columns, watched, score = self.columns, self._sort_other_columns(), ""
         boxes = small = 0
         for line, cells in itertools.islice(self._rows(), self._has_header, None):
             name, written = columns.cell(cells, "image").removeprefix("./"), self._written(cells)
@@ -89,8 +97,10 @@ class BoxRows:
                 boxes, small = boxes + 1, small + (largest <= 1.1 and not "".join(written).isdecimal())
                 score = self._require_one_score(line, cells, score)
             for at, cause in watched.items():
-                if cells[at:] and _says_something(cells[at]) and not self._is_copy(at, cells, written):
-                    found = f"the column {self._header[at]!r}, which has {shown(cells[at], 40)} there,"
+                cell = cells[at] if at < len(cells) else ""
+                is_copy = cause == _SECOND_BOX and abs(to_number(cell)) in numbers
+                if _says_something(cell) and not is_copy:
+                    found = f"the column {self._header[at]!r}, which has {shown(cell, 40)} there,"
                     self._account.refuse(self._header[at], f"{self.file.name}, line {line}", f"{found} {cause}")
             yield line, name or f"line {line}", cells
         if not self._source.units and not self.in_fractions and small > 0.9 * boxes:
@@ -99,9 +109,9 @@ class BoxRows:
     def split_of(self, cells: Row) -> str | None:
         """A column divides what would otherwise be train."""
         given = self.columns.cell(cells, "split").lower()
-        if self._source.split or self._source.ignore_splits or self.file.split not in (None, "train", "training"):
+        if self._source.split or self._source.ignore_splits or self.file.split not in (None, TRAIN, "training"):
             return self.file.split
-        return given if given != "unassigned" and is_file_name_part(given) else self.file.split
+        return given if given != "unassigned" and self._is_split(given) else self.file.split
 
     def add(self, image: AnnotatedImage, line: int, cells: Row) -> None:
         """Raises a RejectedImageError for a faulty row."""
@@ -111,10 +121,13 @@ class BoxRows:
             raise RejectedImageError(None, "faulty row", message)
         if not columns.cell(cells, "image"):
             raise RejectedImageError(None, "faulty row", f"has no image name on line {line}.")
-        if (split := columns.cell(cells, "split")) and not is_file_name_part(split):
-            message = f"has the split {shown(split, 40)!r} on line {line}. Use only letters, digits and _ . + -"
+        if (split := columns.cell(cells, "split").lower()) and not self._is_split(split):
+            message = (
+                f"has {shown(split, 40)!r} for a split on line {line}. Correct it, or take any plain name for a split "
+                "with `source.columns: {split: COLUMN}`."
+            )
             raise RejectedImageError(None, "not a split's name", message)
-        size = to_size(columns.cell(cells, "image_width"), columns.cell(cells, "image_height"))
+        size = read_size(columns.cell(cells, "image_width"), columns.cell(cells, "image_height"))
         if size and image.declared_size not in (None, size):
             message = (
                 f"has another image size on line {line} than before. Correct it, or set "
@@ -137,6 +150,10 @@ class BoxRows:
         )
         image.boxes.append(Box(label or "object", f"line {line}", box, columns.layout, is_crowd, difficult, truncated))
 
+    def _is_split(self, name: str) -> bool:
+        """In a column that the config does not name, an unusual one may be a slip."""
+        return is_file_name_part(name) if "split" in (self._source.columns or {}) else bool(SPLIT_VALUE.fullmatch(name))
+
     def _box(self, written: Row, place: str) -> Corners:
         is_polygon = len(self.columns.coordinates) > 4
         if is_polygon:  # AutoML leaves two of the corners empty
@@ -145,7 +162,7 @@ class BoxRows:
             message = f"has {counted(len(written), 'coordinate')} on {place}, but a box has 4. Give each box a row."
             raise RejectedImageError("bbox", "faulty row", message)
         if self._has_unclear_points and not self.in_fractions:
-            for cell in filter(box_guesses.THOUSAND_OR_ONE.fullmatch, written):
+            for cell in filter(THOUSAND_OR_ONE.fullmatch, written):
                 raise ambiguous_number(cell, place)
         numbers = [read_coordinate(cell, place, self._mark) for cell in written]
         return enclosing(numbers) if is_polygon else (numbers[0], numbers[1], numbers[2], numbers[3])
@@ -159,16 +176,11 @@ class BoxRows:
             raise RejectedImageError(None, "not a number", message)
         return number < lowest
 
-    def _require_one_score(self, line: int, cells: Row, known: str | None) -> str | None:
+    def _require_one_score(self, line: int, cells: Row, known: str) -> str:
         """Scores that are all alike, as those of Open Images are, choose nothing."""
         score = self.columns.cell(cells, "score")
-        if (
-            score
-            and known
-            and score != known
-            and self._source.confidence is None
-            and to_number(score) != to_number(known)
-        ):
+        is_other = score and known and score != known and to_number(score) != to_number(known)
+        if is_other and self._source.confidence is None:
             raise DataError(
                 f"{self.file.name}, line {line}: the boxes have scores, such as {shown(known, 40)} and "
                 f"{shown(score, 40)}, so some may be a model's wrong guesses. Set `source.confidence` to the "
@@ -186,22 +198,22 @@ class BoxRows:
                 continue
             self._account.leave_out(f"the column {shown(self._header[at], 60) or 'with no name'}", self.file.name)
             cause = next((cause for pattern, cause in _MEANINGFUL.items() if re.fullmatch(pattern, name)), None)
-            if cause and not (has_outline and name in points) and not self._account.ignores(self._header[at]):
+            if _starts_a_box(name, self._folded) and not (has_outline and name in points):
+                cause = _SECOND_BOX
+            if cause and not self._account.ignores(self._header[at]):
                 watched[at] = cause
         return watched
 
-    def _is_copy(self, at: int, cells: Row, written: Row) -> bool:
-        return cells[at] in written and re.fullmatch(_SECOND_BOX, self._folded[at]) is not None
-
     def _no_record(self, cells: Row) -> str | None:
         """What else a row is."""
-        filled = [cell for cell in cells if cell]
-        if [fold(cell) for cell in cells] == self._folded:
-            return "repeated header"
-        if _TOTAL.fullmatch(filled[0]) and all(not re.search(r"[^\W\d]", cell) for cell in filled[1:]):
-            return "row of totals"
-        has_units = sum(_UNIT.fullmatch(cell) is not None for cell in filled) >= 4
-        return "row of units" if has_units and not any("." in cell for cell in filled) else None
+        if fold(cells[0]) in self._folded and sorted(folded := list(map(fold, cells))) == sorted(self._folded):
+            if folded != self._folded:
+                raise DataError(f"{self.file.name} has its header again in another order. Give each table a file.")
+            return HEADER
+        first, *others = filter(None, cells)
+        if _TOTAL.fullmatch(first) and all(map(is_numeral, others)):
+            return TOTALS
+        return UNITS if others and all(map(_UNIT.fullmatch, [first, *others])) else None
 
     def _written(self, cells: Row) -> Row:
         written = [self.columns.cell(cells, role) for role in self.columns.coordinates]
@@ -222,6 +234,12 @@ class BoxRows:
                 raise DataError(
                     f"{self.file.name}, line {line}: this is not CSV ({error}). Check its quotes."
                 ) from None
+
+
+def _starts_a_box(name: str, header: Row) -> bool:
+    """As head_xmin does, where there is a head_ymax."""
+    lasts = (name.replace(first, last) for first, last in _FIRST_AND_LAST.items() if first in name)
+    return name != "x" and not _RESCALED.search(name) and any(last in header for last in lasts)
 
 
 def _says_something(cell: str) -> bool:

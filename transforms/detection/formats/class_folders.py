@@ -10,7 +10,11 @@ from shardwright.records.quoting import as_yaml
 from shardwright.transforms.sources.listing import Input
 
 IMAGES_FOLDER = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
-_UNLABELLED = re.compile(r"(.*[_ -])?(un.?labell?ed|no.?labels?|unsorted|unsup)([_ -].*)?", re.IGNORECASE)
+_UNLABELLED = re.compile(
+    rf"(.*[_ -])?(un.?labell?ed|no.?labels?|unsorted|unsup)([_ -].*)?|{IMAGES_FOLDER.pattern}|"
+    r"(test|testing|val|validation)([_ -]?(set|data|images))?",
+    re.IGNORECASE,
+)
 _PART = re.compile(r"(fold|batch|part|split|shard)[_ -]?\d+", re.IGNORECASE)
 
 
@@ -33,10 +37,9 @@ def without_false_classes(images: list[Placed]) -> list[Placed]:
     classes = defaultdict[str | None, set[str | None]](set)
     for one in images:
         classes[one.file.split] |= {one.label} - {None}
-    counts = Counter(label for own in classes.values() for label in own)
-    has_many = any(len(own) > 1 for own in classes.values())
-    lone = {label for own in classes.values() for label in own if has_many and len(own) == counts[label] == 1}
-    false = lone | {label for label in counts if label and _UNLABELLED.fullmatch(label)}
+    labels = set[str | None]().union(*classes.values())
+    sure = set[str | None]().union(*(own for own in classes.values() if len(own) > 1)) or labels
+    false = {label for label in labels if label not in sure or _UNLABELLED.fullmatch(str(label))}
     return [one._replace(label=None) if one.label in false and not one.file.detail else one for one in images]
 
 
@@ -64,7 +67,7 @@ def _splits_of(folders: set[str], *, are_nested: bool, is_top: bool) -> dict[str
     """By folder, if these are splits. `train` and `test_tube` among many others are classes."""
     words = {folder: word[1] for folder in folders if (word := USUAL_SPLIT_WORD.search(folder.lower()))}
     are_several = len(set(words.values())) > 1 and 2 * len(words) >= len(folders)
-    are_all = is_top and len(words) == len(folders) and (are_nested or folders == set(words.values()))
+    are_all = len(words) == len(folders) and ((is_top and are_nested) or folders == set(words.values()))
     if not (are_several or are_all):
         return {}
     counts = Counter(words.values())

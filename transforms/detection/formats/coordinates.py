@@ -1,30 +1,41 @@
 """A coordinate as a tool or a spreadsheet of any locale writes it."""
 
 import re
-import unicodedata
 
 from shardwright.records.errors import shown
-from shardwright.transforms.columns import local_numbers
-from shardwright.transforms.detection.annotations import RejectedImageError
+from shardwright.transforms.columns import local_numbers, numerals
+from shardwright.transforms.detection.annotations import RejectedImageError, to_size
 
-_COMMA_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_COMMA_EITHER_WAY = re.compile(numerals.EITHER_WAY)
+THOUSAND_OR_ONE = re.compile(r"[1-9]\.\d{3}")
 
 
 def read_coordinate(text: str, place: str, mark: str | None) -> float:
     """`mark` is the decimal mark, where that is known. A NaN is a number, and is left to the checks of boxes."""
-    if text.isdecimal():
+    if text.isdecimal() or (mark != "," and text.replace(".", "", 1).isdecimal()):
         return float(text)
-    plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-    if mark is None and _COMMA_EITHER_WAY.fullmatch(plain):
+    if mark is None and _COMMA_EITHER_WAY.fullmatch(text):
         raise ambiguous_number(text, place)
-    if "," in plain and "." in plain:  # the later is the decimal mark
-        mark = max(",.", key=plain.rfind)
+    if "," in text and "." in text:  # the later is the decimal mark
+        mark = max(",.", key=text.rfind)
     try:
-        return float(local_numbers.to_plain_cell(plain, mark or ("," if "," in plain else ".")))
+        return float(_plain(text, mark or ("," if "," in text else ".")))
     except ValueError:
         found = repr(shown(text, 40)) if text else "nothing"
         message = f"has {found} for a coordinate ({place}), where a number belongs. Correct it."
         raise RejectedImageError("bbox", "not a number", message) from None
+
+
+def read_size(width: str, height: str) -> tuple[int, int] | None:
+    """An image's sides are whole, so 1.920 is 1920."""
+    if not width or (width.isdecimal() and height.isdecimal()):
+        return to_size(width, height)
+    marks = ("," if THOUSAND_OR_ONE.fullmatch(side) or side[-2:-1] == "," else "." for side in (width, height))
+    return to_size(*(_plain(side, mark) for side, mark in zip((width, height), marks, strict=True)))
+
+
+def _plain(text: str, mark: str) -> str:
+    return numerals.respell(local_numbers.to_plain_cell(text, mark))
 
 
 def ambiguous_number(text: str, place: str) -> RejectedImageError:

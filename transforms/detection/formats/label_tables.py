@@ -14,7 +14,7 @@ from shardwright.transforms.sources.decoding import open_text
 from shardwright.transforms.sources.listing import Input
 
 LABEL_TABLE = re.compile(r"metadata\.(csv|jsonl|parquet)|val_annotations\.txt")
-_CLASS_COLUMNS = ("label", "labels", "class", "category")
+_CLASS_COLUMNS = ("label", "labels", "class")
 
 
 def read_labels(table: Input) -> dict[str, tuple[str | None, str | None]]:
@@ -34,6 +34,10 @@ def read_labels(table: Input) -> dict[str, tuple[str | None, str | None]]:
                 raise ValueError(f"{shown(name)} has two rows that differ")
     except (ValueError, AttributeError, RecursionError, csv.Error) as error:
         raise DataError(f"{table.name} cannot be read as a table of images' classes: {error}. {remedy}") from None
+    pairs = {(posixpath.basename(posixpath.dirname(path)), label or "") for path, (label, _) in found.items()}
+    labels = {label for _, label in pairs}
+    if 1 < len(pairs) == len(dict(pairs)) == len(labels) and all(map(str.isdecimal, labels)):  # ids of class folders
+        return {path: (None, split) for path, (_, split) in found.items()}
     return found
 
 

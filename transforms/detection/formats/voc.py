@@ -47,11 +47,10 @@ class VocReader(ImageReader):
     def _with_splits(self, files: list[Input]) -> list[Input]:
         if self.source.split or isinstance(self.source.path, dict) or self.source.ignore_splits:
             return files
-        by_root = defaultdict[str | None, dict[str, Input]](dict)
+        by_root = defaultdict(list)
         for file in files:
             root, below = _locate(file.path)
-            name = posixpath.join(below, _stem(file.path)) if root else file.path
-            by_root[root][composed(name)] = file
+            by_root[root].append((composed(posixpath.join(below, _stem(file.path))), file))
         sets = [ImageSets(self, root, own) for root, own in by_root.items()]
         return [file for one in sets for file in one.inputs()] if any(sets) else self.named_splits(files)
 

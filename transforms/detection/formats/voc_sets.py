@@ -21,17 +21,19 @@ _NO_SPLITS = "Correct the lists, or set `source.ignore_splits: true` and give `s
 
 
 class ImageSets:
-    """`files` are the XML files below `root`, by the id that a list gives them."""
+    """`files` are the XML files below `root`, each with its id: its stem, behind its folders in Annotations."""
 
-    def __init__(self, reader: ImageReader, root: str | None, files: dict[str, Input]) -> None:
-        self._reader, self._files = reader, files
+    def __init__(self, reader: ImageReader, root: str | None, files: list[tuple[str, Input]]) -> None:
+        if len({posixpath.basename(name) for name, _ in files}) == len(files):  # a list may then leave the folders out
+            files = [(posixpath.basename(name), file) for name, file in files]
+        self._reader, self._files, self._ids = reader, files, {name for name, _ in files}
         self._lists: list[tuple[str, Input, set[str]]] = []  # a split, a file, and its ids
         if root is None:
             return
         for folder in _FOLDERS:
             self._lists = self._lists or list(self._read(root, f"{root}/{folder}"))
         if not self._lists and not reader.job.settings.splits:  # where converters and PaddleDetection put them
-            loose = [one for one in self._read(root, root) if one[0] in _USUAL_LISTS and one[2] & files.keys()]
+            loose = [one for one in self._read(root, root) if one[0] in _USUAL_LISTS and one[2] & self._ids]
             self._lists = loose if len(loose) > 1 else []
 
     def __bool__(self) -> bool:
@@ -41,13 +43,13 @@ class ImageSets:
         """The lists, and each XML file once for each split that it is in."""
         members = self._members()
         for split, file, ids in self._lists:
-            lacking = sorted(ids - self._files.keys()) if split in members else []
+            lacking = sorted(ids - self._ids) if split in members else []
             notes = [
                 Note(file.name, "listed, but not annotated", f"{one} has no XML file, so no record.") for one in lacking
             ]
             yield file._replace(detail=SideFile(notes))
         are_by_class = any("_" in posixpath.basename(file.key) for _, file, _ in self._lists)
-        for name, file in self._files.items():
+        for name, file in self._files:
             splits = [split for split, ids in members.items() if name in ids]
             if len(splits) > 1 and are_by_class:
                 raise DataError(
@@ -61,10 +63,10 @@ class ImageSets:
         members = defaultdict[str, set[str]](set)
         for split, _, ids in self._lists:
             members[split] |= ids
-        if self and all(ids.isdisjoint(self._files) for ids in members.values()):
+        if self and all(ids.isdisjoint(self._ids) for ids in members.values()):
             raise DataError(
                 f"{self._lists[0][1].name} and the lists beside it name none of the XML files, such as "
-                f"{next(iter(self._files))}. {_NO_SPLITS}"
+                f"{self._files[0][0]}. {_NO_SPLITS}"
             )
         validation = members.keys() & {"val", "valid", "validation"}
         if "trainval" in members and (validation or "train" in members):
@@ -80,8 +82,8 @@ class ImageSets:
         for name in names:
             path = f"{folder}/{name}"
             lines = read_text(path, self._reader.source.encoding).splitlines() if name in splits else []
-            ids = {_id_of(line, self._files) for line in map(str.strip, lines) if line}
-            if ids and (splits[name] in _USUAL_LISTS or not ids.isdisjoint(self._files)):
+            ids = {_id_of(line, self._ids) for line in map(str.strip, lines) if line}
+            if ids and (splits[name] in _USUAL_LISTS or not ids.isdisjoint(self._ids)):
                 yield splits[name], describe_file(request, path, root), ids
             elif folder != root:
                 account.leave_out("list in ImageSets that gives no split", shown_name(request, path))

@@ -20,9 +20,8 @@ from shardwright.transforms.detection.annotations import (
     enclosing,
     to_flag,
     to_number,
-    to_size,
 )
-from shardwright.transforms.detection.formats.coordinates import read_coordinate
+from shardwright.transforms.detection.formats.coordinates import read_coordinate, read_size
 from shardwright.transforms.sources.accounting import Account, Vocabulary
 
 _SHAPES = ("bndbox", "bbox", "robndbox", "rotated_bndbox", "polygon", "segm")  # an object's box is from the first
@@ -78,7 +77,7 @@ class AnnotationReader:
         if written and "\ufffd" not in written:
             self._image.name = written
         width = _text(root, "size/width") or _text(root, "imagesize/ncols")
-        self._image.declared_size = to_size(width, _text(root, "size/height") or _text(root, "imagesize/nrows"))
+        self._image.declared_size = read_size(width, _text(root, "size/height") or _text(root, "imagesize/nrows"))
         for number, item in enumerate(self._objects(root, is_object=False), 1):
             self._image.boxes += self._boxes(item, f"object {number}")
 
@@ -181,10 +180,12 @@ def _is_object(element: Element) -> bool:
 
 def _is_idle(element: Element) -> bool:
     """Whether it is empty, or has the value that changes nothing: an angle of 0, a score of 1."""
-    text = "".join(element.itertext()).strip().lower()
-    if element.tag in ("score", "confidence"):
-        return not text or to_number(text) == 1
-    return not text or (not len(element) and element.tag != "name" and (text == "false" or to_number(text) == 0))
+    if len(element):
+        return not any(map(str.strip, element.itertext()))
+    text = (element.text or "").strip().lower()
+    if not text or element.tag == "name":
+        return not text
+    return text == "false" or to_number(text) == (1 if element.tag in ("score", "confidence") else 0)
 
 
 def _text(element: Element, path: str) -> str:
