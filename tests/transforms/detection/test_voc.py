@@ -163,3 +163,10 @@ def test_lists_that_give_no_sound_splits(project, lists, words):
     with pytest.raises(DataError, match=f"{words}.*ignore_splits"):
         project.build("voc", "voc")
     assert project.build("voc", "voc", {"ignore_splits": True}).result.records == {"train": 3}
+
+
+def test_two_folders_of_annotations_for_the_same_images(project):
+    write_lists(project, {"ImageSets/Main/train": "a\nb", "ImageSets/Main/val": "c"})
+    project.write("voc/xmls/a.xml", voc_xml("a.jpg", [CAT]))
+    with pytest.raises(DataError, match=r"a\.jpg"):
+        project.build("voc", "voc")

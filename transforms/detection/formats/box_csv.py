@@ -13,6 +13,7 @@ from shardwright.transforms.detection.formats.grouping import Grouping
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.listing import Input
+from shardwright.transforms.sources.reader import Range
 
 
 class BoxCsvReader(ImageReader):
@@ -43,6 +44,11 @@ class BoxCsvReader(ImageReader):
 
     def files_of(self, file: Input) -> list[Input]:
         return file.files
+
+    def cut_group(self, files: list[Input]) -> Iterator[Range]:
+        """The ranges go without the list of tables, which would be copied for each."""
+        bare = files[0]._replace(columns=(), fingerprint="", revision="")
+        return (piece._replace(input=bare) for piece in super().cut_group(files))
 
     def parse(self, file: Input) -> Iterator[Parsed]:
         tables, by_image = list[tuple[BoxRows, ImageFolder | None]](), defaultdict[object, list[str]](list)
