@@ -19,15 +19,17 @@ from shardwright.records.names import encodable
 from shardwright.transforms.columns import from_numpy
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
-from shardwright.transforms.columns.selection import unsupported
+from shardwright.transforms.columns.selection import exclusion, unsupported
 from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
 from shardwright.transforms.sources.bundles import find_bundle
 from shardwright.transforms.sources.growth import check_growth
 from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.ragged import RaggedArray, StoredArray, checked_offsets
+from shardwright.transforms.sources.ragged import RaggedArray, checked_offsets
 from shardwright.transforms.sources.reader import RANGE_BYTES, RANGE_RECORDS, Range, Reader, Work
+from shardwright.transforms.sources.sparse import join_sparse
+from shardwright.transforms.sources.stored import Derived, StoredArray, with_gaps
 
 _GUESSED_OBJECT_BYTES = 256
 _SMALL_ROW_BYTES = 256
@@ -44,6 +46,15 @@ class ArrayReader(Reader):
 
     def prepare(self, file: Input, stored_names: list[str]) -> None:
         """Called once for a file that will be read in several ranges."""
+
+    def check_rows(self, file: Input, arrays: dict[str, StoredArray]) -> None:
+        """Called once with the wanted arrays, before their first axis is taken to count records."""
+
+    def with_matrices(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        """The arrays, with the parts of each sparse matrix made one. Those that `exclude` names are still seen."""
+        bounds = (spec.bounds for spec in (self.job.settings.features or {}).values() if spec.bounds)
+        excluded = {name: array for name, array in arrays.items() if name in self.selection.excluded}
+        return excluded | join_sparse(file.name, arrays, {*self.selection.named, *bounds})
 
     def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
         """Where some rows lie in the file, if the format stores them as they are."""
@@ -85,11 +96,15 @@ class ArrayReader(Reader):
         ranges = []
         with self._open_rows(file) as arrays:
             is_given = bool(self.source.split) or isinstance(self.source.path, dict)  # and not by the file's name
-            lengths = {name: array.shape[:1] for name, array in arrays.items()}
+            lengths = {name: array.shape[:1] for name, array in arrays.items() if not self._is_aside(name, array)}
+            for name in arrays.keys() - lengths.keys():
+                self.account.leave_out("array with no row for each record", f"{name} in {file.name}")
             bundle = find_bundle(file, lengths, self.selection, is_given=is_given) if self.has_bundles else None
             groups = bundle or {"": {name: name for name in arrays}}
             for part, names in groups.items():
-                wanted = {stored: arrays[stored] for name, stored in names.items() if self._wants(name, arrays[stored])}
+                named = self._wanted(file, {name: arrays[stored] for name, stored in names.items()})
+                self.check_rows(file, named)
+                wanted = {names[name]: array for name, array in named.items()}
                 rows = _count_rows(file, wanted, list(names))
                 row_bytes = max(1, sum(_bytes_of(array, array.shape[1:]) for array in wanted.values()))
                 is_sized = all(array.dtype != object for array in wanted.values())
@@ -113,7 +128,7 @@ class ArrayReader(Reader):
             return
         for piece in work.ranges:
             with self._open_rows(piece.input) as arrays:
-                columns = list(self._columns(self._named(piece, arrays), 1))
+                columns = list(self._columns(self._wanted(piece.input, self._named(piece, arrays)), 1))
             # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
             has_ids = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0) and any(
                 d.name.endswith("int64") for _, d, _ in columns
@@ -139,7 +154,7 @@ class ArrayReader(Reader):
         step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
         with self._open_rows(file) as arrays:
             named = self._named(piece, arrays)
-            wanted = {name: array for name, array in named.items() if self._wants(name, array)}
+            wanted = self._wanted(file, named)
             is_sized = all(array.dtype != object for array in wanted.values())
             start, step = piece.first_row, step if is_sized else 1
             while start < stop:
@@ -185,7 +200,7 @@ class ArrayReader(Reader):
         batch.origins.append(file.origin("file"))
         try:
             with self.open(file) as arrays:
-                wanted = {name: array for name, array in arrays.items() if self._wants(name, array)}
+                wanted = self._wanted(file, arrays)
                 batch.skipped |= arrays.keys() - wanted.keys()
                 size = sum(_bytes_of(array, array.shape) for array in wanted.values() if array.dtype != object)
                 if size > self.record_limit:
@@ -219,6 +234,8 @@ class ArrayReader(Reader):
             batch.skipped.add(name)
         elif array.dtype != object and from_numpy.dtype_name(array.dtype) is None:
             raise unsupported(file.name, name, array.dtype)
+        elif array.dtype.kind == "M" and (is_missing := np.isnat(array)).any():
+            yield name, with_gaps(np.asarray(np.datetime_as_string(array)), is_missing)
         else:
             yield name, array
 
@@ -233,6 +250,16 @@ class ArrayReader(Reader):
                 pending[:0] = [(self._field_name(name, f), dtype[f].base, shape + dtype[f].shape) for f in dtype.names]
             elif self.selection.wants(name):
                 yield name, dtype, shape
+
+    def _wanted(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        wanted = {name: one for name, one in arrays.items() if self._wants(name, one) and not self._is_aside(name, one)}
+        for name, array in wanted.items():
+            if isinstance(array, Derived) and array.refusal:
+                raise DataError(f"{file.name}: {name} {array.refusal} Or leave it out with {exclusion(name)}.")
+        return wanted
+
+    def _is_aside(self, name: str, array: StoredArray) -> bool:
+        return isinstance(array, Derived) and array.is_aside and name not in self.selection.named
 
     def _wants(self, name: str, array: StoredArray) -> bool:
         return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)

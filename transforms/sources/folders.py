@@ -53,8 +53,8 @@ class Sorter:
             for path in ignored:
                 self.account.leave_out("in `source.ignore`", self._shown(path))
         if self.suffixes != ("",):  # or else the reader takes every file, and knows best
-            others |= (descriptions := set(filter(is_description, found)))
-            found = self.without_twins(found - descriptions)
+            others |= (strays := {path for path in found if is_description(path) or self._is_unfinished(path)})
+            found = self.without_twins(found - strays)
             self.account_for([one for one in others if not _TEMPORARY.search(one, len(listing.root))], found)
         return found
 
@@ -86,10 +86,10 @@ class Sorter:
             stem = _PACKED.sub("", _UNFINISHED.sub("", name := posixpath.basename(path)))
             is_like_input = stem.lower().endswith(endings) or (self.is_table and is_part(stem))
             is_untyped = not _EXTENSION.search(stem) or stem.endswith(_ANY_TEXT)
-            if stem == name and not is_untyped:
+            if stem == name and _EXTENSION.search(name) and not (opening and is_untyped):
                 cause = None
             elif is_broken_link(path):
-                cause = "it is a link to nothing. If it stood for inputs, restore them." if is_untyped else None
+                cause = "it is a link to nothing. If it stood for inputs, restore them." if "." not in name else None
             elif is_description(path) or not storage.size(path) or (is_like_input and stem in names):
                 cause = None
             elif _UNFINISHED.search(name):
@@ -115,6 +115,11 @@ class Sorter:
         stem = _PACKED.sub("", name)  # Parquet's codec, as in a.parquet.snappy
         may_be = self.mark and (stem.endswith(self.suffixes) or not (_EXTENSION.search(stem) or "._" in stem))
         return bool(may_be) and storage.is_file(path) and storage.read(path, 0, len(self.mark)) == self.mark
+
+    def _is_unfinished(self, path: str) -> bool:
+        """Such as a.csv.part, which a glob may match."""
+        stem, ending = posixpath.splitext(path)
+        return bool(ending == ".tmp" or _UNFINISHED.match(ending)) and stem.endswith(with_packings(self.suffixes))
 
     def _hidden(self, listing: Listing, paths: set[str]) -> set[str]:
         """A name that starts with _ is as often a class or an id, so it hides only what Hadoop's tools wrote."""

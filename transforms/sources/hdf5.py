@@ -2,98 +2,63 @@
 
 import contextlib
 import importlib
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import h5py
-import numpy as np
 
 from shardwright.records import storage
-from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
-from shardwright.transforms.columns.selection import exclusion
 from shardwright.transforms.sources.arrays import ArrayReader
+from shardwright.transforms.sources.hdf5_contents import Contents
 from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.ragged import StoredArray
+from shardwright.transforms.sources.stored import StoredArray
 
 with contextlib.suppress(ImportError):  # further compression filters, which each worker process needs for itself
     importlib.import_module("hdf5plugin")
 
-_MANY_GROUPS = 8
-
-
-class _Dataset:
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset = dataset
-        strings = h5py.check_string_dtype(dataset.dtype)
-        self._is_text = strings is not None and strings.encoding == "utf-8"
-        self.shape: tuple[int, ...] = dataset.shape + dataset.dtype.shape
-        self.dtype: np.dtype[Any] = np.dtype(object) if self._is_text else dataset.dtype.base
-
-    def read_rows(self, start: int, stop: int) -> Array:
-        return self._read(slice(start, stop))
-
-    def read_all(self) -> Array:
-        return self._read(Ellipsis)
-
-    def _read(self, index: Any) -> Array:
-        dataset = self._dataset.asstr(errors="surrogateescape") if self._is_text else self._dataset
-        return np.asarray(dataset[index], self.dtype)
+_MANY = 8
+_SAMPLE = re.compile(r"(?i)(^|/)(sample|example|record|item|patient|subject|case|episode|demo|traj[a-z]*)[-_ ]?#")
+_OTHER_FORMATS = {
+    b"MATLAB 5": "a MATLAB file from before version 7.3. Save it with save(..., '-v7.3')",
+    b"CDF": "a classic netCDF file. Convert it with nccopy -k nc4",
+    b"\x0e\x03\x13\x01": "an HDF4 file. Convert it with h4toh5",
+}
 
 
 class Hdf5Reader(ArrayReader):
     suffixes = (".h5", ".hdf5", ".hdf", ".he5")
     mark = b"\x89HDF"
 
-    def find_inputs(self) -> list[Input]:
-        files, names = super().find_inputs(), list[str]()
-        if self.source.records == "rows" and self.selection.takes_others and not self.source.preprocess:
-            with contextlib.suppress(DataError), self.open(files[0]) as arrays:  # it comes again if the file is read
-                names = [name for name in arrays if "/" in name and self.selection.is_other(name)]
-        for member, groups in Counter(name.rpartition("/")[2] for name in names).most_common(1):
-            if groups >= _MANY_GROUPS:
-                self.warnings.append(
-                    f"{files[0].name} has {groups:,} groups with a dataset {member!r}, and each dataset is stored as a "
-                    "feature of its own. If a group is one record, read the file with `format: python`."
-                )
-        return files
-
     @contextlib.contextmanager
     def open(self, file: Input) -> Iterator[dict[str, StoredArray]]:
         with storage.open_file(file.path) as stream:
             try:
                 with h5py.File(stream, "r") as root:
-                    yield dict(self._datasets(file, root, "", []))
+                    arrays = Contents(file.name, self.job.settings, self.account).of(root)
+                    yield self.with_matrices(file, arrays)
             except (OSError, KeyError, RuntimeError) as error:
                 if getattr(error, "filename", None):
                     raise  # the store's fault, not the file's
+                start = storage.read(file.path, 0, 8)
+                for kind in (kind for mark, kind in _OTHER_FORMATS.items() if start.startswith(mark)):
+                    raise DataError(f"{file.name}: it is not HDF5, but {kind}.") from None
                 raise DataError(
                     f"{file.name}: HDF5 cannot read it ({error}). Check `source.format`, or copy or save it again."
                 ) from None
 
-    def _datasets(
-        self, file: Input, group: h5py.Group, prefix: str, above: list[h5py.Group]
-    ) -> Iterator[tuple[str, StoredArray]]:
-        for key in group:
-            if isinstance(key, bytes):  # which h5py lists, but cannot open
-                raise DataError(f"{file.name}: the name {key!r} in /{prefix} is not UTF-8. Save it under another.")
-            name = prefix + key
-            item = None if isinstance(group.get(key, getlink=True), h5py.ExternalLink) else group.get(key)
-            if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
-                if self.selection.wants(name):
-                    raise DataError(
-                        f"{file.name}: {name} points to another file or to nothing, and is not followed. "
-                        f"Leave it out with {exclusion(name)}, or copy its data into the file."
-                    )
-            elif isinstance(item, h5py.Dataset) and item.shape is not None:
-                try:
-                    yield name, _Dataset(item)
-                except UnicodeDecodeError as error:  # so h5py cannot give its dtype
-                    if self.selection.wants(name):
-                        raise DataError(
-                            f"{file.name}: the field name {error.object!r} in {name} is not UTF-8. "
-                            f"Save it under another, or leave it out with {exclusion(name)}."
-                        ) from None
-            elif isinstance(item, h5py.Group) and item not in (group, *above):
-                yield from self._datasets(file, item, f"{name}/", [*above, group])
+    def check_rows(self, file: Input, arrays: dict[str, StoredArray]) -> None:
+        """A group or a dataset for each sample would give a feature for each, and records that cut across them."""
+        names = [name for name in arrays if self.selection.is_other(name) and not self.source.preprocess]
+        members = Counter(f"*/{name.rpartition('/')[2]}" for name in names if "/" in name)
+        blanked = ((re.sub(r"\d+", "#", name), len(arrays[name].shape)) for name in names)
+        numbered = Counter(name for name, rank in blanked if rank > 1 or _SAMPLE.search(name))
+        for pattern, count in (members | numbered).items():
+            if count >= (2 if _SAMPLE.search(pattern) else _MANY):
+                cause = (
+                    f"it has {count:,} datasets named like {pattern}, and each would be a feature of its own. If each "
+                    "is of one record, read the file with `format: python`. Or else name the columns under `features`."
+                )
+                self.account.refuse("groups", file.name, cause)
+                return

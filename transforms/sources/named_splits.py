@@ -21,6 +21,10 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
     """The files, each with its split if their names give more than one. Only some of them having one is refused."""
     if settings.source.ignore_splits or any(file.split for file in files) or _is_left_to_column(files, settings):
         return files
+    given, files = (
+        files,
+        [file for file in files if file.size or settings.has_images] or files,
+    )  # an empty one has no say
     names = _own_parts([file.path for file in files])
     words = [_word_in(name, settings.has_images) for name in names]
     found = set(filter(None, words))
@@ -32,9 +36,9 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
             for file, name, word in zip(files, names, words, strict=True)
         )
         if not (are_splits or is_held_out):
-            return files
+            return given
     elif len(found) == 1:
-        return files
+        return given
     for file in (file for file, word in zip(files, words, strict=True) if not word):
         if is_description(file.path):
             account.leave_out("file that is no input", file.name)

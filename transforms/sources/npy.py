@@ -26,11 +26,12 @@ from shardwright.transforms.inference.published import has_published_sources
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.named_splits import named_splits
-from shardwright.transforms.sources.ragged import StoredArray
 from shardwright.transforms.sources.reader import Work
+from shardwright.transforms.sources.stored import StoredArray
 
 _UNNAMED = "data"
 _MARK = b"\x93NUMPY"
+_OF_LABELS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?)(?![a-z])", re.IGNORECASE)
 _SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
@@ -155,6 +156,13 @@ class NpyReader(ArrayReader):
             joined = [one for split, own in groups for one in self._side_by_side(own, split or self.source.split)]
             return named_splits(joined, self.job.settings, self.account)
         files = super().find_inputs()
+        labels = [file for file in files if not file.fields and _OF_LABELS.search(file.key)]
+        if 2 * len(labels) == len(files):
+            cause = (
+                "going by its name it holds the labels of other files, but its rows would be records beside theirs. "
+                "Pair the files with `source.columns`, such as {x: x.npy, y: y.npy}, in place of `source.path`."
+            )
+            self.account.refuse("labels", labels[0].name, cause)
         name = self._array_name(files)
         return [file._replace(columns=((name, file),)) for file in files]
 

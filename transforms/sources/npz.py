@@ -16,8 +16,9 @@ from shardwright.records.errors import DataError
 from shardwright.records.storage.finding import is_litter
 from shardwright.transforms.sources.arrays import ArrayReader
 from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.npy import NpyArray
-from shardwright.transforms.sources.ragged import StoredArray
+from shardwright.transforms.sources.npy import NpyArray, NpyReader
+from shardwright.transforms.sources.sparse import is_sparse_npz
+from shardwright.transforms.sources.stored import StoredArray, aside, unreadable
 
 _ENCRYPTED = 1
 
@@ -33,23 +34,36 @@ class NpzReader(ArrayReader):
             contextlib.ExitStack() as stack,
         ):
             arrays: dict[str, StoredArray] = {}
-            for member in archive.infolist():
-                if member.filename.endswith(".npy") and not any(map(is_litter, member.filename.split("/")[:-1])):
-                    name = member.filename.removesuffix(".npy")
-                    unpacked = self._unpacked(file, name)
-                    stream = storage.open_file(unpacked) if storage.is_file(unpacked) else archive.open(member)
-                    arrays[name] = NpyArray(stack.enter_context(stream), member.file_size, f"{file.name}, array {name}")
-            yield arrays
+            for name, member in _members(archive).items():
+                unpacked = self._unpacked(file, name)
+                stream = storage.open_file(unpacked) if storage.is_file(unpacked) else archive.open(member)
+                stack.enter_context(stream)
+                if name == member.filename and stream.read(len(NpyReader.mark)) != NpyReader.mark:
+                    arrays[name] = aside(unreadable("is no npy array."))
+                else:
+                    stream.seek(0)
+                    arrays[name] = NpyArray(stream, member.file_size, f"{file.name}, array {name}")
+            yield self.with_matrices(file, arrays)
 
     def prepare(self, file: Input, stored_names: list[str]) -> None:
         """Unpacks the arrays: a member can be read, and its CRC checked, only from its start."""
         with storage.open_file(file.path) as stored, open_zip(stored, file.name) as archive:
-            for name in stored_names:
-                with archive.open(f"{name}.npy") as member, storage.create(self._unpacked(file, name)) as copy:
+            members = _members(archive)
+            has_matrix = is_sparse_npz(members) or not members.keys() >= set(stored_names)  # which is made of several
+            for name in members if has_matrix else stored_names:
+                with archive.open(members[name]) as member, storage.create(self._unpacked(file, name)) as copy:
                     shutil.copyfileobj(member, copy, storage.CHUNK_BYTES)
 
     def _unpacked(self, file: Input, name: str) -> str:
         return self.scratch_for(file, f"{xxhash.xxh3_64_hexdigest(name.encode())}.npy")
+
+
+def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """By the names that np.load gives them."""
+    files = (one for one in archive.infolist() if not one.is_dir())
+    return {
+        one.filename.removesuffix(".npy"): one for one in files if not any(map(is_litter, one.filename.split("/")[:-1]))
+    }
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Rows of varying length, stored as flat values with their offsets or lengths."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +9,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import Column, offsets_of
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns import from_numpy
-
-
-class StoredArray(Protocol):
-    """An array in a file, of which only the header has been read."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    def read_rows(self, start: int, stop: int) -> Array: ...
-    def read_all(self) -> Array: ...
+from shardwright.transforms.sources.stored import StoredArray
 
 
 class RaggedArray:

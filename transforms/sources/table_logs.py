@@ -1,11 +1,13 @@
 """Tables whose log says which of their files count: each gives its live rows, or is refused by name."""
 
+import errno
 import json
 import posixpath
 import re
 import urllib.parse
 from collections import defaultdict
 from collections.abc import Iterator
+from http import HTTPStatus
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
@@ -16,6 +18,7 @@ from shardwright.transforms.sources.listing import Input, shown_name
 # A folder inside a table, from which a path may start: a partition, Iceberg's data, a prefix of Delta's, Hive's deltas.
 _INNER = re.compile(r"[^=]+=.*|[\d_-]+|data|\w\w|bucket-\d+|(base|delta)_[\d_v]+")
 _ACID = re.compile(r"(base|(delete_)?delta_\d{7})_\d{7}(_\w+)?")
+_ICEBERG = re.compile(r"v?\d[\w.-]*\.metadata\.json(\.gz)?|version-hint\.text")
 _COMMIT = re.compile(r"_(started|committed)_(?:vacuum)?(\d+)")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
 
@@ -31,7 +34,7 @@ def live_files(request: Request, files: list[Input], account: Account) -> list[I
             below[above] += own
     live = {file.path: file for file in files}
     for folder, own in sorted(below.items()):
-        log, names = _Log(request, account, folder, root), storage.list_names(folder)
+        log, names = _Log(request, account, folder, root), _names_in(folder)
         own = [live[file.path] for file in own if file.path in live]
         if "_delta_log" in names and request.settings.source.format == "parquet":
             kept = log.of_delta(own)
@@ -58,6 +61,16 @@ def _upwards(folder: str, root: str) -> Iterator[str]:
         if (folder := posixpath.dirname(folder)).endswith((":", "/")):
             return
         yield folder
+
+
+def _names_in(folder: str) -> list[str]:
+    """Nothing, if the user may read the inputs but not list the folders around them."""
+    try:
+        return storage.list_names(folder)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, HTTPStatus.FORBIDDEN):
+            raise
+        return []
 
 
 class _Log:
@@ -125,16 +138,13 @@ class _Log:
 
     def refuse_others(self, names: list[str]) -> None:
         """Those whose logs are not read."""
-        if "metadata" in names and any(
-            ".metadata.json" in name or name == "version-hint.text"
-            for name in storage.list_names(f"{self._folder}/metadata")
-        ):
+        if "metadata" in names and any(map(_ICEBERG.fullmatch, _names_in(f"{self._folder}/metadata"))):
             self._refuse_table("an Iceberg", "metadata")
         if ".hoodie" in names or any(name.startswith(".hoodie_partition_metadata") for name in names):
             self._refuse_table("a Hudi", ".hoodie")
         if {"snapshot", "manifest", "schema"} <= set(names):
             self._refuse_table("a Paimon", "snapshot")
-        if any(name.startswith("ducklake-") for name in names):
+        if any(name.startswith("ducklake-") and name.endswith(".parquet") for name in names):
             self._refuse_table("a DuckLake", "ducklake")
         if any(map(_ACID.fullmatch, names)):
             self._refuse_table("a transactional Hive (ACID)", "acid")

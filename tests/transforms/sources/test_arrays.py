@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shardwright.records import DataError
-from shardwright.transforms.sources import hdf5, npy
+from shardwright.transforms.sources import hdf5_contents, npy
 from support import assert_same
 
 GRID = np.arange(400 * 6).reshape(400, 2, 3)
@@ -152,8 +152,8 @@ def test_long_rows_of_variable_length_come_in_small_batches(project, small_range
         rows = file.create_dataset("x", (20,), h5py.vlen_dtype(np.float32))
         for number in range(20):
             rows[number] = np.ones(500 + number, np.float32)
-    sound, sizes = hdf5._Dataset.read_rows, set()
-    monkeypatch.setattr(hdf5._Dataset, "read_rows", lambda self, a, b: sizes.add(b - a) or sound(self, a, b))
+    sound, sizes = hdf5_contents.Dataset.read_rows, set()
+    monkeypatch.setattr(hdf5_contents.Dataset, "read_rows", lambda self, a, b: sizes.add(b - a) or sound(self, a, b))
     assert list(map(len, project.build("hdf5", "a.h5").column("x"))) == list(range(500, 520))
     assert sizes == {1}
 
@@ -238,10 +238,3 @@ def test_a_gap_in_each_column_does_not_shift_the_pairs(project, images, masks, a
     else:
         with pytest.raises(DataError, match="no partner"):
             project.build("npy", None, source)
-
-
-@pytest.mark.parametrize("groups", [2, 8])
-def test_a_group_for_each_sample_gives_a_warning(project, groups):
-    with h5py.File(project.path("a.h5"), "w") as file:
-        file.update({f"patient_{number}/scan": GRID[:2] for number in range(groups)})
-    assert ("8 groups" in " ".join(project.build("hdf5", "a.h5").result.warnings)) == (groups == 8)

@@ -195,6 +195,22 @@ def test_npy_files_side_by_side_give_splits(project):
     assert [dataset.column(name, split) for name in "xy" for split in ("train", "test")] == [[0], [1], [2], [3]]
 
 
+def test_labels_are_not_taken_for_more_records(project):
+    fill(project, "npy", "x_train.npy y_train.npy")
+    with pytest.raises(DataError, match=r"y_train.npy: .*source.columns"):
+        inputs(project, "npy")
+    assert len(inputs(project, "npy", source={"ignore": "labels"})[0]) == 2
+
+
+def test_a_glob_takes_no_unfinished_file_and_an_empty_one_needs_no_split(project):
+    fill(project, "csv", "train.csv test.csv README.md train.csv.tmp")
+    project.write("data/discarded.csv", "")
+    assert inputs(project, "csv", "data/*") == ({"test.csv": "test", "train.csv": "train"}, 2)
+    fill(project, "csv", "val.csv.part")
+    with pytest.raises(DataError, match="not fully arrived"):
+        inputs(project, "csv", "data/*")
+
+
 def test_the_names_of_arrays_count_for_more_than_their_files(project):
     np.savez(project.path("data/train.npz"), x_train=[1], x_val=[2])
     np.savez(project.path("data/test.npz"), x=[3])

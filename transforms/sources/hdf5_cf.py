@@ -1,0 +1,90 @@
+"""The attributes by which netCDF and the CF conventions say what stored numbers stand for."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import DataError
+from shardwright.transforms.sources.stored import StoredArray, mapped, unreadable
+
+_UNWRITTEN = 9.969209968386869e36  # netCDF's fill for floats that state none
+_OTHER_SCALES = re.compile(r"(?i)scal(e|ing)[ _]?factor|slope|conversion")
+_EPOCH = re.compile(
+    r"(?i)\s*([a-z]+?)s? since (\d{4})-(\d\d?)-(\d\d?)"
+    r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?\s*(?:Z|UTC|\+?0+:?0*)?\s*"
+)
+_SECONDS = {
+    "day": 86400,
+    "hour": 3600,
+    "minute": 60,
+    "second": 1,
+    "millisecond": 1e-3,
+    "microsecond": 1e-6,
+    "nanosecond": 1e-9,
+}
+_FIRST_GREGORIAN_YEAR = 1583
+
+
+def text_of(attribute: Any) -> str:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
+
+
+def stored_values(attribute: str) -> str:
+    return f"For the values as they are stored, set `source.ignore: [{attribute}]`."
+
+
+def decode_numbers(place: str, array: StoredArray, attributes: Mapping[str, Any], fill: Any) -> StoredArray:
+    """Packed numbers are unpacked, and missing ones become NaN. `fill` is what HDF5 gives for unwritten values."""
+    for name in filter(_OTHER_SCALES.fullmatch, attributes.keys() - {"scale_factor"}):
+        if _numbers(attributes[name]) not in ([], [1]):
+            return unreadable(f"has the attribute {name}, by which its values may be scaled. {stored_values(name)}")
+    scale, offset = _numbers(attributes.get("scale_factor", 1)), _numbers(attributes.get("add_offset", 0))
+    if len(scale) != 1 or len(offset) != 1:
+        name = "scale_factor" if len(scale) != 1 else "add_offset"
+        return unreadable(f"has a {name} that is not one number. {stored_values(name)}")
+    missing = [one for name in ("_FillValue", "missing_value") for one in _numbers(attributes.get(name, ()))]
+    missing = [one for one in [*missing, *[fill] * (float(fill) == _UNWRITTEN)] if not np.isnan(one)]
+    kind, size, is_packed = array.dtype.kind, array.dtype.itemsize, (scale, offset) != ([1], [0])
+    is_unsigned = kind == "i" and text_of(attributes.get("_Unsigned")).lower() == "true"
+    if not (missing or is_packed):
+        return mapped(array, f"u{size}", lambda values: values) if is_unsigned else array
+    stated = [np.asarray(attributes[name]).dtype for name in ("scale_factor", "add_offset") if name in attributes]
+    dtype = np.result_type(np.float32, array.dtype, *stated)
+
+    def decode(values: Array) -> Array:
+        is_missing = np.isin(values, np.array(missing, array.dtype if kind == "f" else None))
+        if is_unsigned:
+            values = values.astype(f"u{size}")
+            is_missing |= np.isin(values, missing)
+        if kind != "f" and (~is_missing & ((values > 2**53) | (values < -(2**53)))).any():
+            raise DataError(
+                f"{place} has a fill value, and integers that no float holds. {stored_values('_FillValue')}"
+            )
+        return np.where(is_missing, np.nan, values.astype(dtype) * scale[0] + offset[0])
+
+    return mapped(array, dtype, decode)
+
+
+def decode_times(array: StoredArray, attributes: Mapping[str, Any]) -> StoredArray:
+    """Counts such as days since 2024-01-01, where each file can have a date of its own."""
+    if not re.search(r" since \d", units := text_of(attributes.get("units"))):
+        return array
+    match, calendar = _EPOCH.fullmatch(units), text_of(attributes.get("calendar", "standard")).lower()
+    is_gregorian = calendar == "proleptic_gregorian" or (
+        calendar in ("standard", "gregorian") and match and int(match[2]) >= _FIRST_GREGORIAN_YEAR
+    )
+    if not (match and is_gregorian and match[1].lower() in _SECONDS):
+        return unreadable(f"counts {units!r} in the {calendar} calendar, which is not read. {stored_values('units')}")
+    month, day, hours, minutes, seconds = (float(number or 0) for number in match.groups()[2:])
+    epoch = np.datetime64(match[2], "M") + int(month - 1) + np.timedelta64(int(day - 1), "D")
+    epoch += np.timedelta64(round(1e6 * (3600 * hours + 60 * minutes + seconds)), "us")
+    step = 1e6 * _SECONDS[match[1].lower()]
+    return mapped(array, "M8[us]", lambda counts: epoch + np.round(counts.astype(float) * step).astype("m8[us]"))
+
+
+def _numbers(attribute: Any) -> list[Any]:
+    values = np.ravel(attribute)
+    return values.tolist() if values.dtype.kind in "iuf" else []
