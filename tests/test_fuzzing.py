@@ -74,7 +74,7 @@ def test_an_hdf5_field_whose_name_is_no_text(project):
     with h5py.File(path := project.path("a.h5"), "w") as file:
         file["table"], file["x"] = np.zeros(2, [("name", "i4")]), [1, 2]
     path.write_bytes(path.read_bytes().replace(b"name", b"n\xe4me"))
-    with pytest.raises(DataError, match=r"a\.h5: the field name .* in table is not UTF-8.*exclude"):
+    with pytest.raises(DataError, match=r"a\.h5: table has the field name .* not UTF-8.*exclude"):
         project.build("hdf5", "a.h5")
     assert project.build("hdf5", "a.h5", exclude=["table"]).column("x") == [1, 2]
 

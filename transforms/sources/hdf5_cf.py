@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import h5py
 import numpy as np
 
 from shardwright.records.dtypes import Array
@@ -11,7 +12,8 @@ from shardwright.records.errors import DataError
 from shardwright.transforms.sources.stored import StoredArray, mapped, unreadable
 
 _UNWRITTEN = 9.969209968386869e36  # netCDF's fill for floats that state none
-_OTHER_SCALES = re.compile(r"(?i)scal(e|ing)[ _]?factor|slope|conversion")
+_OTHER_SCALES = re.compile(r"(?i:scal(e|ing)[ _]?factor|slope|conversion)")
+CF_ATTRIBUTES = f"{_OTHER_SCALES.pattern}|add_offset|_FillValue|missing_value|_Unsigned|units|calendar"
 _EPOCH = re.compile(
     r"(?i)\s*([a-z]+?)s? since (\d{4})-(\d\d?)-(\d\d?)"
     r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?\s*(?:Z|UTC|\+?0+:?0*)?\s*"
@@ -36,8 +38,8 @@ def stored_values(attribute: str) -> str:
     return f"For the values as they are stored, set `source.ignore: [{attribute}]`."
 
 
-def decode_numbers(place: str, array: StoredArray, attributes: Mapping[str, Any], fill: Any) -> StoredArray:
-    """Packed numbers are unpacked, and missing ones become NaN. `fill` is what HDF5 gives for unwritten values."""
+def decode_numbers(place: str, array: StoredArray, attributes: Mapping[str, Any], dataset: h5py.Dataset) -> StoredArray:
+    """Packed numbers are unpacked, and missing ones become NaN."""
     for name in filter(_OTHER_SCALES.fullmatch, attributes.keys() - {"scale_factor"}):
         if _numbers(attributes[name]) not in ([], [1]):
             return unreadable(f"has the attribute {name}, by which its values may be scaled. {stored_values(name)}")
@@ -46,7 +48,9 @@ def decode_numbers(place: str, array: StoredArray, attributes: Mapping[str, Any]
         name = "scale_factor" if len(scale) != 1 else "add_offset"
         return unreadable(f"has a {name} that is not one number. {stored_values(name)}")
     missing = [one for name in ("_FillValue", "missing_value") for one in _numbers(attributes.get(name, ()))]
-    missing = [one for one in [*missing, *[fill] * (float(fill) == _UNWRITTEN)] if not np.isnan(one)]
+    missing = [one for one in missing if not np.isnan(one)]
+    if array.dtype.kind == "f" and float(dataset.fillvalue) == _UNWRITTEN:
+        missing.append(_UNWRITTEN)
     kind, size, is_packed = array.dtype.kind, array.dtype.itemsize, (scale, offset) != ([1], [0])
     is_unsigned = kind == "i" and text_of(attributes.get("_Unsigned")).lower() == "true"
     if not (missing or is_packed):

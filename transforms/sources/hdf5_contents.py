@@ -1,5 +1,6 @@
 """The arrays of an HDF5 file, each as the tool that wrote it means it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
 from shardwright.transforms.config.settings import Settings
 from shardwright.transforms.sources.accounting import Account
-from shardwright.transforms.sources.hdf5_cf import decode_numbers, decode_times, stored_values, text_of
+from shardwright.transforms.sources.hdf5_cf import CF_ATTRIBUTES, decode_numbers, decode_times, stored_values, text_of
 from shardwright.transforms.sources.hdf5_matlab import matlab_array
 from shardwright.transforms.sources.stored import Derived, StoredArray, aside, mapped, read_part, unreadable, with_gaps
 
@@ -21,6 +22,8 @@ _NOT_READ = {  # by the attribute that marks it
     "OCTAVE_NEW_FORMAT": "is a variable of Octave's, with its axes reversed. Save it as CSV or npy.",
     "categories": "holds the codes of an old AnnData category. Read and write the file with a current anndata.",
 }
+_OWN = "CLASS|NAME|REFERENCE_LIST|MATLAB_class|encoding-type|(h5sparse_)?(format|shape)"
+_MEANINGFUL = re.compile("|".join([*_NOT_READ, _OWN, CF_ATTRIBUTES]))  # no other is read, since it can be of any size
 _OF_GENES = ("var", "varm", "varp", "uns", "raw/var", "raw/varm")  # in AnnData, where a record is a cell
 
 
@@ -93,21 +96,16 @@ class Contents:
         if (codes := h5py.check_enum_dtype(dataset.dtype)) and name not in self._numeric:
             names = {code: text_of(text) for text, code in codes.items()}
             return mapped(array, object, np.frompyfunc(lambda code: names.get(code), 1, 1))
-        if attributes and dataset.dtype.kind in "iuf":
-            array = decode_numbers(f"{self._file}: {name}", array, attributes, dataset.fillvalue)
+        if dataset.dtype.kind in "iuf":
+            array = decode_numbers(f"{self._file}: {name}", array, attributes, dataset)
             is_refused = isinstance(array, Derived) and array.refusal
             array = array if is_refused or name in self._numeric else decode_times(array, attributes)
         axes = attributes.get("REFERENCE_LIST")  # of the datasets whose axes this one labels
         return aside(array) if self._has_rows and axes is not None and all(axis for _, axis in axes) else array
 
     def _attributes(self, item: Any) -> dict[str, Any]:
-        attributes = {}
-        for name in (name for name in item.attrs if isinstance(name, str) and not self._account.ignores(name)):
-            try:
-                attributes[name] = item.attrs[name]
-            except (OSError, TypeError, ValueError):  # of a type that h5py lacks, as none of those used here is
-                continue
-        return attributes
+        names = (name for name in item.attrs if isinstance(name, str) and _MEANINGFUL.fullmatch(name))
+        return {name: item.attrs[name] for name in names if not self._account.ignores(name)}
 
 
 def _is_marked(attributes: dict[str, Any], mark: str) -> bool:

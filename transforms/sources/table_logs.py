@@ -1,13 +1,11 @@
 """Tables whose log says which of their files count: each gives its live rows, or is refused by name."""
 
-import errno
 import json
 import posixpath
 import re
 import urllib.parse
 from collections import defaultdict
 from collections.abc import Iterator
-from http import HTTPStatus
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
@@ -67,9 +65,7 @@ def _names_in(folder: str) -> list[str]:
     """Nothing, if the user may read the inputs but not list the folders around them."""
     try:
         return storage.list_names(folder)
-    except OSError as error:
-        if error.errno not in (errno.EACCES, HTTPStatus.FORBIDDEN):
-            raise
+    except PermissionError:
         return []
 
 

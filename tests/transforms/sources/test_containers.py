@@ -53,6 +53,12 @@ def test_attributes_that_say_what_values_mean(project, values, attributes, expec
     np.testing.assert_equal(project.build("hdf5", "a.h5").column("x"), expected)
 
 
+def test_values_that_netcdf_never_wrote(project):
+    with h5py.File(project.path("a.h5"), "w") as file:
+        file.create_dataset("x", (2,), "f4", fillvalue=9.969209968386869e36)[0] = 1
+    np.testing.assert_equal(project.build("hdf5", "a.h5").column("x"), [1, NAN])
+
+
 def test_stored_numbers_can_be_asked_for(project):
     packed, days = ([1, 2], {"scale_factor": 0.5}), ([3, 4], {"units": "days since 2024-01-01"})
     save(project, {"x": packed, "day": days, "kind": np.array([5, 1], COLUMNS)})

@@ -132,10 +132,10 @@ def test_names_that_are_not_utf8(project):
     assert json.dumps(dataset.manifest["inputs"]).count("udce9") == 2
 
 
-def test_another_table_in_the_folder_gives_a_warning(project):
+def test_another_table_in_the_folder_is_refused(project):
     project.write("data/a.csv", "name,Town\nAda,Oslo")
     project.write("data/b.csv", "town,age\nRome,7")
     project.write("data/c.csv", "Bo,Lund\nCy,Bern")
-    assert [one[:24] for one in project.build("csv", "data").result.warnings if "shares no" in one] == [
-        "The header of data/c.csv"
-    ]
+    with pytest.raises(DataError, match=r"data/c.csv shares no column.*source.ignore"):
+        project.build("csv", "data")
+    assert project.build("csv", "data", {"ignore": "c.csv"}).column("Town") == [b"Oslo", b"Rome"]
