@@ -9,11 +9,12 @@ from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, 
 from shardwright.pipeline.starting.media import find_masks
 from shardwright.pipeline.starting.tables import first_cells, is_json_lines
 from shardwright.records import storage
-from shardwright.records.errors import DataError, some_of
+from shardwright.records.errors import DataError, ShardwrightError, some_of
 from shardwright.records.names import SPLIT_WORD
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.formats.box_columns import find_columns
+from shardwright.transforms.detection.formats.box_guesses import usual_names
 from shardwright.transforms.detection.formats.label_tables import LABEL_TABLE
 from shardwright.transforms.sources.csv import CsvReader
 from shardwright.transforms.sources.decoding import start_of
@@ -22,7 +23,7 @@ _YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*(\n|$)")
 _NO_CLASS = re.compile(
     rf"(\w*[_-])?({SPLIT_WORD.pattern}|images?|imgs?|inputs?|masks|labels|annotations)([_-]\w*|\d*)", re.IGNORECASE
 )
-_SNIFFED_FILES, _END_BYTES, _MOST_IGNORED = 5, 1 << 16, 5
+_SNIFFED_FILES, _END_BYTES, _MOST_IGNORED, _NEAR_FOLDERS = 5, 1 << 16, 5, 50
 _NO_IMAGES = "No images were found, so the annotations are stored alone. Give their folder here to store them too."
 
 
@@ -30,7 +31,7 @@ def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
     """For each set of annotations, the ways in which its images may be found. The richest format comes first."""
     for find in (_coco, _voc, _yolo, _box_tables):
         for draft in sorted(find(listing), key=lambda draft: ("keypoints" in draft.files[0], -draft.size)):
-            folders = _image_folders(listing, common_folder(draft.files))
+            folders = _image_folders(listing, draft.files)
             ways = [draft, *(draft.but(images=listing.spell(folder)) for folder in folders)]
             is_bare = not (folders or listing.images or draft.source["format"] == "yolo")
             yield ways + [draft.but({"images": _NO_IMAGES}, images=False)] * is_bare
@@ -115,7 +116,7 @@ def _sets(listing: Listing, files: list[str], pattern: re.Pattern[str]) -> list[
 def _box_tables(listing: Listing) -> Iterator[Draft]:
     for files in listing.families(listing.ending(*CsvReader.suffixes)):
         rows = first_cells(files[0])
-        if rows and (_has_box_columns(rows[0], listing) or _is_bare_box(rows[0])):
+        if rows and (_has_box_columns(rows[0], listing) or _has_bare_boxes(rows)):
             source = {"format": "box_csv", "path": listing.spell_all(files, CsvReader.suffixes)}
             yield Draft("a table of boxes", source, files)
 
@@ -129,13 +130,15 @@ def _has_box_columns(header: list[str], listing: Listing) -> bool:
     return False
 
 
-def _is_bare_box(row: list[str]) -> bool:
-    numbers = sum(bool(re.fullmatch(r"\s*-?[\d.]+", cell)) for cell in row)
-    return len(row) == 6 and numbers >= 4 and row[0].lower().endswith(IMAGE_SUFFIXES)
+def _has_bare_boxes(rows: list[list[str]]) -> bool:
+    with contextlib.suppress(DataError):
+        return any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in rows[0]) and usual_names("", rows) is not None
+    return False
 
 
-def _image_folders(listing: Listing, folder: str) -> list[str]:
+def _image_folders(listing: Listing, files: list[str]) -> list[str]:
     """Those that the readers may not try by themselves."""
+    folder = home = common_folder(files)
     if listing.images:
         by_folder = group_by(listing.images, posixpath.dirname)
         near = sorted(by_folder, key=lambda one: (-len(common_folder([f"{one}/", f"{folder}/"])), -len(by_folder[one])))
@@ -147,4 +150,15 @@ def _image_folders(listing: Listing, folder: str) -> list[str]:
         if folder.count("/") <= 1 + storage.is_remote(folder):
             break
         folder = posixpath.dirname(folder)
-    return []
+    return _folders_named_in(files[0], home)[:1]
+
+
+def _folders_named_in(annotations: str, home: str) -> list[str]:
+    """Those in and beside `home` that hold an image which the start of the annotations names."""
+    named = {word for word in re.findall(r"[\w.-]+", start_of(annotations)) if word.lower().endswith(IMAGE_SUFFIXES)}
+    found = list[str]()
+    for above in (home, posixpath.dirname(home)):
+        with contextlib.suppress(OSError, ShardwrightError):  # the user showed neither, so neither need be readable
+            near = [posixpath.join(above, name) for name in storage.list_names(above)[:_NEAR_FOLDERS]]
+            found += (one for one in near if storage.is_folder(one) and named.intersection(storage.list_names(one)))
+    return found

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, splits_of
@@ -16,6 +17,7 @@ from shardwright.transforms.sources import reader_class
 from shardwright.transforms.sources.npy import NpyArray
 from shardwright.transforms.sources.npz import open_zip
 
+_ALSO_HDF5 = (".mat", ".nc", ".h5ad")
 _MANY_FILES, _FEW_COLUMNS = 20, 6
 _PART = re.compile(r"(?i)part|shard|chunk|batch|-of-")
 _ROLE = re.compile(r"(?i)[xy]|(input|output|target|label|image|mask|feature|source|noisy|clean)s?")
@@ -43,6 +45,10 @@ def array_drafts(listing: Listing) -> Iterator[list[Draft]]:
         for headers, files in alike.values():
             draft = Draft(kind, {"format": name, "path": listing.spell_all(files, suffixes)}, files)
             yield _container_ways(draft, headers)
+    for files in listing.families(listing.ending(*_ALSO_HDF5)):
+        if _hdf5_headers(files[0]):  # older files with these suffixes are of other formats
+            path = replace(listing, is_whole=False).spell_all(files, _ALSO_HDF5)  # a folder would not give them
+            yield _both_ways(Draft("HDF5", {"format": "hdf5", "path": path}, files))[: len(files)]
 
 
 def _container_ways(draft: Draft, headers: dict[str, _Header]) -> list[Draft]:

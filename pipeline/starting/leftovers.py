@@ -68,8 +68,9 @@ def require_media_stored(trial: Trial, leftovers: list[str], listing: Listing, f
             raise DataError(f"Found {found}, but a config for that would leave out {what}.", remedy)
 
 
-def require_no_export(listing: Listing, files: list[str]) -> None:
-    for tool, own in media.find_exports(listing, files).items():
+def require_no_export(listing: Listing) -> None:
+    if exports := media.find_exports(listing, listing.files):
+        tool, own = exports.popitem()
         raise DataError(
             f"Found {media.describe_files(f'{tool} file', own, listing)}, whose annotations Shardwright cannot read.",
             f"Export or convert them as COCO, Pascal VOC or YOLO and run init again, or {_OWN_READER}.",

@@ -44,13 +44,7 @@ def start_config(path: str, output: str, *, overwrites: bool) -> Started:
     draft, found = _finish(trial, listing), _describe(trial.draft, listing)
     left = leftovers.find_leftovers(trial, listing)
     leftovers.require_media_stored(trial, left, listing, found)
-    unused, unnamed = list[str](), set(left)
-    for at, (other, *_) in enumerate(candidates):
-        is_sibling = other.source["format"] == draft.source["format"] and other.files[0] not in draft.files
-        if is_sibling or other.files[0] in unnamed:
-            unused.append(_describe(other, listing) + f", which does not build: {failures.get(at)}" * (at in failures))
-            unnamed.difference_update(other.files)
-    unused += leftovers.describe_leftovers([file for file in left if file in unnamed], listing)
+    unused = _describe_unused(draft, candidates, failures, left, listing)
     _require_free(target, overwrites)
     storage.write(target, write_config(draft, found, name, trial.manifest, unused).encode())
     classes = [f"The classes: {some_of(labels)}"] if (labels := trial.manifest.labels) else []
@@ -73,11 +67,10 @@ def describe_start(started: Started, output: str) -> list[str]:
     ]
     lines += (f"Note: {warning}" for warning in started.warnings)
     if started.unused:
-        lines += ["Not in this config. To build one of these, give its file or folder to init:"]
+        lines += ["Not in this config. To build other data, give its file or folder to init:"]
         lines += (f"  {one}" for one in started.unused[:_MOST_NAMED])
-        lines += [f"  and {len(started.unused) - _MOST_NAMED:,} more, which --json lists"] * (
-            len(started.unused) > _MOST_NAMED
-        )
+        if more := started.unused[_MOST_NAMED:]:
+            lines.append(f"  and {len(more):,} more, which --json lists")
     return [*lines, f"Wrote {output}. Next: shardwright build {as_word(output)}"]
 
 
@@ -91,7 +84,7 @@ def _find_candidates(listing: Listing) -> list[list[Draft]]:
     annotated = list(annotation_drafts(listing))
     taken = {file for ways in annotated for file in ways[0].files}
     if not annotated:
-        leftovers.require_no_export(listing, listing.files)
+        leftovers.require_no_export(listing)
     plain = [ways for ways in (*table_drafts(listing), *array_drafts(listing)) if taken.isdisjoint(ways[0].files)]
     taken |= {file for ways in plain for file in ways[0].files}
     taken.update(listing.images)
@@ -136,10 +129,8 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
 def _finish(trial: Trial, listing: Listing) -> Draft:
     draft, result = trial.draft, trial.result
     if "splits" not in draft.settings and list(result.records) == ["train"]:
-        if (split := listing.lone_split(draft.files)) and not isinstance(draft.source.get("path"), dict):
-            draft = draft.but(
-                {"split": f"The data is named as the split {split}, so all of it goes there."}, split=split
-            )
+        if split := listing.lone_split(draft.files):
+            draft = draft.but({"split": f"The data is named as the split {split}, so it goes there."}, split=split)
         elif result.records["train"] >= _ENOUGH_TO_SPLIT:
             remark = "The data gives no splits, so a tenth is held out."
             draft = draft.setting("splits", {"train": 0.9, "validation": 0.1}, remark)
@@ -153,6 +144,19 @@ def _finish(trial: Trial, listing: Listing) -> Draft:
         remark = f"The trial rejected {faulty}, and a build lists them. The first is in {first}"
         draft = draft.setting("max_rejects", allowed, remark)
     return draft
+
+
+def _describe_unused(
+    draft: Draft, candidates: list[list[Draft]], failures: dict[int, str], left: list[str], listing: Listing
+) -> list[str]:
+    """The other sets of data, and then the rest of the files that are `left`, by kind."""
+    unused, unnamed = list[str](), set(left)
+    for at, (other, *_) in enumerate(candidates):
+        is_sibling = other.source["format"] == draft.source["format"] and other.files[0] not in draft.files
+        if is_sibling or other.files[0] in unnamed:
+            unused.append(_describe(other, listing) + f", which does not build: {failures.get(at)}" * (at in failures))
+            unnamed.difference_update(other.files)
+    return unused + leftovers.describe_leftovers([file for file in left if file in unnamed], listing)
 
 
 def _describe(draft: Draft, listing: Listing) -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import tarfile
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -111,7 +112,7 @@ def test_masks_that_a_table_names_are_stored(project):
 
 def test_a_table_can_be_built_without_the_media_beside_it(project):
     save(project, UNREAD["sound beside a table"][0])
-    assert started(project, "data/speakers.csv")[1].column("x") == [1, 3]
+    assert sorted(started(project, "data/speakers.csv")[1].column("x")) == [1, 3]
 
 
 @pytest.mark.parametrize("is_sampled", [False, True])
@@ -154,6 +155,17 @@ def test_images_are_not_given_up_because_they_are_damaged(project):
         started(project, "data/coco.json")
 
 
+def test_images_beside_the_folder_that_is_shown_are_found(project):
+    write_coco(project, {"absent.jpg": [[1, 1, 9, 9], {"image": {"width": 40, "height": 20}}]}, "data/boxes/coco.json")
+    project.write("data/photos/absent.jpg", PHOTOS["a.jpg"])
+    assert started(project, "data/boxes")[1].column("image/encoded") == [PHOTOS["a.jpg"]]
+
+
+def test_boxes_in_a_table_with_no_header(project):
+    save(project, PHOTOS | {"boxes.csv": "".join(f"{name},1,2,9,8,cat,40,20\n" for name in PHOTOS)})
+    assert started(project)[1].column("bbox") == [[[1, 2, 9, 8]]] * 3
+
+
 def test_images_in_an_archive_are_not_given_up(project):
     write_coco(project, {"absent.jpg": [[1, 1, 9, 9], {"image": {"width": 40, "height": 20}}]}, "data/coco.json")
     assert "image/encoded" not in started(project)[1].features
@@ -180,7 +192,7 @@ def test_classes_that_are_named_like_masks(project):
 def test_parts_of_a_table(project, name):
     for day in range(2):
         pq.write_table(pa.table({"x": [day]}), project.path(f"data/dt={day}/{name}"))
-    assert started(project)[1].column("dt") == [0, 1]
+    assert sorted(started(project)[1].column("dt")) == [0, 1]
 
 
 def test_a_delta_table_gives_its_live_rows(project):
@@ -191,3 +203,18 @@ def test_a_delta_table_gives_its_live_rows(project):
     deltalake.DeltaTable(path).delete("x < 3")
     start, dataset = started(project)
     assert sorted(dataset.column("x")) == list(range(3, 11)) and not any("Parquet" in one for one in start.unused)
+
+
+def test_a_sparse_matrix_gives_its_rows(project):
+    parts = {"indices": [0, 2, 1], "indptr": [0, 2, 3], "format": b"csr", "shape": [2, 3], "data": [1.0, 2.0, 3.0]}
+    save(project, {"a.npz": parts})
+    assert sorted(started(project)[1].column("data")) == [[0, 3, 0], [1, 0, 2]]
+
+
+def test_matlabs_axes_are_turned_back(project):
+    with h5py.File(path := project.path("data/a.mat"), "w", userblock_size=512) as file:
+        file["x"] = np.arange(6.0).reshape(3, 2).T
+        file["x"].attrs["MATLAB_class"] = np.bytes_("double")
+    with open(path, "r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    assert sorted(started(project)[1].column("x")) == [[0, 1], [2, 3], [4, 5]]
