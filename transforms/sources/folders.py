@@ -53,7 +53,9 @@ class Sorter:
             for path in ignored:
                 self.account.leave_out("in `source.ignore`", self._shown(path))
         if self.suffixes != ("",):  # or else the reader takes every file, and knows best
-            others |= (strays := {path for path in found if is_description(path) or self._is_unfinished(path)})
+            usual = tuple(suffix for suffix in self.suffixes if suffix not in (".json", ".txt"))  # and quick to pass
+            odd = (path for path in found if not path.endswith(usual))
+            others |= (strays := {path for path in odd if is_description(path) or self._is_unfinished(path)})
             found = self.without_twins(found - strays)
             self.account_for([one for one in others if not _TEMPORARY.search(one, len(listing.root))], found)
         return found

@@ -4,7 +4,6 @@ import functools
 import os
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -135,15 +134,15 @@ def read_twice(files: list[Input]) -> Iterator[tuple[Input, Input]]:
     Links that only share a target are no such pair: DVC and git-annex keep equal files once.
     """
     real_folder, local = functools.cache(os.path.realpath), [file for file in files if not storage.is_remote(file.path)]
-    places = [posixpath.join(real_folder(folder), name) for folder, name in (posixpath.split(f.path) for f in local)]
-    known, by_place = set(places), defaultdict[str, list[Input]](list)
+    places = [f"{real_folder(folder)}/{name}" for folder, _, name in (file.path.rpartition("/") for file in local)]
+    known, firsts = set(places), dict[str, Input]()
     for place, file in zip(places, local, strict=True):
         target = os.path.realpath(place) if os.path.islink(place) else place
-        by_place[target if target in known else place].append(file)
-    for place, own in by_place.items():
-        if len(own) > 1:
-            original = min(own, key=lambda file: not place.endswith(f"/{file.key}"))
-            yield from ((file, original) for file in own if file.path != original.path)
+        first = firsts.setdefault(place := target if target in known else place, file)
+        if first.path != file.path:
+            if place.endswith(f"/{file.key}") and not place.endswith(f"/{first.key}"):
+                firsts[place], file = file, first
+            yield file, firsts[place]
 
 
 def _shortest(path: str, base: str) -> str:

@@ -11,7 +11,7 @@ from shardwright.transforms.sources.folders import is_description
 from shardwright.transforms.sources.listing import Input
 
 _WORD = re.compile(rf"(?<![a-z])({SPLITS}|evaluation)(?:data|set)?(?![a-z])")
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=(Train|Val|Test))")
+_CAMEL_HUMP = re.compile(r"(?=[TV])(?<=[a-z])(?=Train|Val|Test)")
 # Only a number or an extension follows the word: x_test.csv and test-0-of-2, but not test_results.csv.
 _PLAIN = re.compile(rf"{USUAL_SPLIT_WORD.pattern}([-_ ](data|set|split))?[-_ \d]*(of-|[./]|\Z)")
 _USUAL_NAMES = {"training": TRAIN, "testing": "test"}
@@ -26,6 +26,8 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
         [file for file in files if file.size or settings.has_images] or files,
     )  # an empty one has no say
     names = _own_parts([file.path for file in files])
+    if not re.search("train|val|test|dev", "/".join(names)):  # which spares a great many files the rest
+        return given
     words = [_word_in(name, settings.has_images) for name in names]
     found = set(filter(None, words))
     if TRAIN not in {word[:5] for word in found}:
@@ -55,7 +57,7 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
 def _own_parts(paths: list[str]) -> list[str]:
     """In lower case, and without the words that all start with, as in test_run/train.csv and test_run/val.csv."""
     shared = len(re.sub(r"[A-Za-z]*\Z", "", os.path.commonprefix(paths)))  # noqa: RUF071
-    return [_CAMEL_HUMP.sub("_", path[shared:]).lower() for path in paths]
+    return _CAMEL_HUMP.sub("_", "\0".join(path[shared:] for path in paths)).lower().split("\0")
 
 
 def _word_in(name: str, has_images: bool) -> str | None:

@@ -31,7 +31,7 @@ from shardwright.transforms.sources.stored import StoredArray
 
 _UNNAMED = "data"
 _MARK = b"\x93NUMPY"
-_OF_LABELS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?)(?![a-z])", re.IGNORECASE)
+_OF_LABELS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?)(?![a-z])")
 _SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
@@ -156,7 +156,7 @@ class NpyReader(ArrayReader):
             joined = [one for split, own in groups for one in self._side_by_side(own, split or self.source.split)]
             return named_splits(joined, self.job.settings, self.account)
         files = super().find_inputs()
-        labels = [file for file in files if not file.fields and _OF_LABELS.search(file.key)]
+        labels = [file for file in files if not file.fields and _OF_LABELS.search(file.key.lower())]
         if 2 * len(labels) == len(files):
             cause = (
                 "going by its name it holds the labels of other files, but its rows would be records beside theirs. "

@@ -137,6 +137,19 @@ def test_a_group_for_each_sample(project, names, is_refused):
     assert list(project.build("hdf5", "a.h5", {"ignore": ["groups"] * is_refused}).features) == names
 
 
+@pytest.mark.parametrize(
+    ("items", "message"),
+    [
+        ({f"matrix/{name}": part for name, part in (CSR | {"barcodes": [1, 2, 3]}).items()}, "not stored by rows"),
+        ({"matrix": np.eye(2), "row_attrs/gene": [1, 2], "col_attrs/cell": [1, 2]}, "loom"),
+    ],
+)
+def test_files_with_a_column_for_each_cell(project, items, message):
+    save(project, items)
+    with pytest.raises(DataError, match=message):
+        project.build("hdf5", "a.h5")
+
+
 @pytest.mark.parametrize(("start", "remedy"), [(b"MATLAB 5.0 MAT-file", "-v7.3"), (b"CDF\1", "nccopy")])
 def test_older_formats_are_named(project, start, remedy):
     project.write("a.h5", start + bytes(200))
