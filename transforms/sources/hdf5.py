@@ -38,7 +38,7 @@ class Hdf5Reader(ArrayReader):
                 with h5py.File(stream, "r") as root:
                     arrays = Contents(file.name, self.job.settings, self.account).of(root)
                     yield self.with_matrices(file, arrays)
-            except (OSError, KeyError, RuntimeError) as error:
+            except (OSError, LookupError, RuntimeError) as error:
                 if getattr(error, "filename", None):
                     raise  # the store's fault, not the file's
                 start = storage.read(file.path, 0, 8)
