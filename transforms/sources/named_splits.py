@@ -21,27 +21,11 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
     """The files, each with its split if their names give more than one. Only some of them having one is refused."""
     if settings.source.ignore_splits or any(file.split for file in files) or _is_left_to_column(files, settings):
         return files
-    given, files = (
-        files,
-        [file for file in files if file.size or settings.has_images] or files,
-    )  # an empty one has no say
-    names = _own_parts([file.path for file in files])
-    if not re.search("train|val|test|dev", "/".join(names)):  # which spares a great many files the rest
-        return given
-    words = [_word_in(name, settings.has_images) for name in names]
-    found = set(filter(None, words))
-    if TRAIN not in {word[:5] for word in found}:
-        # Without train, a word is weak evidence: test_results.csv, env=dev and the class `valid` are no splits.
-        are_splits = all(words) and len({word[:3] for word in found}) > 1
-        is_held_out = None in words and any(
-            word and _PLAIN.search(name) and not _is_field(word, file)
-            for file, name, word in zip(files, names, words, strict=True)
-        )
-        if not (are_splits or is_held_out):
-            return given
-    elif len(found) == 1:
-        return given
-    for file in (file for file, word in zip(files, words, strict=True) if not word):
+    filled = [file for file in files if file.size or settings.has_images]  # an empty file has no say
+    words = _splits_of(filled, settings)
+    if not (found := set(filter(None, words))):
+        return files
+    for file in (file for file, word in zip(filled, words, strict=True) if not word):
         if is_description(file.path):
             account.leave_out("file that is no input", file.name)
             continue
@@ -51,7 +35,27 @@ def named_splits(files: list[Input], settings: Settings, account: Account) -> li
             f"its name gives no split, but those of other files give {some_of(sorted(found))}. Give the files of each "
             "split, as in `source.path: {train: ..., test: ...}`, or mix all with `source.ignore_splits: true`.",
         )
-    return [file._replace(split=word) for file, word in zip(files, words, strict=True) if word]
+    return [file._replace(split=word) for file, word in zip(filled, words, strict=True) if word]
+
+
+def _splits_of(files: list[Input], settings: Settings) -> list[str | None]:
+    """The word of each, or nothing at all if the words are no splits."""
+    names = _own_parts([file.path for file in files])
+    if not re.search("train|val|test|dev", "/".join(names)):  # which spares a great many files the rest
+        return []
+    words = [_word_in(name, settings.has_images) for name in names]
+    are_records = settings.source.records == "files" or settings.source.format in ("voc", "yolo")
+    if are_records and not all(words):  # among which test.jpg and train_07.jpg are only names
+        words = [_word_in(name.rpartition("/")[0], settings.has_images) for name in names]
+    kinds = {word[:3] for word in words if word}  # val and validation are one
+    if len(kinds) > 1 and ("tra" in kinds or all(words)):
+        return words
+    if all(words) or (are_records and kinds == {"tra"}):  # which may be a class, beside car
+        return []
+    # One word is weak evidence: test_results.csv, env=dev and the class `valid` are no splits.
+    entries = zip(files, names, words, strict=True)
+    is_plain = any(word and _PLAIN.search(name) and not _is_field(word, file) for file, name, word in entries)
+    return words if is_plain else []
 
 
 def _own_parts(paths: list[str]) -> list[str]:

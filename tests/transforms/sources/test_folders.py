@@ -102,6 +102,7 @@ def test_what_is_read_and_what_is_counted(project, format, read, left_out):
         ("parquet", "a-00000-of-00002.parquet", "a-00001-of-00002.parquet", "incomplete"),
         ("csv", "train.csv test.csv sample_submission.csv", "sample_submission.csv", "ignore_splits"),
         ("csv", "ratings_test.csv ratings.csv", "ratings.csv", "ignore_splits"),
+        ("csv", "train.csv holdout.csv", "holdout.csv", "ignore_splits"),
         ("csv", "test.csv train_val.csv", "train_val.csv", "ignore_splits"),
     ],
 )
@@ -151,7 +152,7 @@ def test_parts_and_partitions(project):
         ("a/train_test_split/train.csv b/train_test_split/test.csv", "train test"),
         ("val.csv test.csv", "val test"),
         ("test.csv", ""),
-        ("train.csv extra.csv", ""),
+        ("train_times.csv bus_times.csv", ""),
         ("patients.csv test_results.csv", ""),
         ("latest.csv contest.csv constraint.csv interval.csv", ""),
         ("blood_test_1.csv blood_test_2.csv", ""),
@@ -193,6 +194,12 @@ def test_npy_files_side_by_side_give_splits(project):
     fill(project, "npy", "x_train.npy x_test.npy y_train.npy y_test.npy")
     dataset = project.build("npy", None, {"columns": {"x": "data/x_*.npy", "y": "data/y_*.npy"}})
     assert [dataset.column(name, split) for name in "xy" for split in ("train", "test")] == [[0], [1], [2], [3]]
+
+
+@pytest.mark.parametrize("names", ["test.npy train_07.npy car_01.npy", "train/a.npy car/a.npy"])
+def test_the_name_of_one_record_or_class_is_no_split(project, names):
+    fill(project, "npy", names)
+    assert inputs(project, "npy", source={"records": "files"})[0] == dict.fromkeys(names.split())
 
 
 def test_labels_are_not_taken_for_more_records(project):
