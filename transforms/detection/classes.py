@@ -33,7 +33,7 @@ def final_name(
     `crane` selects all classes of that name, and `crane (2)` the one whose id in the input is 2.
     """
     suffix = f" ({number})" if (name, number) in twins else ""
-    name = name if name in source.rename_classes else encodable(composed(name))
+    name = name if name in source.rename_classes else _plain(name)
     exact = f"{name} ({number})"
     renamed = source.rename_classes.get(name, name)
     final = source.rename_classes.get(exact, renamed + suffix)
@@ -93,12 +93,18 @@ def settle_labels(job: Job, seen: ImageSurvey, *, has_boxes: bool) -> Labels:
 def published_labels(job: Job) -> dict[str, int]:
     """Every id that the dataset has ever given."""
     ever = (job.previous.labels or {}) | job.previous.retired_labels if job.previous else {}
-    return dict(sorted(ever.items(), key=lambda item: item[1]))
+    by_id = sorted(ever.items(), key=lambda item: item[1])
+    return {name if _plain(name) in ever else _plain(name): number for name, number in by_id}
 
 
 def retired_labels(job: Job, labels: dict[str, int]) -> dict[str, int]:
     in_use = set(labels.values())
     return {name: number for name, number in published_labels(job).items() if number not in in_use}
+
+
+def _plain(name: str) -> str:
+    """One spelling of names that look the same. Text from a web page has no-break spaces."""
+    return encodable(composed(name)).replace("\xa0", " ")
 
 
 def _shift(
@@ -165,7 +171,7 @@ def _given_labels(job: Job, names: list[str], published: dict[str, int], first: 
             parse_label_map(text, given, names) if is_pbtxt else list(filter(None, map(str.strip, text.splitlines())))
         )
     pairs = list(given.items()) if isinstance(given, dict) else listed_ids(given or [], published, first)
-    labels = {composed(name): number for name, number in pairs if number >= first or "background" not in name.lower()}
+    labels = {_plain(name): number for name, number in pairs if number >= first or "background" not in name.lower()}
     is_repeated = len(dict(pairs)) < len(pairs) or len(set(labels.values())) < len(labels)
     if is_repeated or min(labels.values(), default=-1) < first:
         raise ConfigError(

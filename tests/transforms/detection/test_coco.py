@@ -40,14 +40,15 @@ def test_what_is_no_box_rejects_its_record(project):
         ({"bbox": {"x": 10}}, "not a box"),
         ({"bbox": ["12 px", 5, 20, 10]}, "not a number"),
         ({"bbox": [10, "#REF!", 20, 10]}, "not a number"),
+        ({"bbox": [None, 5, 20, 10]}, "not a number"),
         ({"box": BOX}, "object without a box"),
         ({"bbox": [], "segmentation": RUNS}, "object without a box"),
     ]
     images = {f"{n}.jpg": [BOX, one] for n, (one, _) in enumerate(reasons)}
-    write_coco(project, images | {"nan.jpg": [BOX, [float("nan"), 1, 2, 3], [None, 1, 2, 3], {"bbox": []}]})
+    write_coco(project, images | {"nan.jpg": [BOX, [float("nan"), 1, 2, 3], {"bbox": []}]})
     dataset = project.build("coco", "coco.json", max_rejects=len(reasons))
     assert [one["reason"] for one in dataset.listed()] == [reason for _, reason in reasons]
-    assert (all_boxes(dataset), dataset.result.changes) == ({"nan.jpg": [CAT]}, {"box dropped": 3})
+    assert (all_boxes(dataset), dataset.result.changes) == ({"nan.jpg": [CAT]}, {"box dropped": 2})
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.storage.finding import natural_order
 from shardwright.transforms.detection.annotations import AnnotatedImage, Box, Classes, Parsed, as_box, to_size
@@ -60,10 +61,10 @@ class CocoReader(ImageReader):
 
     def _of_one_task(self, files: list[Input]) -> list[Input]:
         tasks = ("person_keypoints", *_TASKS) if self.source.keypoints else _TASKS
-        rivals = defaultdict(list)
+        rivals, named = defaultdict(list), {storage.resolve(path, self.job.request.base) for _, path in self.paths}
         for file in files:
             folder, name = posixpath.split(file.path)
-            if match := _TASK_FILE.fullmatch(name):
+            if file.path not in named and (match := _TASK_FILE.fullmatch(name)):
                 rivals[file.split, folder, match[2]].append((tasks.index(match[1]), file.name))
         others = {name for own in rivals.values() for _, name in sorted(own)[1:]}
         for name in others:

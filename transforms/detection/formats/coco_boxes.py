@@ -178,9 +178,9 @@ class CocoBoxes:
         )
 
     def _number(self, value: Any, place: str) -> float:
-        if type(value) in (int, float) or value is None:  # JavaScript and pandas write NaN as null
+        if type(value) in (int, float):
             return to_number(value)
-        return read_coordinate(str(value).strip(), place, self._source.decimal)
+        return read_coordinate("" if value is None else str(value).strip(), place, self._source.decimal)
 
 
 def to_id(value: Any) -> str:

@@ -4,6 +4,7 @@ import functools
 import math
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,7 +52,9 @@ class NameFinder:
         own = {folder: self._nearest(folder) for folder in folders}
         lists = list(dict.fromkeys(filter(None, own.values())))
         if self.stated:
-            self._require_agreement(self.stated, [one for one in lists if one.path != self._description])
+            self._require_agreement(
+                self.stated, [one for one in lists if str(one.path).lower().endswith("/classes.txt")]
+            )
         elif not lists:
             raise ConfigError("YOLO's classes are numbers. Give `source.names`: a names file, a data.yaml or a list.")
         for folder in (folder for folder in folders if not (self.stated or own[folder])):
@@ -63,7 +66,7 @@ class NameFinder:
         return {folder: self._with_pose(self.stated or own[folder] or lists[0], folder) for folder in folders}
 
     def _with_pose(self, names: Names, folder: str) -> Names:
-        near = (f"{one}/data.yaml" for one in _upwards(folder) if "data.yaml" in self._files_in(one))
+        near = (f"{one}/data.yaml" for one in self._upwards(folder) if "data.yaml" in self._files_in(one))
         description = self._description or next(near, None)
         if names.keypoint_values or description in (None, names.path):
             return names
@@ -89,7 +92,7 @@ class NameFinder:
                 )
 
     def _nearest(self, folder: str) -> Names | None:
-        for one in _upwards(folder):
+        for one in self._upwards(folder):
             names = self._files_in(one)
             if "data.yaml" in names and (one != folder or len(names) == 1):
                 return None if self.stated else self._read(f"{one}/data.yaml")
@@ -101,6 +104,13 @@ class NameFinder:
             if lists:
                 return lists[0]
         return None
+
+    def _upwards(self, folder: str) -> Iterator[str]:
+        for _ in range(_LEVELS):
+            yield folder
+            if folder == posixpath.dirname(self._description or ""):
+                break
+            folder = posixpath.dirname(folder)
 
     def _list_files(self, folder: str) -> list[str]:
         names = (name for name in storage.list_names(folder) if name == "data.yaml" or _NAMES_FILE.fullmatch(name))
@@ -133,13 +143,6 @@ def read_yaml(path: str, encoding: str | None) -> dict[str, Any]:
         raise DataError(explain_fault(path, text, error)) from None
     items = fields.items() if isinstance(fields, dict) else ()
     return {key.lower(): value for key, value in items if value and value not in ("null", "~", "None")}
-
-
-def _upwards(folder: str) -> list[str]:
-    folders = [folder]
-    for _ in range(_LEVELS - 1):
-        folders.append(posixpath.dirname(folders[-1]))
-    return folders
 
 
 def _by_number(listed: Any, place: str) -> dict[int, str]:
