@@ -79,5 +79,5 @@ def test_two_detection_sets_merged(project):
         for name, one in expected.items()
     }
     assert all_boxes(dataset) == renamed
-    assert list(dataset.manifest["labels"].values()) == list(range(1, 16))
+    assert list(dataset.manifest["labels"].values()) == list(range(1, 15))
     assert len({record["image/source_id"].item() for record in by_name(dataset).values()}) == 50

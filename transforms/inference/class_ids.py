@@ -4,7 +4,7 @@ import itertools
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from shardwright.records.errors import ConfigError, nearest, some_of
+from shardwright.records.errors import ConfigError, DataError, nearest, some_of
 from shardwright.records.quoting import as_yaml
 
 
@@ -14,6 +14,7 @@ def extend_ids(
     """A new class gets the id that is `wanted` for it, or else the next free one. Those that want none go last."""
     ids, new = dict(published), [name for name in dict.fromkeys(names) if name not in published]
     own = {name: number for name, number in (wanted or {}).items() if number is not None}
+    _require_distinct(published, new, own)
     if not first:
         own = _as_ids([*published, *new], published)
     taken = set(ids.values())
@@ -28,6 +29,20 @@ def extend_ids(
         taken.add(number)
     ids |= zip((name for name in new if name not in own), itertools.count(max(taken, default=first - 1) + 1))
     return dict(sorted(ids.items(), key=lambda item: item[1]))
+
+
+def _require_distinct(published: Mapping[str, int], new: list[str], own: Mapping[str, int]) -> None:
+    """`Cat` beside `cat` is a slip, unless the input gives each an id. Letters to be recognised are not."""
+    spellings = {_folded(name): name for name in published}
+    for name in new:
+        other = spellings.setdefault(_folded(name), name)
+        are_apart = name in own and other in own and own[name] != own[other]
+        if other != name and not are_apart and len(_folded(name)) > 1:
+            raise DataError(
+                f"The classes {other!r} and {name!r} are spelled almost alike. If they are one, set "
+                f"`source.rename_classes: {as_yaml({name: other})}`. If they are two, list all classes: in `label_map` "
+                "for images, or else in the feature's `classes`."
+            )
 
 
 def _as_ids(names: list[str], published: Mapping[str, int]) -> dict[str, int]:

@@ -25,19 +25,30 @@ def test_category_zero_and_a_repeated_annotation_id(project):
     assert (dataset.folder / "label_map.pbtxt").read_text().startswith("item {\n  id: 1\n  name: 'cat'\n}\n")
 
 
-def test_classes_that_are_spelled_almost_alike(project):
-    write_classes(project, "A+", "A-", "dog", "dog.", "\uff44og", "red car", "red_car")
-    pairs = [warning.rpartition("{")[2] for warning in project.build("voc", "d").result.warnings]
-    assert pairs == ["dog.: dog}`.", "red_car: red car}`.", "\uff44og: dog}`."]
+@pytest.mark.parametrize(("name", "twin"), [("Dog", "dog"), ("dog", "dog."), ("dog", "\uff44og"), ("a b", "a_b")])
+def test_classes_that_are_spelled_almost_alike_stop_the_build(project, name, twin):
+    write_classes(project, name, twin)
+    with pytest.raises(DataError, match=f"spelled almost alike.*rename_classes: {{{twin}: {name}}}"):
+        project.build("voc", "d")
+    assert project.build("voc", "d", {"rename_classes": {twin: name}}).column(LABEL) == [[1, 1]]
+    assert project.build("voc", "d", label_map=[name, twin]).column(LABEL) == [[1, 2]]
+
+
+def test_letters_signs_and_classes_with_ids_of_their_own_stay_apart(project):
+    write_classes(project, "A", "A+", "A-", "a")
+    assert project.build("voc", "d").column(LABEL) == [[1, 2, 3, 4]]
+    write_coco(project, {"a.jpg": []}, categories=["dog", "Dog"])
+    dataset = project.build("coco", "coco.json", output="other")
+    assert dataset.manifest["labels"] == {"dog": 1, "Dog": 2}
+    assert "rename_classes: {Dog: dog}" in dataset.result.warnings[0]
 
 
 def test_an_id_never_changes_between_versions(project):
     write_classes(project, "dog", "cat")
     assert project.build("voc", "d").manifest["labels"] == {"cat": 1, "dog": 2}
-    write_classes(project, "dog", "ant", "Dog")
+    write_classes(project, "dog", "ant")
     dataset = project.build("voc", "d")
-    assert dataset.manifest["labels"] == {"cat": 1, "dog": 2, "Dog": 3, "ant": 4}
-    assert "rename_classes: {Dog: dog}" in dataset.result.warnings[0]
+    assert dataset.manifest["labels"] == {"cat": 1, "dog": 2, "ant": 3}
     for clash in ({"dog": 1}, {"bee": 2}):
         with pytest.raises(ConfigError, match="the published version gives it"):
             project.build("voc", "d", label_map=clash)

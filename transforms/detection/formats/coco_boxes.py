@@ -2,7 +2,7 @@
 
 import marshal
 import math
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from shardwright.records.errors import shown
@@ -48,14 +48,15 @@ class CocoBoxes:
         self._source, self._account, self._rows = source, account, rows
         self._used = _PLAIN | {key for key in (*_FLAGS, "rotation") if not account.ignores(key)}
         self._others: dict[tuple[Vocabulary, str], str] = {}  # with the place of the first
-        self._left_out: Counter[str] = Counter()
+        self._left_out = defaultdict[str, int](int)
         self.rejections: dict[str, RejectedImageError] = {}  # by the image's id
 
     def add(self, annotation: dict[str, Any], position: int) -> None:
         place = f"annotation {annotation['id']}" if "id" in annotation else f"annotations[{position}]"
         try:
             if _PLAIN.issuperset(annotation):
-                self._add_box(annotation, place, *self._geometry(annotation, place))
+                numbers, layout = self._geometry(annotation, place)
+                self._add_box(annotation, place, numbers, layout)
             elif isinstance(segments := annotation.get("segments_info"), list):
                 self._add_segments(annotation, segments, position)
             else:
@@ -75,7 +76,7 @@ class CocoBoxes:
         source, get = self._source, annotation.get
         segmentation, keypoints, area, size = get("segmentation") or None, get("keypoints") or None, None, 500
         if segmentation:
-            area = to_number(get("area")) if source.units != "fractions" else 0
+            area = to_number(given) if (given := get("area")) and source.units != "fractions" else None
             if not source.masks:  # most of a file, so kept only if it is needed
                 segmentation = None
                 self._left_out["segmentation, without `source.masks`"] += 1
@@ -87,8 +88,9 @@ class CocoBoxes:
             size += 4 * len(marshal.dumps((segmentation, keypoints)))
         is_crowd, difficult, truncated = flags or (to_flag(get("iscrowd")), False, False)
         area = area if area and 0 < area < math.inf else None
-        row = to_id(get("category_id")), place, numbers, layout, is_crowd, difficult, truncated, area
-        self._rows.add(to_id(get("image_id")), (*row, segmentation, keypoints), size)
+        category = to_id(get("category_id"))
+        row = category, place, numbers, layout, is_crowd, difficult, truncated, area, segmentation, keypoints
+        self._rows.add(to_id(get("image_id")), row, size)
 
     def _add_segments(self, annotation: dict[str, Any], segments: list[Any], position: int) -> None:
         """A panoptic annotation, which is a whole image's."""
@@ -143,14 +145,18 @@ class CocoBoxes:
     def _geometry(self, annotation: dict[str, Any], place: str, layout: str = "xywh") -> tuple[Corners, str]:
         given, segmentation = annotation.get("bbox"), annotation.get("segmentation")
         if type(given) is list and len(given) == 4:
-            a, b, c, d = [one if type(one) is float else self._number(one, place) for one in given]
+            try:
+                a, b, c, d = map(float, given)
+            except (TypeError, ValueError, OverflowError):
+                a, b, c, d = (self._number(one, place) for one in given)
             if c or d or not (segmentation and type(segmentation) is list):  # some tools write zeros beside a polygon
                 return (a, b, c, d), self._source.box_format or layout
         if segmentation and type(segmentation) is list:
             return enclosing([self._number(one, place) for one in _items(segmentation)]), "xyxy"
         if type(given) is list and len(given) == 8:
             return enclosing([self._number(one, place) for one in given]), "xyxy"
-        if given:
+        is_short = type(given) is list and len(given) < 4 and all(type(one) in (int, float) for one in given)
+        if given and not is_short:
             message = (
                 f"has the bbox {shown(str(given), 60)} ({place}), where a list of x, y, width and height belongs. "
                 "Tools differ on what more numbers mean: give a turned box's corners as its `segmentation`."
