@@ -126,6 +126,12 @@ def to_size(width: Any, height: Any) -> tuple[int, int] | None:
     return (round(sizes[0]), round(sizes[1])) if all(abs(size) < 2**31 for size in sizes) else None
 
 
+def turned(x: float, y: float, width: float, height: float, radians: float) -> Corners:
+    """The box around one that is turned about its centre, x and y."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    return LAYOUTS["cxcywh"](x, y, width * cos + height * sin, width * sin + height * cos)
+
+
 def enclosing(points: list[float]) -> Corners:
     """The box around a polygon given as x, y, x, y and so on."""
     if len(points) < 2 or any(map(math.isnan, points)):

@@ -2,7 +2,6 @@
 
 import itertools
 import pickle
-import posixpath
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.records.names import USUAL_SPLIT_WORD, encodable
+from shardwright.records.names import encodable
 from shardwright.records.spacing import evenly_spaced
 from shardwright.transforms.columns.batch import Batch, Origin
 from shardwright.transforms.detection.annotations import AnnotatedImage, Classes, GivenClass, Note, Parsed, given_class
@@ -62,12 +61,7 @@ class ImageReader(Reader):
         """An input's annotations, each with its image found unless `source.images` is false."""
 
     def named_splits(self, files: list[Input]) -> list[Input]:
-        """Where each image has a file, one such as test1.txt among others is only an image's name."""
-        are_all_named = all(USUAL_SPLIT_WORD.search(posixpath.basename(file.path).lower()) for file in files)
-        if are_all_named or self.source.format not in ("voc", "yolo"):
-            return named_splits(files, self.job.settings, self.account)
-        folders = [file._replace(path=posixpath.dirname(file.path) + "/", detail=file) for file in files]
-        return [one.detail._replace(split=one.split) for one in named_splits(folders, self.job.settings, self.account)]
+        return named_splits(files, self.job.settings, self.account)
 
     def files_of(self, file: Input) -> list[Input]:
         return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]

@@ -18,6 +18,7 @@ def test_what_alters_a_box(project):
     annotations = {
         "turned": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 90.0, "occluded": False}},
         "not turned": {"bbox": BOX, "attributes": {"rotation": 0.0}, "angle": 0, "ignore": 0, "score": 1.0},
+        "own attribute": {"bbox": BOX, "attributes": {"rotation": "left"}},
         "turned outline": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 30}, "segmentation": DIAMOND},
         "turned mask": {"bbox": BOX, "attributes": {"rotation": 30}, "segmentation": RUNS},
         "corners": {"bbox": [10, 5, 30, 15], "bbox_mode": 0},

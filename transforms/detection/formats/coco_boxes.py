@@ -14,6 +14,7 @@ from shardwright.transforms.detection.annotations import (
     enclosing,
     to_flag,
     to_number,
+    turned,
 )
 from shardwright.transforms.detection.formats.coordinates import read_coordinate
 from shardwright.transforms.detection.formats.grouping import Grouping
@@ -110,7 +111,10 @@ class CocoBoxes:
         mode = str(others.get("bbox_mode")).removeprefix("BoxMode.")
         if mode in _MODES or mode in _TURNED_MODES or self._source.box_format:
             others.pop("bbox_mode", None)
-        degrees = to_number(attributes.get("rotation", 0)) if "rotation" in self._used else 0  # CVAT's
+        degrees = to_number(attributes.get("rotation")) if "rotation" in self._used else math.nan
+        if is_cvats := not math.isnan(degrees):  # or else it is an annotator's own attribute
+            attributes = {key: value for key, value in attributes.items() if key != "rotation"}
+        degrees = degrees if is_cvats else 0
         if mode in _TURNED_MODES and type(given := annotation.get("bbox")) is list and len(given) == 5:
             x, y, width, height, degrees = (self._number(one, place) for one in given)
             numbers, layout = (x, y, width, height), "cxcywh"
@@ -130,8 +134,7 @@ class CocoBoxes:
         )
         for vocabulary, own in ((_KEYS, others), (_ATTRIBUTES, attributes)):
             for key, value in own.items():
-                is_used = key in self._used and (key in _FLAGS or own is attributes)
-                if value and not is_used and value not in ("0", "0.0"):
+                if value and key not in flagged and value not in ("0", "0.0", "false"):
                     self._others.setdefault((vocabulary, key), place)
 
     def _is_confident(self, others: dict[str, Any]) -> bool:
@@ -177,11 +180,7 @@ class CocoBoxes:
             message = f"has a turned box ({place}) that is not in pixels and degrees. Give it as a `segmentation`."
             raise RejectedImageError("bbox", "turned box", message)
         xmin, ymin, xmax, ymax = corners
-        cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-        width, height = xmax - xmin, ymax - ymin
-        return LAYOUTS["cxcywh"](
-            (xmin + xmax) / 2, (ymin + ymax) / 2, width * cos + height * sin, width * sin + height * cos
-        )
+        return turned((xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin, math.radians(degrees))
 
     def _number(self, value: Any, place: str) -> float:
         if type(value) in (int, float):

@@ -83,17 +83,17 @@ class Pairing:
 
     def _from_description(self, path: str, only_split: str | None) -> Iterator[Input]:
         fields, home = read_yaml(path, self._source.encoding), posixpath.dirname(path)
-        for entry in list(find_entries(self._request, self._folders, self._account, path, fields, only_split)):
+        for entry in find_entries(self._request, self._folders, self._account, path, fields, only_split):
             read = self._from_list if storage.is_file(entry.path) else self._from_images
             inputs = list(read(entry, home, only_split or entry.key))
             images = [file for file in inputs if file.detail.image]
             if images and not any(file.detail.label for file in inputs):
-                expected = self._shown(_labels_of(images[0].detail.image)[0])
-                self._refuse_unlabelled(path, entry, f"none of its images has a label file, such as {expected}")
+                self._refuse_unlabelled(path, entry, images[0].detail.image)
             yield from inputs
 
-    def _refuse_unlabelled(self, description: str, entry: Entry, cause: str) -> None:
+    def _refuse_unlabelled(self, description: str, entry: Entry, image: str) -> None:
         folder = self._shown(entry.path)
+        cause = f"none of its images has a label file, such as {self._shown(_labels_of(image)[0])}"
         if not self._account.ignores(f"{folder}/labels"):
             raise DataError(
                 f"{self._shown(description)}: `{entry.key}: {entry.written}` is there, but {cause}. Move the labels "

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shardwright.records import storage
@@ -36,13 +35,13 @@ class Entry(NamedTuple):
 
 def find_entries(
     request: Request, folders: Folders, account: Account, path: str, fields: dict[str, Any], only_split: str | None
-) -> Iterator[Entry]:
+) -> list[Entry]:
     home, shown, prefix = posixpath.dirname(path), shown_name(request, path), _slashed(fields.get("path", ""))
     # CVAT names a split as its user did.
     lists = [key for key, value in fields.items() if key not in _NO_SPLITS and str(value).endswith(".txt")]
     keys = list(dict.fromkeys([*(key for key in _SPLIT_KEYS if key in fields), *filter(is_file_name_part, lists)]))
     account.sort(_KEYS, (key for key in fields if key not in keys), shown)
-    guessed: list[tuple[Entry, Place]] = []
+    found: list[tuple[Entry, Place]] = []
     for key in [only_split] if only_split in keys else keys:
         if account.ignores(key):
             account.leave_out("in `source.ignore`", f"{key} in {shown}")
@@ -55,10 +54,9 @@ def find_entries(
             place = _locate_entry(root, prefix, written)
             is_roboflows = bool(_ROBOFLOWS.fullmatch(written))
             if literal and is_inside(literal, root):
-                yield Entry(key, written, literal, root)
-                guessed.append((Entry(key, written, literal, root), Place(literal)))
+                place = Place(literal)
             elif configured and isinstance(request.settings.source.images, dict):
-                yield Entry(key, written, place.path if place else root, root)
+                place = Place(place.path if place else root)
             elif literal and not (place and not place.lost and (configured or is_roboflows)):
                 around = posixpath.commonprefix([f"{home}/", f"{literal}/"]).rpartition("/")[0]
                 remedy = as_yaml("." if around == request.base else shown_name(request, around or "/"))
@@ -67,14 +65,14 @@ def find_entries(
                     f"from outside its folder unasked. To read them, set `source.images: {remedy}`. If that is an "
                     "old copy, correct the path."
                 )
-            elif place:
-                yield Entry(key, written, place.path, root)
-                guessed.append((Entry(key, written, place.path, root), place))
+            if place:
+                found.append((Entry(key, written, place.path, root), place))
             elif is_roboflows and (key == "test" or "roboflow" in fields):  # it names all three, even if one is empty
                 account.leave_out("split that has no folder", f"{key} in {shown}")
             else:
                 raise _not_found(shown, key, written)
-    _require_one_origin(shown, guessed)
+    _require_one_origin(shown, found)
+    return [entry for entry, _ in found]
 
 
 def locate(root: str, written: str) -> Place | None:
@@ -116,13 +114,13 @@ def _locate_entry(root: str, prefix: str, written: str) -> Place | None:
     return None
 
 
-def _require_one_origin(shown: str, guessed: list[tuple[Entry, Place]]) -> None:
+def _require_one_origin(shown: str, found: list[tuple[Entry, Place]]) -> None:
     """A dataset that has moved has lost the same folders from each path. Another path is another dataset's."""
-    losses = list(dict.fromkeys(place.lost for _, place in guessed))
-    for entry, place in guessed:
+    losses = list(dict.fromkeys(place.lost for _, place in found))
+    for entry, place in found:
         if not place.lost or place.lost[-1] == posixpath.basename(entry.root):
             continue
-        is_taken = any(other.path == place.path and other.lost != place.lost for _, other in guessed)
+        is_taken = any(other.path == place.path and other.lost != place.lost for _, other in found)
         is_absolute = re.match(r"/|\w:/", entry.written)
         if is_taken or place.lost != next(filter(None, losses)) or (() in losses and not is_absolute):
             raise _not_found(shown, entry.key, entry.written)
