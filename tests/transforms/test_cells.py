@@ -179,14 +179,22 @@ def test_a_class_is_one_whatever_its_spaces_and_accents(project):
     assert dataset.column("x") == [4, 4, 5]
 
 
+@pytest.mark.parametrize("cells", [["0", "NA", "1"], ["NA", "#REF!", "SA"]])
+def test_an_error_or_a_gap_among_numbers_is_no_class(project, cells):
+    features = {"x": {"classes": "auto", "optional": True}}
+    with pytest.raises(DataError, match=rf"'{cells[1]}' among its classes.*source\.missing"):
+        built(project, cells, features=features)
+    assert built(project, cells, {"missing": cells[1]}, features=features).column("x") == [0, None, 1]
+
+
 def test_a_spreadsheets_count_of_days_is_refused_under_the_name_of_a_date(project):
-    project.write("t.csv", "Order Date,sales_per_day\n45322,45322\nNA,40000\n")
+    project.write("t.csv", "Order Date,sales_to_date\n45322,45322\nNA,40000\n")
     with pytest.raises(DataError, match=r"Order Date has numbers such as '45322'.*counts days"):
         project.build("csv", "t.csv")
     dataset = project.build(
         "csv", "t.csv", features={"Order Date": {"dtype": "int32", "default": 0}}, other_columns="keep"
     )
-    assert (dataset.column("Order Date"), dataset.column("sales_per_day")) == ([45322, 0], [45322, 40000])
+    assert (dataset.column("Order Date"), dataset.column("sales_to_date")) == ([45322, 0], [45322, 40000])
 
 
 def test_where_sees_through_spelling(project):

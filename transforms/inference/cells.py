@@ -2,10 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from shardwright.records.errors import DataError, counted
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.columns.dates import Order
+from shardwright.transforms.columns.numerals import ERROR
+from shardwright.transforms.columns.text import NO_VALUE
 
 # The kinds of cell. An empty one, or an error of a spreadsheet, is of none.
 NUMBER, TRUTH, WORD = "number", "truth", "word"
@@ -22,7 +26,7 @@ UNORDERED = "unordered"  # a date that is another if day and month change places
 NOT_DAY_FIRST, NOT_MONTH_FIRST = "not day first", "not month first"
 
 _RARE = 100  # under one in so many, other text is more likely a slip than a code
-_DATE_NAME = re.compile(r"(?i:^day$|(?<![a-z])(date|datum)(time)?(?![a-z]))|[a-z]Date$")
+_DATE_NAME = re.compile(r"(?i:^day$|(?<![a-z])(?<![ _]to[ _])(date|datum)(time)?(?![a-z]))|[a-z]Date$")
 _DECLARING = " under `features`, with `other_columns: keep` for the rest."
 
 
@@ -95,3 +99,16 @@ class Cells:
                 f"comes first. Set `source.day_first` to true or false. {as_text}"
             )
         return published if published in fitting else fitting[0]
+
+
+def require_real_classes(name: str, found: Collection[str], published: Collection[str]) -> None:
+    """A spreadsheet's error is no class, nor is NA among numbers."""
+    errors = {one for one in found if re.fullmatch(f"{ERROR}|#N/A", one)}
+    blanks = {one for one in found if one.lower() in ("nan", *NO_VALUE)}
+    others = {*found, *published} - errors - blanks
+    are_numbers = others and all(re.fullmatch(r"-?[\d.]+", one) for one in others)
+    if odd := sorted((errors | blanks if are_numbers else errors).difference(published)):
+        raise DataError(
+            f"{name} has {odd[0]!r} among its classes. If that means no value, set `source.missing: {as_yaml(odd)}`. "
+            "If it is a class, list all of them in the feature's `classes`."
+        )

@@ -1,5 +1,6 @@
 """Settles the schema from the config, the survey of the inputs and the published version."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from shardwright.transforms.columns.selection import Selection, parents_of
 from shardwright.transforms.columns.texts import by_value
 from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.config.settings import Settings
-from shardwright.transforms.inference.cells import FRACTION, WORD, Cells
+from shardwright.transforms.inference.cells import FRACTION, WORD, Cells, require_real_classes
 from shardwright.transforms.inference.choose import (
     choose_dtype,
     choose_shape,
@@ -34,6 +35,7 @@ from shardwright.transforms.job import Job
 from shardwright.transforms.plan import Binding, Plan
 
 _TEXT = ("csv", "jsonl")
+_NO_QUANTITY = re.compile(r"(?i)(?<![a-z])(id|version|answer)$")  # text, though it may have a point
 
 
 def needs_survey(settings: Settings) -> bool:
@@ -138,7 +140,8 @@ def _require_json_numbers(job: Job, survey: Survey, specs: dict[str, FeatureSpec
     has_numbers = any("int" in dtype or "float" in dtype for one in seen.values() for dtype in one.dtypes)
     if is_json and len(quoted) > 1 and not has_numbers:
         for name in quoted:
-            if not (specs[name].dtype or specs[name].classes) and (example := seen[name].cells.examples.get(FRACTION)):
+            is_settled = specs[name].dtype or specs[name].classes or _NO_QUANTITY.search(name)
+            if not is_settled and (example := seen[name].cells.examples.get(FRACTION)):
                 raise DataError(
                     f"The input has its numbers in quotes, such as {name}: {example}. Declare under `features` the "
                     f"dtype of {some_of(quoted)}: one of numbers, or string. `other_columns: keep` keeps the rest."
@@ -215,6 +218,9 @@ def _settle_classes(
         ids = given_ids(f"features.{name}.classes", spec.classes, published)
         return ids, published | ids
     found = survey.classes.get(name, set()) | ({spec.default} if isinstance(spec.default, str) else set())
+    seen = survey.columns.get(spec.source_column(name))
+    if seen and not (seen.is_typed or seen.is_from_path):
+        require_real_classes(name, found, published)
     ids = extend_ids(published, sorted(found, key=by_value))
     warnings += near_duplicates(ids, found)
     return ids, ids

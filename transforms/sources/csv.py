@@ -50,8 +50,10 @@ class CsvReader(TextReader):
         "decimal",
         "missing",
         "names",
+        "all_rows",
+        "strip",
+        "day_first",
     )
-    options += ("all_rows", "strip", "day_first")
     has_cells = True
 
     @classmethod
@@ -185,7 +187,7 @@ class CsvReader(TextReader):
                     )
                     yield Rows(self._plain(cells, header), own.rows)
 
-        return rows.totals(edges, others) | odd
+        return rows.subtotals() | rows.totals(edges, others) | odd
 
     def _header(self, file: Input, cells: list[str], start: str, usual: Usual) -> Header:
         return make_header(file.name, cells, start, self._dialect(start), self.job.settings, usual)

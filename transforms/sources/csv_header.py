@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -72,11 +73,11 @@ def make_header(file: str, cells: list[str], start: str, dialect: Dialect, setti
         )
     written, asked = [cell.strip() for cell in cells], sorted(selection.named | selection.excluded)
     known = {fold_name(name): name for name in (*usual.names, *asked)}
-    names = []
+    names, taken = [], set(written)
     for number, name in enumerate(written, 1):
         meant = known.get(fold_name(name), name)
-        names.append((name if name in asked or meant in written else meant) or f"column_{number}")
-    if twice := {name for name in names if names.count(name) > 1 and selection.wants(name)}:
+        names.append((name if name in asked or meant in taken else meant) or f"column_{number}")
+    if twice := {name for name, count in Counter(names).items() if count > 1 and selection.wants(name)}:
         raise DataError(f"{file}: its header has {min(twice)!r} twice. Give each column a name of its own.")
 
     missing = _pattern_of_missing(source.missing, "." if delimiter == "," else ".,") if source.missing else None

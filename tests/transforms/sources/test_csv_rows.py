@@ -24,6 +24,8 @@ def built(project, content, source=None, **settings):
         (HEAD + "-,,-\n" + BODY, "row of units"),
         (HEAD + "[no.],[-],[stone]\n" + BODY, "row of units"),
         (HEAD + "int,string,float\n" + BODY, "row of units"),
+        (HEAD + "--,----,--\n" + BODY, "row of units"),
+        (HEAD + ",,kilograms\n" + BODY, "row of units"),
         (HEAD + BODY + "Total,,6.75\n", "row of totals"),
         (HEAD + BODY + "\n,Grand Total:,6.8\n\n", "row of totals"),
         (HEAD + "合計,,6.75\n" + BODY, "row of totals"),
@@ -43,6 +45,11 @@ def test_what_is_surely_no_record_is_left_out_and_counted(project, content, what
         (HEAD + BODY + ",,6.75\n", 5, "row of totals"),
         (HEAD + BODY + "Yhteensä,,6.75\n", 5, "row of totals"),
         (HEAD + "1,a,2.5\n,Total,2.5\n" + HEAD + "2,b,4\n3,c,0.25\n", 3, "row of totals"),
+        (HEAD + BODY + "9,Total (3 items),6.75\n", 5, "row of totals"),
+        (HEAD + BODY + "6,World,6.75\n", 5, "row of totals"),
+        (HEAD + "1,a,2.5\nEast Total,,2.5\n2,b,4\n3,c,0.25\n", 3, "row of totals"),
+        (HEAD + ",Response,\n" + BODY, 2, "row of units"),
+        (HEAD + ",Who are you?,Weight\n" + BODY, 2, "row of units"),
         (HEAD + ",,stone\n" + BODY, 2, "row of units"),
         (HEAD + "Your number,Your name,Your weight\n" + BODY, 2, "row of units"),
         (HEAD + BODY + "All weights are dry,,\n", 5, "note under a table"),
@@ -60,7 +67,9 @@ def test_what_may_be_a_record_is_rejected_until_the_config_says(project, content
     "content",
     [
         "firm,value\nShell,3\nTotal,5\nEni,2\n",
-        "firm,land,value\nShell,UK,3\nEni,IT,2\nTotal,FR,5\n",
+        "firm,land,value\nShell,UK,3\nEni,IT,2\nTotal,FR,6\n",
+        "quality,price\nAverage,9\nGood,5\nAverage,2\n",
+        'text,label\n"a b\nc d",\ne f,\n#so happy,\n',
         "name,n\na,1\nb,2\nc,3\n",
         "chromosome,at\nX,5\n1,7\n2,9\n",
         "name,age\nAnn,NA\nBo,3\nCy Dee,\n",
@@ -99,6 +108,11 @@ def test_the_header_again_at_row_40_001(project):
 def test_a_header_in_another_order_stops_the_build(project):
     with pytest.raises(DataError, match="line 3 repeats the header in another order"):
         built(project, "a,b\n1,2\nb,a\n4,3\n", max_rejects=5)
+
+
+def test_a_header_of_numbers_is_known_again_among_fractions(project):
+    assert built(project, "0,1\n1.5,2\n0,1\n3.0,4\n")[0] == {"0": [1.5, 3], "1": [2, 4]}
+    assert built(project, "0,1\n1,2\n0,1\n")[0] == {"0": [1, 0], "1": [2, 1]}
 
 
 def test_the_header_of_one_column_is_sure_only_among_numbers(project):

@@ -91,7 +91,7 @@ def test_numbers_that_are_all_in_quotes_need_their_dtypes(project):
         project.build()
     dataset = project.build(features={"id": "int64", "kg": "float64"}, other_columns="keep")
     assert (dataset.column("id"), dataset.column("kg")) == ([1, 2], [2.5, 4])
-    project.jsonl([{"id": "1", "user": "25"}])
+    project.jsonl([{"id": "1704.0010", "user": "25"}])
     assert project.build(output="ids").column("user") == [b"25"]
 
 
