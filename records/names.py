@@ -5,9 +5,11 @@ import unicodedata
 
 _USUAL_SPLITS = "training|train|validation|valid|val|testing|test"
 SPLITS = f"{_USUAL_SPLITS}|dev|eval"
-SPLIT_WORD = re.compile(rf"(?<![a-z])({SPLITS})(?![a-z])", re.IGNORECASE)
+# Also in Xtrain and testY.
+SPLIT_WORD = re.compile(rf"(?<![a-z]{{2}})(?<![a-wz])({SPLITS})(?=[xy]?(?![a-z]))", re.IGNORECASE)
 # For where a match decides a split unasked: among images, dev and eval are as often something else.
 USUAL_SPLIT_WORD = re.compile(rf"(?<![a-z])({_USUAL_SPLITS})(?![a-z])")
+SPLIT_FOLDER = re.compile(rf"(?i)(?:split[-=])?({SPLITS})[-_ ]?(?:data|set|split|images|labels)?[-_ \d]*")
 
 
 def composed(name: str) -> str:

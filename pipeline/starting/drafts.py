@@ -10,13 +10,13 @@ from typing import Any
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
-from shardwright.records.names import SPLIT_WORD, SPLITS
+from shardwright.records.names import SPLIT_FOLDER, SPLIT_WORD, SPLITS
 from shardwright.records.storage.finding import expand, files_below, is_broken_link, natural_order, split_glob
 from shardwright.records.versions import LATEST
 from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.sources.listing import with_packings
+from shardwright.transforms.sources.named_splits import split_words, word_in
 
-_LONE_FOLDER = re.compile(rf"(?i)(?:split[-=])?({SPLITS})[-_ ]?(?:data|set|split|images|labels)?[-_ \d]*")
 # test-0-of-2.parquet, mnist_test.csv and test_labels.csv, but not test_results.csv
 _LONE_FILE = re.compile(
     rf"(?i)(?<![a-z])({SPLITS})[-_ ]?(?:data|set|split|images|labels|annotations)?[-_ \d]*(?:of-|\.|\Z)"
@@ -108,12 +108,12 @@ class Listing:
     def lone_split(self, files: list[str]) -> str | None:
         """The split that all of these are named for, unless that is train."""
         root = self.root.removesuffix("/labels").removesuffix("/annotations").removesuffix("/images")
-        above = _LONE_FOLDER.fullmatch(posixpath.basename(root)) if root != self.base else None
+        above = SPLIT_FOLDER.fullmatch(posixpath.basename(root)) if root != self.base else None
         found = set()
         for file in files:
             *folders, name = self.inside(file).split("/")
             near = [*folders[:-3:-1], *folders[:1]]  # the two above the file, and the outermost
-            words = filter(None, (_LONE_FILE.search(name), *map(_LONE_FOLDER.fullmatch, near), above))
+            words = filter(None, (_LONE_FILE.search(name), *map(SPLIT_FOLDER.fullmatch, near), above))
             found.add(next((word[1].lower() for word in words), "train"))
         split = found.pop().replace("testing", "test") if len(found) == 1 else "train"
         return None if split.startswith("train") else split
@@ -127,10 +127,11 @@ class Listing:
 
 
 def splits_of(files: list[str]) -> dict[str, list[str]]:
-    """Empty unless every path names a split."""
-    start = len(common_folder(files))
-    found = group_by(files, lambda file: word[1].lower() if (word := SPLIT_WORD.search(file[start:])) else "")
-    return {} if "" in found else dict(sorted(found.items(), key=lambda one: not one[0].startswith("train")))
+    """By the words that a build goes by, or by one that all share. Empty unless every path has one."""
+    words = split_words(files)
+    words = words if any(words) else [word_in(posixpath.basename(file).lower()) for file in files]
+    found = group_by(files, dict(zip(files, words, strict=True)).get)
+    return {} if None in found else dict(sorted(found.items(), key=lambda one: one[0] != "train"))
 
 
 def common_folder(files: list[str]) -> str:

@@ -97,7 +97,7 @@ def _find_candidates(listing: Listing) -> list[list[Draft]]:
 
 def _weight(draft: Draft) -> int:
     named = splits_of(draft.files) or splits_of(draft.files[:1])
-    return draft.size * _NAMED_WEIGHT ** (bool(named) + any(name.startswith("train") for name in named))
+    return draft.size * _NAMED_WEIGHT ** (bool(named) + ("train" in named))
 
 
 def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple[Trial, dict[int, str]]:
@@ -116,6 +116,8 @@ def _choose(candidates: list[list[Draft]], listing: Listing, name: str) -> tuple
                 trials.append(try_draft(draft, listing))
             except ShardwrightError as error:
                 errors.setdefault(at, lines_of(error))
+                if "`source.ignore_splits" in str(error):  # which another way would mix
+                    break
             if trials and trials[-1].rejected_share <= FEW_REJECTS:
                 break
         if trials:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright.pipeline.starting.drafts import Draft, Listing, common_folder, group_by, splits_of
+from shardwright.pipeline.starting.drafts import Draft, Listing, group_by, splits_of
 from shardwright.pipeline.starting.leftovers import is_harmless
 from shardwright.pipeline.starting.named_files import Rows, has_no_header, with_named_files
 from shardwright.records import storage
@@ -26,6 +26,7 @@ from shardwright.transforms.sources.decoding import start_of
 from shardwright.transforms.sources.dialect import find_dialect, fold_name, table_of
 from shardwright.transforms.sources.json_stream import stream_items
 from shardwright.transforms.sources.listing import is_part
+from shardwright.transforms.sources.named_splits import split_words
 
 _ROWS = 20
 
@@ -77,8 +78,8 @@ def _files_of(name: str, listing: Listing) -> list[str]:
 
 def _named_splits_apart(files: list[str]) -> Iterable[list[str]]:
     """Beside train.csv, an all.csv or a sample_submission.csv is not more of the same."""
-    root = len(common_folder(files))
-    return group_by(sorted(files, key=natural_order), lambda file: bool(SPLIT_WORD.search(file[root:]))).values()
+    words = dict(zip(files, split_words(files), strict=True))
+    return group_by(sorted(files, key=natural_order), lambda file: bool(words[file])).values()
 
 
 def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]]:

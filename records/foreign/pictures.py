@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _ENCODED = re.compile(r"(.*/)?(image/(segmentation/.*/)?encoded|image_encoded|encoded_image)")
 _MOST_PIXELS = 100_000_000  # of an image that is decoded
 _HEADER_BYTES = 2048  # of a plain JPEG, which is then not copied whole
-_OTHER_SIZE, _NO_IMAGE = "another size", "no known image"
+_OTHER_SIZE, _NO_IMAGE, _EMPTY = "another size", "no known image", "empty image"
 _DAMAGE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, IndexError, struct.error)
 
 Fault = tuple[str, str]  # the cause, and the rest of a sentence that begins with the key
@@ -45,7 +45,9 @@ def check_pictures(table: Table, key: str, quotas: Array, counts: Counter[tuple[
     sizes = np.column_stack([table.scalars("image/width"), table.scalars("image/height")]).tolist()
     rows, wire, left = np.repeat(lists.rows, lists.counts).tolist(), lists.wire.content, quotas.tolist()
     for row, start, end in zip(rows, *(one.tolist() for one in lists.string_ranges()), strict=True):
-        if start == end:
+        if start == end:  # which stands for an absent mask, or for an image that was not saved with its labels
+            if key == IMAGE:
+                faults[_EMPTY].append((row, "is empty, so a reader that decodes it will fail."))
             continue
         size, fault = _read_header(memoryview(wire[start:end]))
         is_decoded = bool(size and left[row] > 0 and size[0] * size[1] <= _MOST_PIXELS)
@@ -61,7 +63,7 @@ def check_pictures(table: Table, key: str, quotas: Array, counts: Counter[tuple[
     for cause, own in faults.items():
         messages = [f"{shown(key)} {words}" for _, words in own]
         is_meant = cause == _NO_IMAGE and key == IMAGE and _rows_called_raw(table).issuperset(row for row, _ in own)
-        warns = is_meant or (cause == _OTHER_SIZE and not has_boxes(table))
+        warns = is_meant or cause == _EMPTY or (cause == _OTHER_SIZE and not has_boxes(table))
         yield Misfit(key, cause, np.array([row for row, _ in own]), messages.__getitem__, warns)
 
 

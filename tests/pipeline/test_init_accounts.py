@@ -205,6 +205,18 @@ def test_a_delta_table_gives_its_live_rows(project):
     assert sorted(dataset.column("x")) == list(range(3, 11)) and not any("Parquet" in one for one in start.unused)
 
 
+def test_arrays_are_paired_by_the_words_that_a_build_goes_by(project):
+    save(project, {"Xtrain.npy": [[1.0, 2]], "ytrain.npy": [3], "Xtest.npy": [[4.0, 5]], "ytest.npy": [6]})
+    dataset = started(project)[1]
+    assert (dataset.column("X"), dataset.column("y"), dataset.column("y", "test")) == ([[1, 2]], [3], [6])
+
+
+def test_no_other_way_of_reading_mixes_a_test_file_in(project):
+    save(project, {name: {"x": [1, 2]} for name in ("data_batch_1.npz", "data_batch_2.npz", "test_batch.npz")})
+    with pytest.raises(DataError, match="its name gives no split"):
+        started(project)
+
+
 def test_a_sparse_matrix_gives_its_rows(project):
     parts = {"indices": [0, 2, 1], "indptr": [0, 2, 3], "format": b"csr", "shape": [2, 3], "data": [1.0, 2.0, 3.0]}
     save(project, {"a.npz": parts})

@@ -125,6 +125,11 @@ def test_raw_pixels_that_are_meant(project):
     assert verdict["ok"] and "does not decode" in verdict["warnings"][0]
 
 
+def test_an_empty_image_is_named(tmp_path):
+    verdict = answer("validate", write_records(tmp_path / "a", [{"image/encoded": b""}]))
+    assert verdict["ok"] and "image/encoded is empty" in verdict["warnings"][0]
+
+
 def test_other_tools_files_say_how_much_was_decoded(tmp_path):
     path = write_records(tmp_path / "a", [{"image": JPEG, "audio": sound()}] * 600)
     verdict = answer("validate", path)

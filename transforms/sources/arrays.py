@@ -19,7 +19,7 @@ from shardwright.records.names import encodable
 from shardwright.transforms.columns import from_numpy
 from shardwright.transforms.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
 from shardwright.transforms.columns.from_objects import add_values
-from shardwright.transforms.columns.selection import exclusion, unsupported
+from shardwright.transforms.columns.selection import exclusion, parents_of, unsupported
 from shardwright.transforms.config.feature_spec import FeatureSpec
 from shardwright.transforms.inference.observation import Observation
 from shardwright.transforms.inference.survey import Survey
@@ -159,7 +159,7 @@ class ArrayReader(Reader):
             start, step = piece.first_row, step if is_sized else 1
             while start < stop:
                 batch = Batch.of(origin, np.arange(start, min(start + step, stop)), piece.split)
-                batch.skipped = named.keys() - wanted.keys()
+                batch.skipped = (named.keys() - wanted.keys()) | self._excluded(arrays)
                 if is_sized and row_bytes > self.record_limit:
                     batch.faults = [self.too_large(position, row_bytes) for position in range(len(batch))]
                 else:
@@ -257,6 +257,10 @@ class ArrayReader(Reader):
             if isinstance(array, Derived) and array.refusal:
                 raise DataError(f"{file.name}: {name} {array.refusal} Or leave it out with {exclusion(name)}.")
         return wanted
+
+    def _excluded(self, arrays: dict[str, StoredArray]) -> set[str]:
+        """Also those that are no part of the split being read."""
+        return {name for name in arrays if not self.selection.excluded.isdisjoint([name, *parents_of(name)])}
 
     def _is_aside(self, name: str, array: StoredArray) -> bool:
         return isinstance(array, Derived) and array.is_aside and name not in self.selection.named

@@ -8,8 +8,9 @@ from shardwright.transforms.columns.selection import Selection, exclusion
 from shardwright.transforms.sources.listing import Input
 
 _SPLIT = rf"(?P<split>{SPLITS})"
-_SUFFIXED = re.compile(rf"(?P<name>.+)[_./-]{_SPLIT}", re.IGNORECASE)
-_PREFIXED = re.compile(rf"{_SPLIT}[_./-](?P<name>.+)", re.IGNORECASE)
+_SUFFIXED = re.compile(rf"(?P<name>.+(?=[_./-])|[xy])[_./-]?{_SPLIT}", re.IGNORECASE)
+_PREFIXED = re.compile(rf"{_SPLIT}(?:[_./-]|(?=[xy]?\Z))(?P<name>.*)", re.IGNORECASE)
+UNNAMED = "data"
 
 
 def find_bundle(
@@ -25,8 +26,9 @@ def find_bundle(
             return None  # the config asks for the array by its full name
         if match and stored not in selection.excluded:
             columns = bundle.setdefault(match["split"].lower(), {})
-            name = spellings.setdefault(match["name"].lower(), match["name"])
-            columns[match["name"] if name in columns else name] = stored
+            own = match["name"] or UNNAMED
+            name = spellings.setdefault(own.lower(), own)
+            columns[own if name in columns else name] = stored
             is_suffixed |= match.re is _SUFFIXED and match["split"].lower() in ("train", "test")
         elif selection.wants(stored):
             strays.append(stored)

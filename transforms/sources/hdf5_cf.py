@@ -13,7 +13,9 @@ from shardwright.transforms.sources.stored import StoredArray, mapped, unreadabl
 
 _UNWRITTEN = 9.969209968386869e36  # netCDF's fill for floats that state none
 _OTHER_SCALES = re.compile(r"(?i:scal(e|ing)[ _]?factor|slope|conversion)")
-CF_ATTRIBUTES = f"{_OTHER_SCALES.pattern}|add_offset|_FillValue|missing_value|_Unsigned|units|calendar"
+CF_ATTRIBUTES = (
+    f"{_OTHER_SCALES.pattern}|add_offset|_FillValue|missing_value|valid_(range|min|max)|_Unsigned|units|calendar"
+)
 _EPOCH = re.compile(
     r"(?i)\s*([a-z]+?)s? since (\d{4})-(\d\d?)-(\d\d?)"
     r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?\s*(?:Z|UTC|\+?0+:?0*)?\s*"
@@ -27,10 +29,12 @@ _SECONDS = {
     "microsecond": 1e-6,
     "nanosecond": 1e-9,
 }
-_FIRST_GREGORIAN_YEAR = 1583
+_FIRST_GREGORIAN_YEAR, _NANOSECOND_YEARS = 1583, range(1678, 2262)
+_ANY = (-np.inf, np.inf)
 
 
 def text_of(attribute: Any) -> str:
+    attribute = attribute.item() if isinstance(attribute, np.ndarray) and attribute.size == 1 else attribute
     return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
 
 
@@ -53,13 +57,16 @@ def decode_numbers(place: str, array: StoredArray, attributes: Mapping[str, Any]
         missing.append(_UNWRITTEN)
     kind, size, is_packed = array.dtype.kind, array.dtype.itemsize, (scale, offset) != ([1], [0])
     is_unsigned = kind == "i" and text_of(attributes.get("_Unsigned")).lower() == "true"
-    if not (missing or is_packed):
+    low, high = _valid_range(attributes, array.dtype) if not is_unsigned else _ANY
+    if not (missing or is_packed or (kind == "f" and (low, high) != _ANY)):
         return mapped(array, f"u{size}", lambda values: values) if is_unsigned else array
     stated = [np.asarray(attributes[name]).dtype for name in ("scale_factor", "add_offset") if name in attributes]
     dtype = np.result_type(np.float32, array.dtype, *stated)
 
     def decode(values: Array) -> Array:
-        is_missing = np.isin(values, np.array(missing, array.dtype if kind == "f" else None))
+        is_missing = (
+            np.isin(values, np.array(missing, array.dtype if kind == "f" else None)) | (values < low) | (values > high)
+        )
         if is_unsigned:
             values = values.astype(f"u{size}")
             is_missing |= np.isin(values, missing)
@@ -85,8 +92,22 @@ def decode_times(array: StoredArray, attributes: Mapping[str, Any]) -> StoredArr
     month, day, hours, minutes, seconds = (float(number or 0) for number in match.groups()[2:])
     epoch = np.datetime64(match[2], "M") + int(month - 1) + np.timedelta64(int(day - 1), "D")
     epoch += np.timedelta64(round(1e6 * (3600 * hours + 60 * minutes + seconds)), "us")
-    step = 1e6 * _SECONDS[match[1].lower()]
-    return mapped(array, "M8[us]", lambda counts: epoch + np.round(counts.astype(float) * step).astype("m8[us]"))
+    unit = "ns" if match[1].lower() == "nanosecond" and int(match[2]) in _NANOSECOND_YEARS else "us"
+    step = 1 if unit == "ns" else 1e6 * _SECONDS[match[1].lower()]
+
+    def decode(counts: Array) -> Array:
+        is_exact = step == 1 and counts.dtype.kind != "f"  # a float would round such counts
+        return epoch + (counts if is_exact else np.round(counts.astype(float) * step)).astype(f"m8[{unit}]")
+
+    return mapped(array, f"M8[{unit}]", decode)
+
+
+def _valid_range(attributes: Mapping[str, Any], dtype: np.dtype[Any]) -> tuple[float, float]:
+    """In stored numbers. One of floats beside packed integers is of the unpacked numbers, and says nothing of these."""
+    stated = {name: _numbers(value) for name, value in attributes.items() if name.startswith("valid_")}
+    bounds = stated.get("valid_range") or [*stated.get("valid_min", _ANY[:1]), *stated.get("valid_max", _ANY[1:])]
+    fits = dtype.kind == "f" or all(isinstance(bound, int) or np.isinf(bound) for bound in bounds)
+    return (bounds[0], bounds[1]) if fits and len(bounds) == 2 and bounds[0] < bounds[1] else _ANY
 
 
 def _numbers(attribute: Any) -> list[Any]:

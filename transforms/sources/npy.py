@@ -18,20 +18,20 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.records.names import encodable
+from shardwright.records.names import SPLITS, encodable
 from shardwright.records.schema import MAX_RANK
 from shardwright.transforms.columns.batch import Verbatim
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.inference.published import has_published_sources
 from shardwright.transforms.sources.arrays import ArrayReader
+from shardwright.transforms.sources.bundles import UNNAMED
 from shardwright.transforms.sources.listing import Input
 from shardwright.transforms.sources.named_splits import named_splits
 from shardwright.transforms.sources.reader import Work
 from shardwright.transforms.sources.stored import StoredArray
 
-_UNNAMED = "data"
 _MARK = b"\x93NUMPY"
-_OF_LABELS = re.compile(r"(?<![a-z])(y|labels?|targets?|masks?)(?![a-z])")
+_OF_LABELS = re.compile(rf"(?<![a-z])({SPLITS})?(y|labels?|targets?|masks?)({SPLITS})?(?![a-z])")
 _SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
@@ -157,7 +157,8 @@ class NpyReader(ArrayReader):
             return named_splits(joined, self.job.settings, self.account)
         files = super().find_inputs()
         labels = [file for file in files if not file.fields and _OF_LABELS.search(file.key.lower())]
-        if 2 * len(labels) == len(files):
+        most = 3 if self.source.records == "rows" else 2  # a test set may have no labels; a class may be named so
+        if 2 * len(labels) <= len(files) <= most * len(labels):
             cause = (
                 "going by its name it holds the labels of other files, but its rows would be records beside theirs. "
                 "Pair the files with `source.columns`, such as {x: x.npy, y: y.npy}, in place of `source.path`."
@@ -198,7 +199,7 @@ class NpyReader(ArrayReader):
         ):
             return next(iter(previous.record_schema.features))  # a second file must not rename the feature
         stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
-        return encodable(stems.pop()) if len(stems) == 1 else _UNNAMED
+        return encodable(stems.pop()) if len(stems) == 1 else UNNAMED
 
     def _side_by_side(self, columns: dict[str, str], split: str | None) -> Iterator[Input]:
         found = {name: self.find_files(path, split) for name, path in columns.items()}

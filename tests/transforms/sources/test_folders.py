@@ -103,6 +103,8 @@ def test_what_is_read_and_what_is_counted(project, format, read, left_out):
         ("csv", "train.csv test.csv sample_submission.csv", "sample_submission.csv", "ignore_splits"),
         ("csv", "ratings_test.csv ratings.csv", "ratings.csv", "ignore_splits"),
         ("csv", "train.csv holdout.csv", "holdout.csv", "ignore_splits"),
+        ("npz", "test_batch.npz data_batch_1.npz", "data_batch_1.npz", "ignore_splits"),
+        ("csv", "dev.csv data.csv", "data.csv", "ignore_splits"),
         ("csv", "test.csv train_val.csv", "train_val.csv", "ignore_splits"),
     ],
 )
@@ -151,6 +153,14 @@ def test_parts_and_partitions(project):
         ("test_run-train.csv test_run-val.csv", "train val"),
         ("a/train_test_split/train.csv b/train_test_split/test.csv", "train test"),
         ("val.csv test.csv", "val test"),
+        ("KDDTrain+.csv KDDTest+.csv Xval.csv", "train test val"),
+        ("trn.csv tst.csv", "train test"),
+        ("train-0.csv val_seen-0.csv val_unseen-0.csv test_seen-0.csv", "train val_seen val_unseen test"),
+        ("train_cats.csv test_cats.csv test_dogs.csv", "train test test"),
+        ("train/a.csv test/test_a.csv test/test_b.csv", "train test test"),
+        ("fold0/train.csv fold1/train.csv fold2/test.csv", "train train test"),
+        ("test/a.csv test/b.csv", "test test"),
+        ("test-0-of-1.csv", "test"),
         ("test.csv", ""),
         ("train_times.csv bus_times.csv", ""),
         ("patients.csv test_results.csv", ""),
@@ -165,6 +175,22 @@ def test_names_that_give_splits(project, names, splits):
     expected = dict(zip(names.split(), splits.split() or [None] * 9, strict=False))
     assert inputs(project, "csv")[0] == inputs(project, "csv", "data/**/*.csv")[0] == expected
     assert inputs(project, "csv", source={"ignore_splits": True})[0] == dict.fromkeys(expected)
+
+
+def test_what_the_config_picks_out_or_divides_is_one_set(project):
+    fill(project, "csv", "test/a.csv")
+    for path, settings in (("data/test", {}), ("data/test*", {}), ("data", {"splits": {"train": 0.5, "val": 0.5}})):
+        assert inputs(project, "csv", path, **settings)[0] == {"test/a.csv": None}
+    fill(project, "csv", "train.csv more.csv")
+    assert inputs(project, "csv", ["data/train.csv", "data/more.csv"])[0] == {"train.csv": None, "more.csv": None}
+
+
+def test_folds_are_not_mixed(project):
+    fill(project, "csv", "fold0/train.csv fold0/val.csv fold1/train.csv fold1/val.csv")
+    with pytest.raises(DataError, match=r"fold0/val.csv: .*one of 2 folds.*ignore: \[folds\]"):
+        inputs(project, "csv")
+    assert inputs(project, "csv", "data/fold1")[0] == {"fold1/train.csv": "train", "fold1/val.csv": "val"}
+    assert len(inputs(project, "csv", source={"ignore": "folds"})[0]) == 4
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl", "parquet", "npy", "npz", "hdf5", "python"])
@@ -202,11 +228,21 @@ def test_the_name_of_one_record_or_class_is_no_split(project, names):
     assert inputs(project, "npy", source={"records": "files"})[0] == dict.fromkeys(names.split())
 
 
-def test_labels_are_not_taken_for_more_records(project):
-    fill(project, "npy", "x_train.npy y_train.npy")
-    with pytest.raises(DataError, match=r"y_train.npy: .*source.columns"):
+@pytest.mark.parametrize("names", ["x_train.npy y_train.npy", "Xtrain.npy Xtest.npy ytrain.npy"])
+def test_labels_are_not_taken_for_more_records(project, names):
+    fill(project, "npy", names)
+    with pytest.raises(DataError, match=r"y_?train.npy: .*source.columns"):
         inputs(project, "npy")
-    assert len(inputs(project, "npy", source={"ignore": "labels"})[0]) == 2
+    assert len(inputs(project, "npy", source={"ignore": "labels"})[0]) == len(names.split())
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "column"), [("Xtrain", "Xtest", "X"), ("trainX", "testX", "X"), ("train", "test", "data")]
+)
+def test_arrays_named_for_splits_beside_one_that_is_excluded(project, train, test, column):
+    np.savez(project.path("data/a.npz"), classes=[7, 8], **{train: [1], test: [2]})
+    dataset = project.build("npz", "data", exclude=["classes"])
+    assert (dataset.column(column), dataset.column(column, "test"), dataset.result.warnings) == ([1], [2], [])
 
 
 def test_a_glob_takes_no_unfinished_file_and_an_empty_one_needs_no_split(project):
