@@ -9,11 +9,8 @@ from shardwright.transforms.detection.orientation import NO_TURN, Turn
 
 # What the boxes of one image say of the annotation's size. `BoxEvidence` weighs these over the whole dataset.
 RESIZED, MISSTATED = "resized", "misstated"  # they fit only that size, or only the image's
-LIKELY_SHRUNK, LIKELY_ENLARGED, LIKELY_MISSTATED = (
-    "likely shrunk",
-    "likely enlarged",
-    "likely misstated",
-)  # they fit both
+# They fit both.
+LIKELY_SHRUNK, LIKELY_ENLARGED, LIKELY_MISSTATED = "likely shrunk", "likely enlarged", "likely misstated"
 EITHER_KEY = (
     "If the images were resized after they were annotated, set `size_mismatch: scale`. If the boxes are right for the "
     "images as they are, set `size_mismatch: keep`."
@@ -21,6 +18,7 @@ EITHER_KEY = (
 
 _OVERHANG = 1.1  # of the image's side: annotation tools leave less
 _CORNER = 1 / 6  # of an image's area: its boxes seldom all lie in so small a part at its top left
+_LEAST_MODEL_INPUT = 200  # pixels, of the square that photos are stretched to for a model
 
 
 class Framing(NamedTuple):
@@ -45,7 +43,7 @@ def find_framing(image: ImageFile, annotated: AnnotatedImage, settings: Settings
     has_pixels = annotated.boxes and not annotated.in_fractions
     finding = None
     if is_plausible and has_pixels and not is_this_image and settings.size_mismatch != "keep":
-        finding = _weigh(annotated, declared, measured, is_told=settings.size_mismatch == "scale")
+        finding = _weigh(annotated, declared, measured, settings)
         if finding is None:
             raise RejectedImageError(None, "size in doubt", f"{differs} {EITHER_KEY}")
     is_scaled = finding in (RESIZED, LIKELY_SHRUNK, LIKELY_ENLARGED)
@@ -54,7 +52,7 @@ def find_framing(image: ImageFile, annotated: AnnotatedImage, settings: Settings
     return Framing(to_drawn, declared if is_scaled else measured, notes, finding)
 
 
-def _weigh(annotated: AnnotatedImage, declared: Size, measured: Size, *, is_told: bool) -> str | None:
+def _weigh(annotated: AnnotatedImage, declared: Size, measured: Size, settings: Settings) -> str | None:
     """None if the boxes do not settle it."""
     corners = [LAYOUTS[box.layout](*box.numbers)[2:] for box in annotated.boxes]
     in_declared, in_measured = (
@@ -63,7 +61,7 @@ def _weigh(annotated: AnnotatedImage, declared: Size, measured: Size, *, is_told
     )
     if in_declared < in_measured:
         return MISSTATED
-    if is_told:
+    if settings.size_mismatch == "scale":
         return RESIZED
     if not in_declared:
         return LIKELY_MISSTATED
@@ -73,7 +71,14 @@ def _weigh(annotated: AnnotatedImage, declared: Size, measured: Size, *, is_told
         return None  # it may have been turned, cropped or padded
     if in_declared > in_measured:
         return RESIZED
-    return LIKELY_MISSTATED if measured[0] * measured[1] <= _CORNER * declared[0] * declared[1] else None
+    return LIKELY_MISSTATED if settings.source.format == "voc" and _is_from_template(declared, measured) else None
+
+
+def _is_from_template(declared: Size, measured: Size) -> bool:
+    """Scripts that write VOC often copy one <size> into every file."""
+    width, height = measured
+    is_model_input = width == height >= _LEAST_MODEL_INPUT
+    return width * height <= _CORNER * declared[0] * declared[1] and not is_model_input
 
 
 def _is_alike(one: Size, other: Size) -> bool:

@@ -57,6 +57,7 @@ REJECTED = {
     "error": (f"{HEADER}\n@,cat,10,#DIV/0!,30,15", "'#DIV/0!' for a coordinate (line 2)"),
     "look-up": (f"{HEADER}\n@,cat,#N/A,#N/A,#N/A,#N/A", "'#N/A' for a coordinate"),
     "class": (f"{HEADER}\n@,#REF!,10,5,30,15", "#REF! for a class"),
+    "no class": (f"{HEADER}\n@,NaN,10,5,30,15", "NaN for a class"),
     "empty": (f"{HEADER}\n@,cat,10,,30,15", "nothing for a coordinate"),
     "unit": (f"{HEADER}\n@,cat,10,5,30 mm,15", "'30 mm'"),
     "comma": (HEADER.replace(",", "\t") + "\n@\tcat\t10\t5\t1,030\t15", "source.decimal"),
@@ -89,6 +90,11 @@ REFUSED = {
         {"columns": {"label": "label"}},
     ),
     "centres": ("image,label,x,y,w,h\na.jpg,cat,0.5,0.5,0.5,0.5", "centre", {"box_format": "cxcywh"}),
+    "makesense.ai": (
+        "cat,10,5,20,10,a.jpg,40,20",
+        "source.names",
+        {"names": ["label", "xmin", "ymin", "w", "h", "image", "image_width", "image_height"]},
+    ),
     "GTSDB": (
         "a.jpg;10;5;30;15;11",
         "source.names",

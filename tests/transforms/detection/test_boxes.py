@@ -156,7 +156,6 @@ def test_boxes_masks_and_keypoints_follow_an_image_that_was_resized(project):
         ((0, 0), SMALL, [20, 10, 40, 20]),
         ((1, 1), SMALL, [20, 10, 40, 20]),
         ((101, 51), SMALL, [20, 10, 40, 20]),
-        ((640, 480), SMALL, [20, 10, 40, 20]),
         ((50, 25), [60, 10, 30, 30], [60, 10, 90, 40]),
         ((50, 100), [60, 10, 30, 30], [60, 10, 90, 40]),
     ],
@@ -172,13 +171,14 @@ def test_the_boxes_show_whether_a_stated_size_was_ever_true(project, stated, box
     ("images", "scaled"),
     [
         ([((80, 80), SMALL)], [25, 6.25, 50, 12.5]),
+        ([((500, 400), SMALL)], [4, 1.25, 8, 2.5]),
         ([((50, 100), SMALL)], [40, 5, 80, 10]),
         ([((100, 100), SMALL)], [20, 5, 40, 10]),
         ([((50, 25), SMALL), ((50, 25), [60, 10, 30, 30])], [40, 20, 80, 40]),
         ([((400, 400), SMALL), ((400, 400), BEYOND)], [5, 1.25, 10, 2.5]),
         ([((200, 100), SMALL)] * 20, [10, 5, 20, 10]),
     ],
-    ids=["other proportions", "swapped", "cropped", "a placeholder", "all stretched", "boxes were scaled too"],
+    ids=["other proportions", "far larger", "swapped", "cropped", "a placeholder", "all stretched", "boxes scaled too"],
 )
 def test_a_size_that_the_boxes_do_not_settle_needs_the_key(project, images, scaled):
     write_sized(project, {f"{number}.jpg": image for number, image in enumerate(images)})
@@ -195,3 +195,7 @@ def test_a_voc_size_that_is_not_the_images_is_measured_and_listed(project):
     dataset = project.build("voc", "d")
     assert list(all_boxes(dataset).values()) == [[["cat", 2, 3, 30, 15]]] * 2
     assert (dataset.column("image/width"), len(dataset.listed("changes"))) == ([40, 40], 2)
+    project.write("d/b.jpg", noise((224, 224)))
+    project.write("d/b.xml", voc_xml("b.jpg", [("cat", 2, 3, 30, 15)], (1920, 1080)))
+    with pytest.raises(DataError, match=r"is 224 x 224.*`size_mismatch: scale`"):
+        project.build("voc", "d")

@@ -17,7 +17,7 @@ RUNS = {"size": [20, 40], "counts": [20, 40, 740]}
 def test_what_alters_a_box(project):
     annotations = {
         "turned": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 90.0, "occluded": False}},
-        "not turned": {"bbox": BOX, "attributes": {"rotation": 0.0}, "angle": 0, "ignore": 0, "score": 1.0},
+        "not turned": {"bbox": BOX, "attributes": {"rotation": 0.0}, "angle": 0, "ignore": 0, "score": "1.0"},
         "own attribute": {"bbox": BOX, "attributes": {"rotation": "left"}},
         "turned outline": {"bbox": [15, 0, 10, 20], "attributes": {"rotation": 30}, "segmentation": DIAMOND},
         "turned mask": {"bbox": BOX, "attributes": {"rotation": 30}, "segmentation": RUNS},
@@ -58,6 +58,7 @@ def test_what_is_no_box_rejects_its_record(project):
         ({"angle": 0.4}, "annotation 0: the annotations' key angle turns a box", {"ignore": "angle"}, [CAT]),
         ({"score": 0.4}, r"marks a model's guesses\. Set `source.confidence`", {"confidence": 0.3}, [CAT]),
         ({"score": 0.4}, "a model's guesses", {"confidence": 0.5}, []),
+        ({"bboxes": [BOX]}, "holds further boxes", {"ignore": "bboxes"}, [CAT]),
         ({"bbox_mode": 3}, "source.box_format", {"box_format": "xywh"}, [CAT]),
         ({"image": {"objects": [BOX]}}, "the images' key objects holds objects", {"ignore": "objects"}, []),
     ],

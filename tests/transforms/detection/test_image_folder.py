@@ -32,6 +32,7 @@ READ = {
     "split words in classes": ("bullet_train/1.jpg freight_train/2.jpg", {"train": "bullet_train freight_train"}),
     "faces": ("mask/1.png no_mask/2.png", {"train": "mask no_mask"}),
     "splits in classes": ("cat/train/1.jpg cat/test/2.jpg dog/train/3.jpg", {"train": "cat dog", "test": "cat"}),
+    "dev": ("train/cat/1.jpg train/dog/2.jpg dev/cat/3.jpg", {"train": "cat dog", "dev": "cat"}),
     "a lone test": ("test/cat/1.jpg test/dog/2.jpg", {"test": "cat dog"}),
     "wrapped": (
         "train/images/cat/1.jpg train/images/dog/2.jpg val/images/dog/3.jpg",

@@ -40,6 +40,7 @@ READ = {
     "corners with no bndbox": (cat(CORNERS), [CAT]),
     "XML attributes": ('<object name="cat"><bndbox xmin="10" ymin="5" xmax="30" ymax="15"/></object>', [CAT]),
     "CVAT upright": (cat(BOX, rotation("0.0")), [CAT]),
+    "an annotator's rotation": (cat(BOX, rotation("left")), [CAT]),
     "CVAT turned": (cat(BOX, rotation(90)), [TURNED]),
     "roLabelImg": (cat(tags(type="robndbox", robndbox=tags(cx=20, cy=10, w=20, h=10, angle=math.pi / 2))), [TURNED]),
     "DIOR": (cat(tags(robndbox=tags(x_left_top=10, y_left_top=15, x_right_top=30, y_right_top=5))), [CAT]),
@@ -67,6 +68,7 @@ def test_what_tools_write(project):
         "<part> of an object": 1,
         "<polygon> beside a complete box": 1,
         "object that is marked as deleted": 1,
+        "the attribute rotation": 1,
         "the tag <comment>": 1,
     }
 

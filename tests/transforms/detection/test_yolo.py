@@ -76,6 +76,12 @@ def test_a_split_without_any_label_stops_the_build(project):
     assert all_boxes(project.build("yolo", "set", {"ignore": "set/images/val/labels"}), "val") == {"b.jpg": []}
 
 
+def test_a_triangle_that_ends_on_the_lower_edge_is_no_tracked_box(project):
+    write_pairs(project, "set/images/a", row="0 0.1 0.1 0.5 0.1 0.3 1\n0 0.5 0.5 0.5 0.5 0.9 1")
+    dataset = project.build("yolo", "set/labels", {"names": ["cat"], "confidence": "ignore"})
+    assert all_boxes(dataset) == {"a.jpg": [["cat", 4, 2, 20, 20], ["cat", *BOX]]}
+
+
 def test_labels_find_their_images_under_other_spellings(project):
     write_pairs(project, "set/JPEGImages/a")
     for image, label in {"B.jpg": "b.txt", "c.jpg": "c.jpg.txt"}.items():

@@ -6,25 +6,26 @@ import re
 from shardwright.records.errors import DataError
 from shardwright.transforms.columns import local_numbers
 from shardwright.transforms.detection.annotations import to_number
+from shardwright.transforms.detection.finder import IMAGE_SUFFIXES
 from shardwright.transforms.detection.formats.box_columns import BoxColumns, Row
 from shardwright.transforms.detection.formats.coordinates import THOUSAND_OR_ONE
 from shardwright.transforms.sources.csv_rows import is_numeral
 
 _CORNERS, _POINTS = "xmin ymin xmax ymax", "x1 y1 x2 y2 x3 y3 x4 y4"
-# By a row's cells: t for text, n for a number, and - for an empty one.
+# By a row's cells: i for an image's file, t for other text, n for a number, and - for an empty one.
 _HEADERLESS = {
-    "[tn]nnnnt": f"image {_CORNERS} label",  # keras-retinanet
-    "[tn]tnnnn": f"image label {_CORNERS}",
-    "tnnnntnn": f"image {_CORNERS} label image_width image_height",  # SKU-110K
-    "[t-]t[tn]nn(nn|--)nn(nn|--)": f"split image label {_POINTS}",  # AutoML and Vertex AI
-    "t[tn]nn--nn--": f"image label {_POINTS}",
+    "[itn]nnnnt": f"image {_CORNERS} label",  # keras-retinanet
+    "[itn]tnnnn": f"image label {_CORNERS}",
+    "[it]nnnntnn": f"image {_CORNERS} label image_width image_height",  # SKU-110K
+    "[t-][it][tn]nn(nn|--)nn(nn|--)": f"split image label {_POINTS}",  # AutoML and Vertex AI
+    "[it][tn]nn--nn--": f"image label {_POINTS}",
 }
 
 
 def usual_names(file: str, rows: list[Row]) -> Row | None:
     """For the columns of a table with no header. None if it has one."""
-    shapes = ["".join("n" if is_numeral(one) else "t" if one else "-" for one in row) for row in rows[:200]]
-    if not shapes or (shapes[0].count("n") < 4 and not re.fullmatch(r"-?[tn]{1,3}-{4,}t?", shapes[0])):
+    shapes = ["".join(map(_shape_of, row)) for row in rows[:200]]
+    if not shapes or (shapes[0].count("n") < 4 and not re.fullmatch(r"-?[itn]{1,3}-{4,}t?", shapes[0])):
         return None
     shape = next((one for one in shapes if one.count("n") >= 4), "")
     for pattern, names in _HEADERLESS.items():
@@ -34,6 +35,12 @@ def usual_names(file: str, rows: list[Row]) -> Row | None:
         f"{file} has no header, and its columns cannot be told apart. Add a header row, or name them in order, as in "
         "`source.names: [image, xmin, ymin, xmax, ymax, label]`."
     )
+
+
+def _shape_of(cell: str) -> str:
+    if cell.strip().lower().endswith(IMAGE_SUFFIXES):
+        return "i"
+    return "n" if is_numeral(cell) else "t" if cell else "-"
 
 
 def decimal_mark(columns: BoxColumns, rows: list[Row]) -> str | None:

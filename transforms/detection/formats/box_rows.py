@@ -139,7 +139,7 @@ class BoxRows:
         if all(cell.lower() in _BLANK for cell in written):  # how a table names an image with no boxes
             return
         box = self._box(written, f"line {line}")
-        if "label" in columns.positions and (not label or _ERROR.fullmatch(label)):
+        if "label" in columns.positions and (label in ("", "nan", "NaN") or _ERROR.fullmatch(label)):
             message = f"has {label or 'nothing'} for a class on line {line}. Write the class."
             raise RejectedImageError("image/object/class/text", "faulty class name", message)
         if self._is_unsure(cells, line):

@@ -66,6 +66,8 @@ def _with_splits(files: list[Input]) -> list[Placed]:
 def _splits_of(folders: set[str], *, are_nested: bool, is_top: bool) -> dict[str, str]:
     """By folder, if these are splits. `train` and `test_tube` among many others are classes."""
     words = {folder: word[1] for folder in folders if (word := USUAL_SPLIT_WORD.search(folder.lower()))}
+    if words and are_nested:  # alone, these may be classes
+        words |= {folder: folder for folder in folders if folder.lower() in ("dev", "eval", "evaluation")}
     are_several = len(set(words.values())) > 1 and 2 * len(words) >= len(folders)
     are_all = len(words) == len(folders) and ((is_top and are_nested) or folders == set(words.values()))
     if not (are_several or are_all):

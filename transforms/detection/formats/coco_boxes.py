@@ -32,6 +32,7 @@ _KEYS = Vocabulary(
     meaningful={
         "angle|rotation|theta": "turns a box, by a unit and about a point that it does not state. Give its corners "
         "as a `segmentation`, with no `bbox`.",
+        "b?boxes": "holds further boxes. Give each an annotation of its own.",
         "|".join(_SCORES): "marks a model's guesses. Set `source.confidence` to the lowest value to keep.",
         "bbox_?(mode|format)|box_?(mode|format)": "says how to read the boxes, in a way that is not known here. "
         "Give `source.box_format`, and `source.units` for fractions.",
@@ -140,9 +141,8 @@ class CocoBoxes:
     def _is_confident(self, others: dict[str, Any]) -> bool:
         """Takes from `others` the scores that are settled. One of 1 is how tools mark what a person drew."""
         least = self._source.confidence
-        scores = [
-            to_number(others.pop(key)) for key in _SCORES if key in others and (least is not None or others[key] == 1)
-        ]
+        settled = [key for key in _SCORES if key in others and (least is not None or to_number(others[key]) == 1)]
+        scores = [to_number(others.pop(key)) for key in settled]
         return least is None or least == "ignore" or not any(score < least for score in scores)
 
     def _geometry(self, annotation: dict[str, Any], place: str, layout: str = "xywh") -> tuple[Corners, str]:

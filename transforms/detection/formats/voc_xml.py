@@ -20,6 +20,7 @@ from shardwright.transforms.detection.annotations import (
     enclosing,
     to_flag,
     to_number,
+    turned,
 )
 from shardwright.transforms.detection.formats.coordinates import read_coordinate, read_size
 from shardwright.transforms.sources.accounting import Account, Vocabulary
@@ -147,12 +148,12 @@ class AnnotationReader:
         return enclosing([number for point in zip(xs, ys, strict=True) for number in point]), "xyxy"
 
     def _rotation(self, item: Element, place: str) -> float:
-        """CVAT's: in degrees, about the centre."""
+        """CVAT's: in degrees, about the centre. One with no digit is an annotator's own attribute."""
         degrees = 0.0
         for attribute in item.findall("attributes/attribute"):
             name = _text(attribute, "name")
-            if name == "rotation" and not self._account.ignores(name):
-                degrees = self._number(_text(attribute, "value") or "0", f"the rotation of {place}")
+            if name == "rotation" and not self._account.ignores(name) and re.search(r"\d", _text(attribute, "value")):
+                degrees = self._number(_text(attribute, "value"), f"the rotation of {place}")
             else:
                 self._account.leave_out(f"the attribute {shown(name, 60)}", self._file)
         return degrees
@@ -162,8 +163,7 @@ class AnnotationReader:
         if self._image.in_fractions or not abs(radians) < 2 * math.tau:
             message = f"has a turned box ({place}) that is not in pixels and radians. Give its corners as a <polygon>."
             raise RejectedImageError("bbox", "turned box", message)
-        cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
-        return LAYOUTS["cxcywh"](x, y, width * cos + height * sin, width * sin + height * cos)
+        return turned(x, y, width, height, radians)
 
     def _number(self, text: str, place: str) -> float:
         return read_coordinate(text, place, self._source.decimal)

@@ -6,6 +6,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError, shown
 from shardwright.transforms.config.source_spec import SourceSpec
 from shardwright.transforms.detection.annotations import (
+    LAYOUTS,
     AnnotatedImage,
     Box,
     Parsed,
@@ -19,6 +20,8 @@ from shardwright.transforms.detection.formats.yolo_names import Names
 from shardwright.transforms.detection.reader import BOX_OPTIONS, ImageReader, SideFile
 from shardwright.transforms.sources.decoding import ENCODING_REMEDY, read_text
 from shardwright.transforms.sources.listing import Input
+
+_ROUNDING = 0.01  # of the image's side
 
 
 class YoloReader(ImageReader):
@@ -119,7 +122,7 @@ class YoloReader(ImageReader):
                 raise _faulty(f"on {place} what looks like {len(words) // 5} boxes. Put each on a line of its own.")
             if len(numbers) == 5 and is_whole[1] and numbers[0]:
                 raise _faulty(f"on {place} what looks like a track's id before the box. Remove that column.")
-            if len(numbers) == 6 and is_whole[-1] and numbers[-1] >= 1:
+            if len(numbers) == 6 and is_whole[-1] and numbers[-1] >= 1 and not _is_triangle(numbers):
                 return numbers[:4], numbers[4:]
         end = len(numbers) - len(numbers) % 2
         return numbers[:end], numbers[end:]
@@ -146,6 +149,12 @@ def _words(line: str) -> list[str]:
     if "," not in line:
         return words
     return words[0].rstrip(",").split(",") if len(words) == 1 else [word.rstrip(",") for word in words]
+
+
+def _is_triangle(numbers: list[float]) -> bool:
+    """A last 1 is the image's lower edge, and no track's id, if the first four would be a box that overhangs."""
+    corners = LAYOUTS["cxcywh"](*numbers[:4])
+    return numbers[-1] == 1 and (min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING)
 
 
 def _faulty(found: str) -> RejectedImageError:

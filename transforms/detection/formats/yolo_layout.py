@@ -97,8 +97,8 @@ class Pairing:
         if not self._account.ignores(f"{folder}/labels"):
             raise DataError(
                 f"{self._shown(description)}: `{entry.key}: {entry.written}` is there, but {cause}. Move the labels "
-                f"there, or leave the split out with `source.ignore: [{entry.key}]`. If the images show no object, "
-                f"keep them with `source.ignore: {as_yaml([f'{folder}/labels'])}`."
+                f"there, or leave the split out with `source.ignore: {as_yaml([entry.key])}`. If the images show no "
+                f"object, keep them with `source.ignore: {as_yaml([f'{folder}/labels'])}`."
             )
 
     def _from_images(self, entry: Entry, home: str, split: str) -> Iterator[Input]:
@@ -169,9 +169,7 @@ class Pairing:
             everything = self._folders.at(_images_of(root.rstrip("/")))
             for path in (posixpath.join(everything.path, name) for name in everything.images):
                 if posixpath.dirname(path) not in covered:
-                    self._notes[Note(self._shown(path), "image in a folder with no labels", "It gives no record.")] = (
-                        None
-                    )
+                    self._note(path, "image in a folder with no labels")
         for (folder, split), images in claimed.items():
             neighbours = {posixpath.dirname(image) for image in images}
             for name in sorted(folder.images, key=natural_order):
@@ -207,7 +205,10 @@ class Pairing:
 
     def _note_orphan(self, label: str) -> None:
         if not _NOT_LABELS.fullmatch(posixpath.basename(label)):
-            self._notes[Note(self._shown(label), "label file without an image", "It gives no record.")] = None
+            self._note(label, "label file without an image")
+
+    def _note(self, path: str, reason: str) -> None:
+        self._notes[Note(self._shown(path), reason, "It gives no record.")] = None
 
     def _shown(self, path: str) -> str:
         return shown_name(self._request, path)

@@ -12,6 +12,7 @@ import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.quoting import as_yaml
 from shardwright.transforms.job import Request
 from shardwright.transforms.sources.accounting import Account
 from shardwright.transforms.sources.decoding import read_text
@@ -88,7 +89,7 @@ class NameFinder:
                 raise DataError(
                     f"{self._shown(one.path)} gives {name!r} the number {number}, but {conflict}. If each folder's "
                     "labels go by its own file, give the folders as `source.path`, with no `source.names`. If that "
-                    f"file is stale, set `source.ignore: [{posixpath.basename(str(one.path))}]`."
+                    f"file is stale, set `source.ignore: {as_yaml([posixpath.basename(str(one.path))])}`."
                 )
 
     def _nearest(self, folder: str) -> Names | None:

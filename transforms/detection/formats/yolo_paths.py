@@ -129,7 +129,7 @@ def _require_one_origin(shown: str, found: list[tuple[Entry, Place]]) -> None:
 def _not_found(shown: str, key: str, written: str) -> DataError:
     return DataError(
         f"{shown}: `{key}: {written}` is not there. Correct it, or give the folder of its images as "
-        f"`source.images: {{{key}: ...}}`. To build without that split, set `source.ignore: [{key}]`."
+        f"`source.images: {{{as_yaml(key)}: ...}}`. To build without that split, set `source.ignore: {as_yaml([key])}`."
     )
 
 
