@@ -17,7 +17,6 @@ EITHER_KEY = (
 )
 
 _OVERHANG = 1.1  # of the image's side: annotation tools leave less
-_CORNER = 1 / 6  # of an image's area: its boxes seldom all lie in so small a part at its top left
 _LEAST_MODEL_INPUT = 200  # pixels, of the square that photos are stretched to for a model
 
 
@@ -67,18 +66,12 @@ def _weigh(annotated: AnnotatedImage, declared: Size, measured: Size, settings: 
         return LIKELY_MISSTATED
     if _is_alike(declared, measured):
         return RESIZED if in_declared > in_measured else LIKELY_SHRUNK if measured < declared else LIKELY_ENLARGED
+    is_model_input = measured[0] == measured[1] >= _LEAST_MODEL_INPUT and measured < declared
+    if in_declared == in_measured and settings.source.format == "voc" and not is_model_input:
+        return LIKELY_MISSTATED  # scripts that write VOC often copy one <size> into every file
     if _is_alike(declared, measured[::-1]) or declared[0] == measured[0] or declared[1] == measured[1]:
         return None  # it may have been turned, cropped or padded
-    if in_declared > in_measured:
-        return RESIZED
-    return LIKELY_MISSTATED if settings.source.format == "voc" and _is_from_template(declared, measured) else None
-
-
-def _is_from_template(declared: Size, measured: Size) -> bool:
-    """Scripts that write VOC often copy one <size> into every file."""
-    width, height = measured
-    is_model_input = width == height >= _LEAST_MODEL_INPUT
-    return width * height <= _CORNER * declared[0] * declared[1] and not is_model_input
+    return RESIZED if in_declared > in_measured else None
 
 
 def _is_alike(one: Size, other: Size) -> bool:

@@ -1,6 +1,7 @@
 """Gives classes ids that never change between versions."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -97,7 +98,8 @@ def near_duplicates(ids: Mapping[str, int], in_use: Iterable[str]) -> list[str]:
 
 def _folded(name: str) -> str:
     """Other signs are kept, since A+ and A- are two classes."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).removesuffix(".")
+    words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
+    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words)).removesuffix(".")
 
 
 def explain_unknown(name: str, ids: Mapping[str, int]) -> str:

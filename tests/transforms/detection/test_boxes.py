@@ -189,12 +189,12 @@ def test_a_size_that_the_boxes_do_not_settle_needs_the_key(project, images, scal
 
 
 def test_a_voc_size_that_is_not_the_images_is_measured_and_listed(project):
-    for name, size in (("a", (0, 20)), ("b", (500, 375))):
+    for name, size in (("a", (0, 20)), ("b", (500, 375)), ("c", (50, 40)), ("d", (40, 40))):
         project.write(f"d/{name}.jpg", noise())
         project.write(f"d/{name}.xml", voc_xml(f"{name}.jpg", [("cat", 2, 3, 30, 15)], size))
     dataset = project.build("voc", "d")
-    assert list(all_boxes(dataset).values()) == [[["cat", 2, 3, 30, 15]]] * 2
-    assert (dataset.column("image/width"), len(dataset.listed("changes"))) == ([40, 40], 2)
+    assert list(all_boxes(dataset).values()) == [[["cat", 2, 3, 30, 15]]] * 4
+    assert (dataset.column("image/width"), len(dataset.listed("changes"))) == ([40] * 4, 4)
     project.write("d/b.jpg", noise((224, 224)))
     project.write("d/b.xml", voc_xml("b.jpg", [("cat", 2, 3, 30, 15)], (1920, 1080)))
     with pytest.raises(DataError, match=r"is 224 x 224.*`size_mismatch: scale`"):

@@ -25,10 +25,12 @@ def test_category_zero_and_a_repeated_annotation_id(project):
     assert (dataset.folder / "label_map.pbtxt").read_text().startswith("item {\n  id: 1\n  name: 'cat'\n}\n")
 
 
-@pytest.mark.parametrize(("name", "twin"), [("Dog", "dog"), ("dog", "dog."), ("dog", "\uff44og"), ("a b", "a_b")])
+@pytest.mark.parametrize(
+    ("name", "twin"), [("Dog", "dog"), ("dog", "dog."), ("dog", "\uff44og"), ("a b", "a_b"), ("10", "10.0")]
+)
 def test_classes_that_are_spelled_almost_alike_stop_the_build(project, name, twin):
     write_classes(project, name, twin)
-    with pytest.raises(DataError, match=f"spelled almost alike.*rename_classes: {{{twin}: {name}}}"):
+    with pytest.raises(DataError, match=f"spelled almost alike.*rename_classes: {{'?{twin}'?: '?{name}'?}}"):
         project.build("voc", "d")
     assert project.build("voc", "d", {"rename_classes": {twin: name}}).column(LABEL) == [[1, 1]]
     assert project.build("voc", "d", label_map=[name, twin]).column(LABEL) == [[1, 2]]
