@@ -12,7 +12,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
 
-# What takes seconds a test: commands, rebuilds, kills, a browser, public data and random damage.
+# What takes seconds a test (commands, rebuilds, kills, a browser, public data, random damage), and the long tables of inputs.
 test-long: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m long
 

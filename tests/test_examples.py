@@ -31,7 +31,7 @@ def test_scans_are_cut_into_patches_and_no_patient_is_in_two_splits(configs):
             one for split in dataset.result.records for one in dataset.records(split) if one["patient_id"] == patient
         ]
         volume = np.load(configs / f"data/scans/ct/{patient.decode()}.npy")
-        assert len(own) > 1 and {int(one["diagnosis"]) for one in own} == {1 + int(patient) % 2}
+        assert len(own) > 1 and {int(one["diagnosis"]) for one in own} == {int(patient) % 2}
         assert_same(np.concatenate([one["volume"] for one in own]), volume)
         assert_same(np.concatenate([one["mask"] for one in own]), volume > 0)
 

@@ -12,6 +12,8 @@ from shardwright.records import DataError
 from shardwright.records.errors import printable
 from shardwright.records.quoting import as_word, as_yaml
 
+pytestmark = pytest.mark.long
+
 FORGED = "x\nWarning: forged"
 NAMES = [FORGED, "a\rb", "\x1b[2J", "a\u2028b", "a\x85b", "\u202egpj.exe", "\x9b2J", "it's \\n", "a: b, {c} #d", "no"]
 

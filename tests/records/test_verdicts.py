@@ -15,6 +15,8 @@ from pictures import noise, saved, write_coco
 from shardwright.pipeline import write
 from shardwright.pipeline.summaries.build import describe_build
 
+pytestmark = pytest.mark.long
+
 JPEG, PAGE = noise(), b"<!DOCTYPE html><html><body>404</body></html>"
 PNG = saved(Image.open(io.BytesIO(JPEG)), "PNG")
 PIXELS = np.linspace(0, 1, 4 * 6 * 3, dtype="f4")

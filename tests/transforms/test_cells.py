@@ -7,6 +7,8 @@ import pytest
 
 from shardwright.records import ConfigError, DataError
 
+pytestmark = pytest.mark.long
+
 NUMBERS = [str(n) for n in range(1000)]
 
 

@@ -8,6 +8,8 @@ from shardwright.pipeline import build
 from shardwright.records import ConfigError, DataError
 from support import ROOT, Dataset
 
+pytestmark = pytest.mark.long
+
 LABEL = "image/object/class/label"
 
 

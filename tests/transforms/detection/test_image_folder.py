@@ -9,6 +9,8 @@ import yaml
 from pictures import noise
 from shardwright.records import ConfigError, DataError
 
+pytestmark = pytest.mark.long
+
 
 def write(project, names):
     for seed, name in enumerate(names.split()):

@@ -17,6 +17,8 @@ from shardwright.transforms.detection.annotations import RejectedImageError
 from shardwright.transforms.detection.image_files import read_samples
 from support import assert_same
 
+pytestmark = pytest.mark.long
+
 GREY = np.arange(48, dtype=np.uint8).reshape(6, 8)
 COLOUR = np.dstack([GREY, GREY + 100, 255 - GREY])
 DEEP = np.dstack([4095 - GREY.astype(np.uint16), GREY + np.uint16(1000), GREY])

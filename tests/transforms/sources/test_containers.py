@@ -9,6 +9,8 @@ import pytest
 
 from shardwright.records import DataError
 
+pytestmark = pytest.mark.long
+
 NAN = float("nan")
 DENSE = [[1.0, 0, 0, 2], [0, 0, 0, 0], [0, 3, 4, 0]]
 CSR = {"data": [1.0, 2, 3, 4], "indices": [0, 3, 1, 2], "indptr": [0, 2, 2, 4], "shape": [3, 4]}

@@ -4,6 +4,8 @@ import pytest
 
 from shardwright.records import DataError
 
+pytestmark = pytest.mark.long
+
 HEAD, BODY = "id,name,kg\n", "1,a,2.5\n2,b,4\n3,c,0.25\n"
 CLEAN = {"id": [1, 2, 3], "name": [b"a", b"b", b"c"], "kg": [2.5, 4, 0.25]}
 

@@ -16,6 +16,8 @@ from shardwright.records import ConfigError, DataError
 from shardwright.transforms.job import Job
 from shardwright.transforms.sources import reader_for
 
+pytestmark = pytest.mark.long
+
 
 def content(format, number):
     stream = io.BytesIO()

@@ -12,6 +12,8 @@ from deltalake import DeltaTable, write_deltalake
 
 from shardwright.records import ConfigError, DataError
 
+pytestmark = pytest.mark.long
+
 
 def part(project, name, *values):
     if name.endswith(".csv"):
