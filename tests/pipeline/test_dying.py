@@ -166,7 +166,7 @@ def test_work_is_not_taken_over_once_its_class_ids_have_changed(project, monkeyp
     project.jsonl([{"kind": "cat"}], "in/1.jsonl")
     built = project.build(**settings)
     assert built.manifest["classes"]["kind"] == {"cat": 0, "dog": 1}
-    assert built.result.resumed == 0 and built.column("kind") == [2] * 300 + [1]
+    assert built.result.resumed == 0 and built.column("kind") == [1] * 300 + [0]
 
 
 def test_a_disk_that_really_fills(project):
