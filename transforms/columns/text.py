@@ -14,7 +14,8 @@ from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import content_of
 from shardwright.transforms.columns import numerals
 
-NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nat", "null", "none", "nil", "\\n", "-", "?", ".")  # among numbers
+# Among numbers.
+NO_VALUE: tuple[str, ...] = ("na", "n/a", "#n/a", "<na>", "nat", "null", "none", "nil", "\\n", "-", "?", ".")
 NO_VALUE += ("..", "...", "--", ":", "\u2013", "\u2014")  # as statistical offices write it
 NO_VALUE_PATTERN = rf"(?i:{'|'.join(map(re.escape, NO_VALUE))}|)"
 _TRUTHS = {"true": 1, "false": 0}
