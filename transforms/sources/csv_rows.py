@@ -81,7 +81,8 @@ def find_headings(header: Row, rows: list[Row]) -> list[Heading]:
         is_subheading = not row[0] and not {"Response", "Open-Ended Response"}.isdisjoint(row)
         is_subheading |= filled == [0] and any(one.odd == (UNITS, False) for one in found)
         names_numbers = words and (is_alone or has_questions or len(words) > 1 or words[0] in units)
-        if units == filled and len(row) > 1 and (words or (is_alone and {"", "-"} == set(row))):
+        is_ruler = set("".join(row)) == {"-"} and (is_alone or all(row))
+        if units == filled and len(row) > 1 and (words or is_ruler):
             found.append(Heading(row, Odd(UNITS, True)))
         elif row != header and (names_numbers or is_subheading):
             found.append(Heading(row, Odd(UNITS, False)))
