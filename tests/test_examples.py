@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import pinned
 from pictures import all_boxes, by_name
 from shardwright.pipeline import build
 from support import ROOT, Dataset, assert_same, public_data
@@ -81,3 +82,8 @@ def test_two_detection_sets_merged(project):
     assert all_boxes(dataset) == renamed
     assert list(dataset.manifest["labels"].values()) == list(range(1, 15))
     assert len({record["image/source_id"].item() for record in by_name(dataset).values()}) == 50
+
+
+@pytest.mark.parametrize("name", pinned.NAMES)
+def test_each_config_gives_its_pinned_shards(name, tmp_path):
+    assert pinned.shard_hashes(name, tmp_path) == pinned.pinned_hashes(name) != {}
