@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 SERVICES := build/services
+PARTS := pipeline transforms builder sources columns settings inspection records
 
 .PHONY: demo test test-long test-runners test-install fuzz lint bench clean
 
@@ -27,12 +28,13 @@ test-install:
 fuzz: $(READY)
 	$(BIN)/python tests/fuzzing.py 300 $(TARGETS)
 
-# mypy cannot follow the editable install's mapping of folders, so it reads them through links.
+# mypy and import-linter cannot follow the editable install's mapping of folders, so they read them through links.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing/shardwright
-	for part in pipeline transforms records; do ln -sfn ../../../$$part build/typing/shardwright/$$part; done
+	for part in $(PARTS); do ln -sfn ../../../$$part build/typing/shardwright/$$part; done
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks configs deploy/dataflow
 

@@ -82,7 +82,8 @@ def main() -> None:
     if unknown := set(arguments.rounds) - set(ROUNDS):
         parser.error(f"there is no round {min(unknown)}")
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "CUDA_VISIBLE_DEVICES": "-1", "NO_GCE_CHECK": "true"}
-    for part in ("pipeline", "transforms", "records"):  # as pip does for the peers, and not for an editable install
+    # As pip does for the peers, and not for an editable install.
+    for part in ("pipeline", "transforms", "builder", "sources", "columns", "settings", "inspection", "records"):
         compileall.compile_dir(HERE.parent / part, quiet=1)
     root = arguments.folder.resolve()
     shutil.rmtree(root / "outputs", ignore_errors=True)

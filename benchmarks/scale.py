@@ -15,26 +15,27 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.builder import publish, write
+from shardwright.builder.job import Job
+from shardwright.builder.shuffle import layout
+from shardwright.builder.shuffle.spill import Run, Spilled
+from shardwright.builder.shuffle.splits import Partition
+from shardwright.columns.packed import Packed
+from shardwright.columns.plan import Binding, Plan
 from shardwright.records.encoding.shard import companion_names
 from shardwright.records.manifest import InputFile, Shard, StoredFile, write_manifest
+from shardwright.records.reading.problems import ShardReport
 from shardwright.records.schema import Schema, make_feature
 from shardwright.records.statistics import STATISTICS, Distribution, FeatureStatistics
-from shardwright.records.validation.problems import ShardReport
-from shardwright.transforms.config.checking import check_config
-from shardwright.transforms.job import Job, Request, Site
-from shardwright.transforms.packed import Packed
+from shardwright.settings.checking import check_config
+from shardwright.settings.request import Request, RunnerEnv
+from shardwright.sources.files.listing import Input
+from shardwright.sources.reader import RANGE_BYTES, Chunk, Range
 from shardwright.transforms.phases import planning, running, sharding
-from shardwright.transforms.plan import Binding, Plan
 from shardwright.transforms.progress import Progress
-from shardwright.transforms.shuffle import layout
-from shardwright.transforms.shuffle.spill import Run, Spilled
-from shardwright.transforms.shuffle.splits import Lane
-from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.reader import RANGE_BYTES, Range, Work
-from shardwright.transforms.steps import publish, write
 
 BYTES, RECORDS, INPUTS = 10**13, 10**9, 10_000
-WORKS, SHARDS = BYTES // RANGE_BYTES, BYTES // layout.SHARD_BYTES
+CHUNKS, SHARDS = BYTES // RANGE_BYTES, BYTES // layout.SHARD_BYTES
 CHECKSUM = "xxh3-128:" + "0" * 32
 
 
@@ -42,20 +43,20 @@ def input_name(number: int) -> str:
     return f"gs://bucket/events/dt=2025-01-01/part-{number:05d}.parquet"
 
 
-def with_works(progress: Progress) -> None:
-    for number in range(WORKS):
-        name = input_name(number * INPUTS // WORKS)
+def with_chunks(progress: Progress) -> None:
+    for number in range(CHUNKS):
+        name = input_name(number * INPUTS // CHUNKS)
         file = Input(name, name, name[19:], BYTES // INPUTS)
-        progress.works.append(Work.of(number, 0, [Range(file, row, 800, RANGE_BYTES // 4, None) for row in range(4)]))
+        progress.chunks.append(Chunk.of(number, 0, [Range(file, row, 800, RANGE_BYTES // 4, None) for row in range(4)]))
 
 
 def with_runs(progress: Progress) -> None:
     bits, job = layout.bucket_bits(BYTES), running.known(progress.job)
     records = np.random.default_rng(0).poisson(RECORDS / 2**bits, 2**bits)
     sizes, spilled = records * (BYTES // RECORDS), Spilled()
-    runs = [Run((number, 0), 0, 2**64 - 1, job.new_scratch("runs"), 0, RANGE_BYTES) for number in range(WORKS)]
+    runs = [Run((number, 0), 0, 2**64 - 1, job.new_scratch("runs"), 0, RANGE_BYTES) for number in range(CHUNKS)]
     spilled.add(runs, layout.Histogram(np.arange(2**bits, dtype=np.uint64) << (64 - bits), records, sizes, sizes))
-    progress.tally.lanes, progress.tally.read = {Lane("train"): spilled}, int(records.sum())
+    progress.tally.partitions, progress.tally.read = {Partition("train"): spilled}, int(records.sum())
 
 
 def with_shards(progress: Progress) -> None:
@@ -85,7 +86,7 @@ def make_manifest(progress: Progress) -> None:
 
 
 STEPS: dict[str, tuple[Callable[[Progress], None], Callable[[Progress], object]]] = {
-    "Settle": (with_works, planning.settle_plan),
+    "Settle": (with_chunks, planning.settle_plan),
     "LayOut": (with_runs, sharding.lay_out_shards),
     "Publish": (with_shards, make_manifest),
 }
@@ -93,7 +94,7 @@ STEPS: dict[str, tuple[Callable[[Progress], None], Callable[[Progress], object]]
 
 def measure(name: str, folder: str) -> None:
     config = {"source": {"format": "parquet", "path": "-"}, "features": {"x": "bytes"}, "output": folder}
-    job = Job(Request(check_config(config), folder, site=Site(is_local=False)), "version", None, None)
+    job = Job(Request(check_config(config), folder, env=RunnerEnv(is_local=False)), "version", None, None)
     plan = Plan(Schema(features={"x": make_feature("x", "bytes")}), {"x": Binding("x")})
     inputs = Packed(InputFile(path=input_name(n), bytes=BYTES // INPUTS, fingerprint=CHECKSUM) for n in range(INPUTS))
     fill, step = STEPS[name]
@@ -111,6 +112,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as output:
             measure(sys.argv[1], output)
     else:
-        print(f"{INPUTS:,} inputs, {WORKS:,} pieces of work, {SHARDS:,} shards", flush=True)
+        print(f"{INPUTS:,} inputs, {CHUNKS:,} pieces of work, {SHARDS:,} shards", flush=True)
         for name in STEPS:
             subprocess.run([sys.executable, __file__, name], check=True)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shardwright.pipeline.given import write
+    from shardwright.pipeline.in_memory import write
     from shardwright.pipeline.run import build
 
 __all__ = ["build", "write"]
@@ -13,6 +13,6 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `shardwright --help` does not wait for NumPy and Arrow.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from shardwright.pipeline import given, run
+    from shardwright.pipeline import in_memory, run
 
-    return run.build if name == "build" else given.write
+    return run.build if name == "build" else in_memory.write

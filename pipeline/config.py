@@ -8,11 +8,11 @@ import yaml
 
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.transforms.config.checking import Location, check_config
-from shardwright.transforms.config.feature_spec import FeatureSpec
-from shardwright.transforms.config.settings import Settings
-from shardwright.transforms.sources.decoding import read_text
-from shardwright.transforms.sources.yaml_faults import explain_fault, require_modest
+from shardwright.settings.checking import Location, check_config
+from shardwright.settings.dataset import Settings
+from shardwright.settings.feature_spec import FeatureSpec
+from shardwright.sources.files.decoding import read_text
+from shardwright.sources.files.yaml_faults import explain_fault, require_modest
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:

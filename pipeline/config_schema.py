@@ -4,8 +4,8 @@ import pathlib
 from typing import Any
 
 from shardwright.records.dtypes import DTYPES
-from shardwright.transforms.config.settings import Settings, SplitByColumn
-from shardwright.transforms.sources import FORMATS
+from shardwright.settings.dataset import Settings, SplitByColumn
+from shardwright.settings.formats import FORMATS
 
 SCHEMA_FILE = pathlib.Path(__file__).with_name("config.schema.json")  # what `shardwright schema` prints
 

@@ -4,17 +4,17 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shardwright.inspection.foreign.files import is_dataset
+from shardwright.inspection.report.answer import find_answer
+from shardwright.inspection.report.facts import Facts
+from shardwright.inspection.report.of_dataset import facts_of_dataset, read_notes
+from shardwright.inspection.report.of_files import facts_of_files
+from shardwright.inspection.report.page import REPORT, render
+from shardwright.inspection.validation.dataset import Verdict, open_version
 from shardwright.pipeline.validating import inspect_paths, validate_paths
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
-from shardwright.records.foreign.files import is_dataset
 from shardwright.records.manifest import MANIFEST
-from shardwright.records.report.answer import find_answer
-from shardwright.records.report.facts import Facts
-from shardwright.records.report.of_dataset import facts_of_dataset, read_notes
-from shardwright.records.report.of_files import facts_of_files
-from shardwright.records.report.page import REPORT, render
-from shardwright.records.validation.dataset import Verdict, open_version
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from shardwright.builder.outcome import BuildResult, read_outcome
+from shardwright.builder.workers import Workers, serving
+from shardwright.inspection.validation import sampler
 from shardwright.pipeline import runner
 from shardwright.pipeline.config import read_config
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.records.reading.options import check_count
 from shardwright.records.staging import Staging, sweep
-from shardwright.records.validation import sampler
 from shardwright.records.versions import latest_version
-from shardwright.transforms.config.checking import check_config
-from shardwright.transforms.flow import user_code
-from shardwright.transforms.job import Request
-from shardwright.transforms.steps.outcome import BuildResult, read_outcome
+from shardwright.settings.checking import check_config
+from shardwright.settings.request import Request
+from shardwright.sources.user_code import functions as user_code
 from shardwright.transforms.submit.prepare import prepare
 from shardwright.transforms.submit.target import Target
-from shardwright.transforms.workers import Workers, serving
 
 _SUBMISSIONS = 3
 _log = logging.getLogger("shardwright")
@@ -136,10 +136,10 @@ def _staging(request: Request) -> Iterator[Callable[[], None]]:
         with contextlib.ExitStack() as stack:
             try:  # fails now, not after the work, if the output cannot be written
                 try:
-                    stack.enter_context(staging.attended(ends_with_us=request.site.is_local))
+                    stack.enter_context(staging.attended(ends_with_us=request.env.is_local))
                 except OSError:
                     sweep(request.output)  # a dead build may be what fills the disk
-                    stack.enter_context(staging.attended(ends_with_us=request.site.is_local))
+                    stack.enter_context(staging.attended(ends_with_us=request.env.is_local))
             except OSError as error:
                 raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
             yield lambda: kept.append(True)

@@ -9,11 +9,11 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from shardwright.inspection import meter
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
 from shardwright.pipeline.overhead import less_overhead, remember_views
-from shardwright.records import meter
 from shardwright.records.errors import ConfigError, ShardwrightError
-from shardwright.transforms.job import Request
+from shardwright.settings.request import Request
 from shardwright.transforms.submit.target import Target
 
 # Warnings that do not apply to this graph.

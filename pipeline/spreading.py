@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from shardwright.inspection.validation.dataset import Spreader
 from shardwright.pipeline import runner
 from shardwright.records import storage
 from shardwright.records.errors import ShardwrightError
-from shardwright.records.validation.dataset import Spreader
 from shardwright.transforms.submit.prepare import prepare_reading
 
 

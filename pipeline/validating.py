@@ -5,17 +5,17 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from shardwright.inspection.foreign.examining import Examination, Forms, examine
+from shardwright.inspection.foreign.files import find_files, is_dataset
+from shardwright.inspection.foreign.forms import Form, declare
+from shardwright.inspection.foreign.table import BYTES
+from shardwright.inspection.validation.coverage import find_undecoded
+from shardwright.inspection.validation.dataset import Spreader, Verdict, in_threads, validate_dataset
 from shardwright.records import storage
 from shardwright.records.dtypes import DTYPES
 from shardwright.records.errors import ConfigError, DataError, counted, suggest
-from shardwright.records.foreign.examining import Examination, Forms, examine
-from shardwright.records.foreign.files import find_files, is_dataset
-from shardwright.records.foreign.forms import Form, declare
-from shardwright.records.foreign.table import BYTES
 from shardwright.records.manifest import MANIFEST, read_manifest
-from shardwright.records.validation.coverage import find_undecoded
-from shardwright.records.validation.dataset import Spreader, Verdict, in_threads, validate_dataset
-from shardwright.records.validation.problems import Problem
+from shardwright.records.reading.problems import Problem
 
 
 def validate_paths(

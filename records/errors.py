@@ -24,7 +24,7 @@ class DataError(ShardwrightError):
     """The input or the stored dataset is faulty."""
 
 
-class PassingError(ShardwrightError):
+class TransientError(ShardwrightError):
     """A store or a process failed, and another attempt may succeed."""
 
 

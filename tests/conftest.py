@@ -41,18 +41,18 @@ def small_ranges(monkeypatch):
     monkeypatch.setattr(Project, "workers", 2)
     sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000}
     for name in (
-        "sources.arrays",
-        "sources.csv",
-        "sources.parquet",
+        "sources.arrays.reader",
+        "sources.csv.reader",
+        "sources.parquet.reader",
         "sources.text",
-        "steps.plan",
-        "flow.batcher",
-        "flow.linked_files",
-        "shuffle.spill",
-        "shuffle.layout",
-        "detection.reader",
+        "sources.images.reader",
+        "columns.batcher",
+        "builder.plan",
+        "builder.read.linked_files",
+        "builder.shuffle.spill",
+        "builder.shuffle.layout",
     ):
-        module = importlib.import_module(f"shardwright.transforms.{name}")
+        module = importlib.import_module(f"shardwright.{name}")
         for constant in sizes.keys() & vars(module).keys():
             monkeypatch.setattr(module, constant, sizes[constant])
 

@@ -22,19 +22,19 @@ import numpy as np
 from fastcrc import crc32
 from PIL import Image
 
+from shardwright.builder.prescan import needs_prescan
+from shardwright.inspection.foreign.repair import repair
+from shardwright.inspection.history.diff import diff_manifests
+from shardwright.inspection.validation.dataset import expectations_of
+from shardwright.inspection.validation.shard import parse_index, scan_shard
 from shardwright.pipeline import run
 from shardwright.pipeline.validating import inspect_paths
 from shardwright.records import Records, ShardwrightError
-from shardwright.records.foreign.repair import repair
-from shardwright.records.history.diff import diff_manifests
 from shardwright.records.jpeg_header import plain_jpeg_size
 from shardwright.records.labels import parse_label_map
 from shardwright.records.manifest import read_manifest
-from shardwright.records.validation.dataset import expectations_of
-from shardwright.records.validation.shard import parse_index, scan_shard
 from shardwright.transforms.phases import encoding, planning
 from shardwright.transforms.progress import Progress, Task, load_context
-from shardwright.transforms.steps.scout import needs_scouting
 
 _WORDS = [
     *b'" "" , ; \t \r \n \r\n [ ] { } [[ ]] : \\ / .. - . & * ! # < > </ %'.split(b" "),
@@ -73,9 +73,9 @@ def encode(folder, **config):
     try:
         planning.start(progress)
         tasks = each(planning.cut_inputs, planning.find_inputs(progress))
-        if needs_scouting(request.settings):
-            each(planning.scout_work, tasks)
-            tasks = planning.settle_scouting(progress)
+        if needs_prescan(request.settings):
+            each(planning.prescan_chunk, tasks)
+            tasks = planning.settle_prescan(progress)
         each(planning.survey_work, each(planning.choose_work, tasks))
         each(encoding.encode_work, planning.settle_plan(progress))
         encoding.accept(progress)

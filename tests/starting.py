@@ -9,7 +9,7 @@ import yaml
 
 from shardwright.pipeline import build
 from shardwright.pipeline.config_schema import config_schema
-from shardwright.pipeline.starting.proposing import start_config
+from shardwright.pipeline.init.proposing import start_config
 from support import Dataset
 
 

@@ -15,7 +15,7 @@ import yaml
 from shardwright.pipeline.cli import app
 from shardwright.pipeline.config_schema import config_schema
 from shardwright.pipeline.flags import parse_options
-from shardwright.transforms.config.checking import check_config
+from shardwright.settings.checking import check_config
 from support import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

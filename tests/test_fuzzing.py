@@ -9,9 +9,9 @@ import pytest
 
 from fuzzing import TARGETS, attempt
 from pictures import noise
+from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import build
 from shardwright.records import ConfigError, DataError, Records
-from shardwright.records.validation.dataset import validate_dataset
 from support import ROOT, Project, as_on_a_cluster, shardwright
 
 

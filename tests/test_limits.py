@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from pictures import noise
+from shardwright.inspection.history.prune import prune
 from shardwright.records import DataError, ShardwrightError, load
-from shardwright.records.history.prune import prune
-from shardwright.transforms.sources import growth
+from shardwright.settings import growth
 from support import COMMAND
 
 pytestmark = pytest.mark.long

@@ -9,23 +9,24 @@ import pickle
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from shardwright.builder.job import Job
+from shardwright.builder.outcome import BuildResult, Failure
+from shardwright.builder.prescan import PrescanStats
+from shardwright.builder.reuse.choosing import Choice
+from shardwright.builder.reuse.shards import Kept, OldShard
+from shardwright.builder.shuffle.routes import Routes
+from shardwright.builder.shuffle.splits import Partition
+from shardwright.builder.stats import EncodeStats
+from shardwright.builder.write import Checked
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.packed import Packed
+from shardwright.columns.plan import Plan
 from shardwright.records import storage
 from shardwright.records.errors import ShardwrightError
 from shardwright.records.manifest import InputFile
 from shardwright.records.schema import Schema
-from shardwright.transforms.inference.survey import Survey
-from shardwright.transforms.job import Job, Request
-from shardwright.transforms.packed import Packed
-from shardwright.transforms.plan import Plan
-from shardwright.transforms.reuse.choosing import Choice
-from shardwright.transforms.reuse.shards import Kept, OldShard
-from shardwright.transforms.shuffle.routes import Routes
-from shardwright.transforms.shuffle.splits import Lane
-from shardwright.transforms.sources.reader import Work
-from shardwright.transforms.steps.outcome import BuildResult, Failure
-from shardwright.transforms.steps.scout import Sighting
-from shardwright.transforms.steps.tally import Tally
-from shardwright.transforms.steps.write import Checked
+from shardwright.settings.request import Request
+from shardwright.sources.reader import Chunk
 
 
 @dataclass
@@ -37,8 +38,8 @@ class Progress:
     plan: Plan | None = None
     schema: Schema | None = None  # as it is stored, which is known only after encoding
     result: BuildResult | None = None
-    works: list[Work] = field(default_factory=list)  # that wait for the next step
-    originals: list[Work] = field(default_factory=list)  # before anything was left out, in case nothing can be
+    chunks: list[Chunk] = field(default_factory=list)  # that wait for the next step
+    originals: list[Chunk] = field(default_factory=list)  # before anything was left out, in case nothing can be
     kept: Kept | None = None  # the stamps that stay
     choice: Choice = field(default_factory=Choice)
     damage: list[str] = field(default_factory=list)  # in the published version
@@ -48,9 +49,9 @@ class Progress:
     input_bytes: int = 0
     resumed: int = 0  # records that a dead build had encoded
     inputs: Packed[InputFile] = field(default_factory=Packed)
-    sighting: Sighting = field(default_factory=Sighting)
-    survey: Survey = field(default_factory=Survey)
-    tally: Tally = field(default_factory=Tally)
+    prescanned: PrescanStats = field(default_factory=PrescanStats)
+    survey: SchemaStats = field(default_factory=SchemaStats)
+    tally: EncodeStats = field(default_factory=EncodeStats)
     shards: list[Checked] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)  # of shards that belong to no version
     failures: list[Failure] = field(default_factory=list)
@@ -58,14 +59,14 @@ class Progress:
     def merge(self, other: "Progress") -> "Progress":
         for name in ("request", "job", "plan", "schema", "result", "kept"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
-        for name in ("works", "originals", "damage", "old_shards", "reasons", "shards", "paths", "failures"):
+        for name in ("chunks", "originals", "damage", "old_shards", "reasons", "shards", "paths", "failures"):
             getattr(self, name).extend(getattr(other, name))
         self.newest_input = max(self.newest_input, other.newest_input)
         self.input_bytes += other.input_bytes
         self.resumed += other.resumed
         self.choice.merge(other.choice)
         self.inputs.extend(other.inputs)
-        self.sighting.merge(other.sighting)
+        self.prescanned.merge(other.prescanned)
         self.survey.merge(other.survey)
         self.tally.merge(other.tally)
         return self
@@ -78,7 +79,7 @@ class Context:
     job: Job
     plan: Plan | None = None
     schema: Schema | None = None
-    routes: dict[Lane, Routes] = field(default_factory=dict)
+    routes: dict[Partition, Routes] = field(default_factory=dict)
     kept: Kept | None = None
     shards: int = 0  # that are written
 

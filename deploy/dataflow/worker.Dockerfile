@@ -7,6 +7,11 @@ WORKDIR /opt/shardwright
 COPY pyproject.toml constraints.txt README.md ./
 COPY pipeline pipeline
 COPY transforms transforms
+COPY builder builder
+COPY sources sources
+COPY columns columns
+COPY settings settings
+COPY inspection inspection
 COPY records records
 # Add the libraries of your own `preprocess` or `reader` to this line.
 RUN pip install --no-cache-dir --constraint constraints.txt '.[gcp,aws]'

@@ -27,9 +27,9 @@ def init(
     """Look at some data, and write a config that builds it."""
     with working(as_json, "No config was written."):
         with importing():
+            from shardwright.inspection.validation import sampler
             from shardwright.pipeline import overhead
-            from shardwright.pipeline.starting.proposing import describe_start, start_config
-            from shardwright.records.validation import sampler
+            from shardwright.pipeline.init.proposing import describe_start, start_config
 
             sampler.warm_up()
             overhead.import_beam_without_connectors()
@@ -55,7 +55,7 @@ def build(
     ] = None,
 ) -> None:
     """Build a dataset, validate it and publish it. Further flags, after CONFIG, go to Beam."""
-    from shardwright.transforms.workers import Workers
+    from shardwright.builder.workers import Workers
 
     # With `--runner=X CONFIG`, the flag is taken for the config, and the config for a further flag.
     words = [config, *context.args]
@@ -67,10 +67,10 @@ def build(
             with importing():
                 if is_local := not any(word.startswith("--runner") for word in words):
                     workers.warm_up()  # the helpers load on another core meanwhile
+                from shardwright.builder import outcome
+                from shardwright.inspection.validation import sampler
                 from shardwright.pipeline import overhead, run, runner
                 from shardwright.pipeline.summaries import build as summary
-                from shardwright.records.validation import sampler
-                from shardwright.transforms.steps import outcome
 
                 if is_local:
                     sampler.warm_up()

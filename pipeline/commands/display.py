@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from shardwright.records import meter
+from shardwright.inspection import meter
 from shardwright.records.errors import counted, format_size
 
 LOG_SECONDS = 30.0

@@ -52,11 +52,11 @@ def inspect(
     verbose: VerboseFlag = False,
 ) -> None:
     """Say what is in TFRecord files, and how to read them."""
+    from shardwright.inspection.foreign.describing import describe_features
+    from shardwright.inspection.foreign.parser_code import write_code
+    from shardwright.inspection.foreign.showing import show_records
     from shardwright.pipeline.summaries import inspection as summary
     from shardwright.pipeline.validating import inspect_paths
-    from shardwright.records.foreign.describing import describe_features
-    from shardwright.records.foreign.parser_code import write_code
-    from shardwright.records.foreign.showing import show_records
 
     if code + schema + bool(show) > 1 and not as_json:
         raise typer.BadParameter("Give one of --code, --schema and --show, so that the output can go into a file.")
@@ -82,9 +82,9 @@ def repair(
     verbose: VerboseFlag = False,
 ) -> None:
     """Copy every sound record of damaged TFRecord files, and say which bytes are lost."""
+    from shardwright.inspection.foreign.files import find_files
+    from shardwright.inspection.foreign.repair import repair as repair_files
     from shardwright.pipeline.summaries.inspection import describe_repair
-    from shardwright.records.foreign.files import find_files
-    from shardwright.records.foreign.repair import repair as repair_files
 
     with working(as_json):
         done = repair_files(find_files(paths), output)

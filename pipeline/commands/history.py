@@ -19,8 +19,8 @@ from shardwright.pipeline.commands.terminal import (
 
 def versions(path: RootArgument, as_json: JsonFlag = False, verbose: VerboseFlag = False) -> None:
     """List a dataset's versions, from the oldest."""
+    from shardwright.inspection.history.listing import list_versions
     from shardwright.pipeline.summaries.history import describe_history
-    from shardwright.records.history.listing import list_versions
 
     with working(as_json):
         history = list_versions(path)
@@ -36,8 +36,8 @@ def diff(
     verbose: VerboseFlag = False,
 ) -> None:
     """Say what differs between two versions."""
+    from shardwright.inspection.history.diff import diff_versions
     from shardwright.pipeline.summaries.history import describe_difference
-    from shardwright.records.history.diff import diff_versions
 
     with working(as_json):
         difference = diff_versions(first, second)
@@ -55,8 +55,8 @@ def rollback(
     verbose: VerboseFlag = False,
 ) -> None:
     """Point LATEST at another version, and refuse builds until --release."""
+    from shardwright.inspection.history.rollback import release, roll_back
     from shardwright.pipeline.summaries.history import describe_rollback
-    from shardwright.records.history.rollback import release, roll_back
 
     if releases and version:
         raise typer.BadParameter("--release leaves LATEST where it is, so it takes no VERSION.")
@@ -76,9 +76,9 @@ def prune(
     verbose: VerboseFlag = False,
 ) -> None:
     """Delete old versions. The published one, running builds and other people's files are always kept."""
+    from shardwright.inspection.history import prune as pruner
     from shardwright.pipeline.summaries.history import describe_pruning
-    from shardwright.records.durations import parse_duration
-    from shardwright.records.history import prune as pruner
+    from shardwright.settings.durations import parse_duration
 
     if keep is None and older_than is None:
         raise typer.BadParameter("Say what to keep: --keep N, --older-than AGE, or both.")

@@ -1,13 +1,13 @@
 """What `build` prints."""
 
+from shardwright.builder.outcome import BuildResult
+from shardwright.inspection.report.page import REPORT
+from shardwright.inspection.validation.coverage import describe_checks, find_unchecked
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
 from shardwright.records.quoting import as_word
-from shardwright.records.report.page import REPORT
 from shardwright.records.schema import format_shape
-from shardwright.records.validation.coverage import describe_checks, find_unchecked
-from shardwright.transforms.steps.outcome import BuildResult
 
 _MOST_FEATURES, _MOST_KINDS = 30, 12
 

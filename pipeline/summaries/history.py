@@ -1,12 +1,12 @@
 """What `versions`, `diff`, `rollback` and `prune` print."""
 
+from shardwright.inspection.history.diff import Difference
+from shardwright.inspection.history.listing import History, Version
+from shardwright.inspection.history.prune import Pruning
+from shardwright.inspection.history.rollback import Rollback
+from shardwright.inspection.history.topics import rows_by_topic
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, format_size
-from shardwright.records.history.diff import Difference
-from shardwright.records.history.listing import History, Version
-from shardwright.records.history.prune import Pruning
-from shardwright.records.history.rollback import Rollback
-from shardwright.records.history.topics import rows_by_topic
 from shardwright.records.quoting import as_word
 
 

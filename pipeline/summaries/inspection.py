@@ -4,16 +4,16 @@ import dataclasses
 import json
 from typing import Any
 
+from shardwright.inspection.foreign.describing import Description, describe_range
+from shardwright.inspection.foreign.examining import Examination
+from shardwright.inspection.foreign.repair import Repair
+from shardwright.inspection.foreign.table import KINDS, UNSET
+from shardwright.inspection.validation.dataset import Verdict
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import DataError, as_lines, counted, shown
-from shardwright.records.foreign.describing import Description, describe_range
-from shardwright.records.foreign.examining import Examination
-from shardwright.records.foreign.repair import Repair
-from shardwright.records.foreign.table import KINDS, UNSET
 from shardwright.records.quoting import as_word, as_yaml
+from shardwright.records.reading.problems import describe_problems
 from shardwright.records.schema import default_encoding, format_shape, free_name, named_axes
-from shardwright.records.validation.dataset import Verdict
-from shardwright.records.validation.problems import describe_problems
 
 _LISTED_LOSSES = 20
 _LONGEST_KEY = 1000  # YAML wants a mark before a longer one

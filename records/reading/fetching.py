@@ -8,8 +8,8 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import Compression
-from shardwright.records.validation.frames import FramingError, read_frames
-from shardwright.records.validation.problems import CRC_MISMATCH
+from shardwright.records.reading.frames import FramingError, read_frames
+from shardwright.records.reading.problems import CRC_MISMATCH
 
 
 def needs_fetching(path: str) -> bool:

@@ -10,10 +10,10 @@ from fastcrc.crc32 import iscsi as crc32c
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import StoredFile
+from shardwright.records.reading.frames import DAMAGED_LENGTH, FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
+from shardwright.records.reading.index import parse_index
+from shardwright.records.reading.problems import CRC_MISMATCH
 from shardwright.records.reading.stretches import RUN_VALIDATE
-from shardwright.records.validation.frames import DAMAGED_LENGTH, FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
-from shardwright.records.validation.problems import CRC_MISMATCH
-from shardwright.records.validation.shard import parse_index
 
 _OPEN_FILES = 64  # for each reader; a process may often have no more than 256
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
-from shardwright.records.errors import PassingError
+from shardwright.records.errors import TransientError
 
 ATTEMPTS = 8
 FIRST_WAIT_SECONDS = 0.15  # it doubles, so the waits come to between 10 and 19 seconds
@@ -69,4 +69,4 @@ def ask(service: Service, url: str, request: Callable[[], _Result]) -> _Result:
         if refusal.status not in _PASSING_STATUSES:
             raise RefusedError(refusal.status, refusal.cause, url)
     assert refusal is not None
-    raise PassingError(f"{url}: the store failed {ATTEMPTS} times in a row, the last time with: {refusal.cause}")
+    raise TransientError(f"{url}: the store failed {ATTEMPTS} times in a row, the last time with: {refusal.cause}")

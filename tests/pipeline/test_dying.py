@@ -11,10 +11,10 @@ import time
 
 import pytest
 
+from shardwright.builder import publish, write
+from shardwright.inspection.history.prune import prune
+from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.records import DataError, staging
-from shardwright.records.history.prune import prune
-from shardwright.records.validation.dataset import validate_dataset
-from shardwright.transforms.steps import publish, write
 from support import COMMAND
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]

@@ -9,7 +9,7 @@ from starting import save, started
 from examples import command
 from pictures import noise, write_detection_set
 from shardwright.pipeline import build
-from shardwright.pipeline.starting import trial
+from shardwright.pipeline.init import trial
 from shardwright.records import DataError
 from support import Dataset, public_data, shardwright
 

@@ -13,7 +13,7 @@ from PIL import Image
 from starting import save, started
 
 from pictures import noise, saved, write_coco
-from shardwright.pipeline.starting import trial
+from shardwright.pipeline.init import trial
 from shardwright.records import DataError
 
 pytestmark = pytest.mark.long

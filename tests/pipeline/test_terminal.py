@@ -11,9 +11,9 @@ import pytest
 import typer
 
 from examples import command
+from shardwright.inspection import meter
 from shardwright.pipeline.cli import app
 from shardwright.pipeline.commands import display
-from shardwright.records import meter
 from support import COMMAND, shardwright
 
 pytestmark = pytest.mark.long

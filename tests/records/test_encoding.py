@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from generated import KINDS, datasets, encode, named_sizes
 from pictures import noise
+from shardwright.inspection.validation.kernels import KernelError, load_kernels
 from shardwright.records.encoding import shard, wire
 from shardwright.records.reading.operations import run_operation
 from shardwright.records.reading.parse import parse_batch
-from shardwright.records.validation.kernels import KernelError, load_kernels
 from support import assert_same, decode_example, messages_in
 
 KERNELS = load_kernels()

@@ -8,9 +8,9 @@ from PIL import Image
 
 from pictures import noise, saved, turned
 from shardwright.records.jpeg_header import plain_jpeg_size
-from shardwright.transforms.config.settings import Settings
-from shardwright.transforms.detection import pictures
-from shardwright.transforms.detection.annotations import AnnotatedImage
+from shardwright.settings.dataset import Settings
+from shardwright.sources.images import pictures
+from shardwright.sources.images.annotations import AnnotatedImage
 
 SETTINGS = Settings.model_validate({"source": {"format": "coco", "path": "a"}, "output": "b", "image_check": "header"})
 UNSIZED = AnnotatedImage(origin=None, name="a.jpg", split=None)

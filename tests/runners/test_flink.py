@@ -12,9 +12,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from examples import write_records
 from flink_cluster import FlinkCluster
 from pictures import write_detection_set
+from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import build
 from shardwright.records import load, storage
-from shardwright.records.validation.dataset import validate_dataset
 from shardwright.transforms import WriteDataset
 from support import run_locally, shard_bytes, shardwright
 

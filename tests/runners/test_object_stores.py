@@ -16,13 +16,13 @@ import pytest
 
 from examples import answer, write_records
 from pictures import write_detection_set
+from shardwright.builder import encode
+from shardwright.inspection.history.prune import prune
+from shardwright.inspection.history.rollback import roll_back
+from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import build, run, runner, write
 from shardwright.records import ConfigError, DataError, ShardwrightError, load, storage
-from shardwright.records.history.prune import prune
-from shardwright.records.history.rollback import roll_back
 from shardwright.records.storage import objects, service
-from shardwright.records.validation.dataset import validate_dataset
-from shardwright.transforms.steps import encode
 from support import ROOT, as_on_a_cluster, shard_bytes, shardwright
 
 

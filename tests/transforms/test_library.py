@@ -15,8 +15,8 @@ from apache_beam.transforms import window
 
 from pictures import write_coco
 from shardwright.records import ConfigError, load
+from shardwright.sources import reader
 from shardwright.transforms import EncodeExamples, ReadSource, ValidateDataset, WriteDataset, WriteShards
-from shardwright.transforms.sources import reader
 from support import Dataset, assert_same, messages_in, run_locally, shard_bytes
 
 pytestmark = pytest.mark.long

@@ -6,14 +6,14 @@ import copy
 import pytest
 
 from pictures import write_detection_set
+from shardwright.builder import publish
+from shardwright.builder.shuffle import routes
+from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import run
 from shardwright.records import DataError, ShardwrightError, storage
-from shardwright.records.errors import PassingError
-from shardwright.records.validation.dataset import validate_dataset
+from shardwright.records.errors import TransientError
 from shardwright.transforms.graph import stages
 from shardwright.transforms.phases import running
-from shardwright.transforms.shuffle import routes
-from shardwright.transforms.steps import publish
 from support import as_on_a_cluster
 
 pytestmark = pytest.mark.long
@@ -68,11 +68,11 @@ def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
             yield stream
             if dying:
                 stream.truncate(stream.tell() // 2)
-                raise PassingError("killed")
+                raise TransientError("killed")
 
     def perform(*arguments):
         dying.add(True)
-        with contextlib.suppress(PassingError):
+        with contextlib.suppress(TransientError):
             sound_perform(*arguments)
         dying.clear()
         sound_perform(*arguments)
@@ -131,12 +131,17 @@ def test_a_build_whose_staging_was_cleared_does_not_publish(project, monkeypatch
 
 @pytest.mark.parametrize(
     ("error", "is_retried"),
-    [(PassingError("503"), True), (OSError(28, "full"), True), (DataError("bad"), False), (FileNotFoundError(), False)],
+    [
+        (TransientError("503"), True),
+        (OSError(28, "full"), True),
+        (DataError("bad"), False),
+        (FileNotFoundError(), False),
+    ],
 )
 def test_a_cluster_gets_to_retry_only_what_may_pass(error, is_retried):
     def fail():
         raise error
 
     with pytest.raises(type(error)) if is_retried else contextlib.nullcontext():
-        (progress,) = stages.Attempt(stages.Site(is_local=False)).attempt(fail)
+        (progress,) = stages.Attempt(stages.RunnerEnv(is_local=False)).attempt(fail)
         assert progress.failures

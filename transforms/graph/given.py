@@ -7,16 +7,16 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.builder.read.in_memory import ElementBatcher, Key
+from shardwright.columns.batch import Batch
+from shardwright.columns.selection import Selection
 from shardwright.records.errors import ConfigError
-from shardwright.transforms.columns.batch import Batch
-from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.flow.given import GivenBatcher, Key
+from shardwright.settings.request import Request
+from shardwright.sources import reader
 from shardwright.transforms.graph.build import begin_progress
 from shardwright.transforms.graph.stages import Attempt, Gather, GroupTasks, Spread, alone, together
-from shardwright.transforms.job import Request
 from shardwright.transforms.phases import library, planning
 from shardwright.transforms.progress import Progress, Task
-from shardwright.transforms.sources import reader
 
 BySplit = dict[str | None, beam.PCollection]
 
@@ -34,9 +34,9 @@ def plan_given(
     parts: BySplit, request: Request, key: Key, settle: Callable[[Progress], list[Task]]
 ) -> beam.PCollection:
     """As PlanBuild: a task for each piece of work."""
-    site, selection = request.site, Selection.at_source(request.settings)
+    env, selection = request.env, Selection.at_source(request.settings)
     begun = begin_progress(next(iter(parts.values())).pipeline, request)
-    started = begun | "Start" >> alone(site, planning.start, library.await_records)
+    started = begun | "Start" >> alone(env, planning.start, library.await_records)
     # Behind a GroupByKey, so that a retry further on cannot name the version anew.
     started = started | "FixVersion" >> Spread()
     context = beam.pvalue.AsList(started | "Context" >> beam.FlatMap(_context_of))
@@ -44,12 +44,12 @@ def plan_given(
     for split, records in parts.items():
         label = f"Stage {split}" if split else "Stage"
         unwindowed = records | f"{label} window" >> beam.WindowInto(GlobalWindows())
-        staged.append(unwindowed | label >> beam.ParDo(_Stage(site, selection, split, key), context))
+        staged.append(unwindowed | label >> beam.ParDo(_Stage(env, selection, split, key), context))
     flow = (
-        staged | beam.Flatten() | "ByHash" >> GroupTasks() | "Repeats" >> together(site, _listed, library.find_repeats)
+        staged | beam.Flatten() | "ByHash" >> GroupTasks() | "Repeats" >> together(env, _listed, library.find_repeats)
     )
-    flow = flow | "ByWork" >> GroupTasks() | "Survey" >> together(site, _listed, library.survey_given)
-    return flow | Gather() | "Settle" >> alone(site, library.order_by_name, settle)
+    flow = flow | "ByWork" >> GroupTasks() | "Survey" >> together(env, _listed, library.survey_given)
+    return flow | Gather() | "Settle" >> alone(env, library.order_by_name, settle)
 
 
 def _context_of(element: Any) -> Any:
@@ -71,7 +71,7 @@ class _Stage(Attempt):
     key: Key
 
     def start_bundle(self) -> None:
-        self._batcher, self._context = GivenBatcher(self.selection, self.split, self.key), ""
+        self._batcher, self._context = ElementBatcher(self.selection, self.split, self.key), ""
         self._held: list[Batch] = []
         self._size = self._records = 0
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import apache_beam as beam
 
+from shardwright.builder.outcome import Failure
 from shardwright.records import storage
 from shardwright.records.errors import ShardwrightError
-from shardwright.transforms.steps.outcome import Failure
 from shardwright.transforms.submit.target import Target
 
 _Pair = tuple[int, Any]
@@ -43,7 +43,7 @@ def _call(group: Any, function: Any, environment: dict[str, str], retries: bool)
     try:
         return 0, (group[0], function(next(iter(group[1]))))
     except (ShardwrightError, OSError) as error:
-        if retries and Failure.of(error).may_pass:
+        if retries and Failure.of(error).is_transient:
             raise
         return 0, (group[0], error)
 

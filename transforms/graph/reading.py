@@ -13,27 +13,26 @@ from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.builder.encode import without_faults
+from shardwright.builder.read.in_memory import ElementBatcher
+from shardwright.builder.rejects import describe_rejects
+from shardwright.columns.batch import Batch
+from shardwright.columns.conform import conform
+from shardwright.columns.inference.features import settle_features
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.plan import Plan
+from shardwright.columns.selection import Selection
 from shardwright.records import storage
 from shardwright.records.encoding import wire
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.errors import ConfigError
 from shardwright.records.staging import make_temporary_folder
-from shardwright.transforms.columns.batch import Batch
-from shardwright.transforms.columns.conform import conform
-from shardwright.transforms.columns.selection import Selection
-from shardwright.transforms.config.checking import check_config, check_given
-from shardwright.transforms.flow.given import GivenBatcher
+from shardwright.settings.checking import check_config, check_in_memory
+from shardwright.settings.request import Request, RunnerEnv
 from shardwright.transforms.graph import build
 from shardwright.transforms.graph.stages import METRICS, Gather, Spread, alone, each
-from shardwright.transforms.inference.features import settle_features
-from shardwright.transforms.inference.survey import Survey
-from shardwright.transforms.job import Job, Request, Site
 from shardwright.transforms.phases import library
 from shardwright.transforms.phases.library import Record, Reject
-from shardwright.transforms.plan import Plan
-from shardwright.transforms.sources import reader_class
-from shardwright.transforms.steps.encode import without_faults
-from shardwright.transforms.steps.rejects import describe_rejects
 from shardwright.transforms.submit.prepare import prepare_for_pipeline, send_package
 from shardwright.transforms.submit.target import Target
 
@@ -66,26 +65,26 @@ class ReadSource(beam.PTransform):
         self._request, self._split = Request(check_config(fields), os.getcwd()), split
 
     def expand(self, begin: Any) -> Any:
-        target, site = Target.of(begin.pipeline.options, begin.pipeline.runner), Site()
+        target, env = Target.of(begin.pipeline.options, begin.pipeline.runner), RunnerEnv()
         if not (temporary := target.flags["temp_location"]) and target.workers != "LOOPBACK":
             raise ConfigError("On a cluster, ReadSource needs --temp_location: a folder that all workers share.")
         output = (
-            posixpath.join(temporary, f"shardwright-{site.token}") if temporary else make_temporary_folder(site.token)
+            posixpath.join(temporary, f"shardwright-{env.token}") if temporary else make_temporary_folder(env.token)
         )
         if not temporary:
             atexit.register(storage.delete, output)  # in case the pipeline fails
         settings = self._request.settings.model_copy(update={"output": output})
-        request = prepare_for_pipeline(replace(self._request, settings=settings, site=site), begin.pipeline)
+        request = prepare_for_pipeline(replace(self._request, settings=settings, env=env), begin.pipeline)
         read = functools.partial(library.read_records, self._split)
         judge = functools.partial(library.judge_reading, self._split)
         flow = begin | build.PlanBuild(request)
         # In a pass of its own: the verdict needs every box, and must come before any record is passed on.
-        if reader_class(settings.source.format).has_boxes and not settings.trust_boxes:
-            flow = flow | "SpreadBoxes" >> Spread() | "Weigh" >> each(request.site, library.weigh_boxes)
-            flow = flow | "GatherBoxes" >> Gather() | "JudgeBoxes" >> alone(request.site, library.judge_boxes)
-        flow = flow | Spread() | "Read" >> each(request.site, read)
+        if settings.task == "detection" and not settings.trust_boxes:
+            flow = flow | "SpreadBoxes" >> Spread() | "Weigh" >> each(request.env, library.weigh_boxes)
+            flow = flow | "GatherBoxes" >> Gather() | "JudgeBoxes" >> alone(request.env, library.judge_boxes)
+        flow = flow | Spread() | "Read" >> each(request.env, read)
         outputs = flow | "Sort" >> beam.ParDo(_Sort()).with_outputs("rejects", "progress", main="records")
-        _ = outputs.progress | Gather() | "Judge" >> alone(request.site, judge) | build.Conclude(request)
+        _ = outputs.progress | Gather() | "Judge" >> alone(request.env, judge) | build.Conclude(request)
         return Sorted(outputs.records, outputs.rejects)
 
 
@@ -98,7 +97,7 @@ class EncodeExamples(beam.PTransform):
 
     def __init__(self, features: Mapping[str, Any]) -> None:
         super().__init__()
-        settings = check_given({"features": features, "output": "-"}, None)
+        settings = check_in_memory({"features": features, "output": "-"}, None)
         specs = settings.features or {}
         if not specs or any(not spec.is_declared or spec.file for spec in specs.values()):
             raise ConfigError(
@@ -106,7 +105,7 @@ class EncodeExamples(beam.PTransform):
                 "neither `file` nor `classes: auto`. WriteDataset infers them."
             )
         self._selection = Selection.of(settings)
-        self._plan = settle_features(Job(Request(settings, ""), "", None, None), Survey())
+        self._plan = settle_features(settings, None, SchemaStats(), {})
 
     def expand(self, records: beam.PCollection) -> Any:
         send_package(records.pipeline, [])
@@ -133,7 +132,7 @@ class _Encode(beam.DoFn):
     plan: Plan
 
     def start_bundle(self) -> None:
-        self._batcher = GivenBatcher(self.selection)
+        self._batcher = ElementBatcher(self.selection)
 
     def process(self, element: Any) -> Any:
         yield from self._encode(self._batcher.add(element))

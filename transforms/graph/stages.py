@@ -10,12 +10,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from shardwright.records import meter
+from shardwright.builder.outcome import Failure
+from shardwright.inspection import meter
 from shardwright.records.errors import ShardwrightError
-from shardwright.transforms.job import Site
+from shardwright.settings.request import RunnerEnv
 from shardwright.transforms.phases import running
 from shardwright.transforms.progress import Count, Progress, Task
-from shardwright.transforms.steps.outcome import Failure
 
 METRICS = "shardwright"
 _PROGRESS_KEY = ""
@@ -50,29 +50,29 @@ def _keyed(elements: beam.PCollection, stage: str = "") -> beam.PCollection:
     return elements | "Key" >> beam.ParDo(_Keyed(stage)).with_output_types(tuple[str, Any])
 
 
-def alone(site: Site, *steps: Callable[[Progress], list[Task]], stage: str = "") -> beam.ParDo:
+def alone(env: RunnerEnv, *steps: Callable[[Progress], list[Task]], stage: str = "") -> beam.ParDo:
     """Steps for one worker, on the whole Progress. None runs after a failure."""
-    return beam.ParDo(_Alone(site, steps, stage))
+    return beam.ParDo(_Alone(env, steps, stage))
 
 
-def each(site: Site, step: running.Step, *, is_heavy: bool = False, stage: str = "") -> beam.ParDo:
+def each(env: RunnerEnv, step: running.Step, *, is_heavy: bool = False, stage: str = "") -> beam.ParDo:
     """A step for each task. A heavy one may run in a helper process."""
-    return beam.ParDo(_Each(site, step, is_heavy, stage))
+    return beam.ParDo(_Each(env, step, is_heavy, stage))
 
 
 def together(
-    site: Site, receive: Callable[..., Any], step: running.Step, *, is_heavy: bool = False, stage: str = ""
+    env: RunnerEnv, receive: Callable[..., Any], step: running.Step, *, is_heavy: bool = False, stage: str = ""
 ) -> beam.ParDo:
     """After GroupTasks: `receive` makes one item of each key's, and runs the step on it."""
-    return beam.ParDo(_Together(site, step, is_heavy, stage, receive))
+    return beam.ParDo(_Together(env, step, is_heavy, stage, receive))
 
 
 @dataclass
 class Attempt(beam.DoFn):
-    site: Site
+    env: RunnerEnv
 
     def setup(self) -> None:
-        os.environ.update(self.site.environment)
+        os.environ.update(self.env.environment)
 
     def attempt(self, action: Callable[[], Iterable[Any]]) -> Iterator[Any]:
         """A fault of the data is a result, since a runner would retry an exception and then end the job unexplained.
@@ -82,7 +82,7 @@ class Attempt(beam.DoFn):
         try:
             outputs = action()
         except (ShardwrightError, OSError) as error:
-            if (failure := Failure.of(error)).may_pass and not self.site.is_local:
+            if (failure := Failure.of(error)).is_transient and not self.env.is_local:
                 raise
             outputs = [Progress(failures=[failure])]
         for output in outputs:
@@ -127,7 +127,7 @@ class _Each(Attempt):
     def perform(self, item: Any, context: str) -> list[Any]:
         if self.stage:
             meter.advance(self.stage)
-        outputs = (running.perform_anywhere if self.is_heavy else running.perform)(self.site, self.step, item, context)
+        outputs = (running.perform_anywhere if self.is_heavy else running.perform)(self.env, self.step, item, context)
         if self.stage:
             counts = (one.number for one in outputs if isinstance(one, Count) and one.name in _RECORD_COUNTS)
             meter.advance(self.stage, item.size, sum(counts))

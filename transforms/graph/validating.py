@@ -8,14 +8,14 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.builder.outcome import BuildResult
+from shardwright.inspection.validation.dataset import Verdict, expectations_of, judge_version, open_version
+from shardwright.inspection.validation.shard import check_shard
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError
 from shardwright.records.manifest import MANIFEST, read_manifest
-from shardwright.records.validation.dataset import Verdict, expectations_of, judge_version, open_version
-from shardwright.records.validation.problems import Problem, ShardReport
-from shardwright.records.validation.shard import check_shard
+from shardwright.records.reading.problems import Problem, ShardReport
 from shardwright.transforms.graph.stages import METRICS
-from shardwright.transforms.steps.outcome import BuildResult
 from shardwright.transforms.submit.checks import extras_for
 from shardwright.transforms.submit.prepare import send_package
 

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
+from shardwright.builder.outcome import BuildResult
+from shardwright.builder.prescan import needs_prescan
+from shardwright.builder.read.in_memory import Key
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import REJECTS
-from shardwright.transforms.config.checking import check_given
-from shardwright.transforms.config.settings import SplitByColumn
-from shardwright.transforms.flow.given import Key
+from shardwright.settings.checking import check_in_memory
+from shardwright.settings.dataset import SplitByColumn
+from shardwright.settings.request import Request, RunnerEnv
 from shardwright.transforms.graph import build
 from shardwright.transforms.graph.given import BySplit, by_split, plan_given
 from shardwright.transforms.graph.stages import Gather, alone
-from shardwright.transforms.job import Request, Site
 from shardwright.transforms.phases import library, planning
-from shardwright.transforms.steps.outcome import BuildResult
-from shardwright.transforms.steps.scout import needs_scouting
 from shardwright.transforms.submit.prepare import prepare_for_pipeline
 
 
@@ -58,7 +58,7 @@ class WriteDataset(beam.PTransform):
         checked = self._request.settings
         if key is not None and (checked.split_by or isinstance(checked.splits, SplitByColumn)):
             raise ConfigError("`key`, `split_by` and `splits.column` each decide a record's split. Give one of them.")
-        if needs_scouting(self._request.settings):
+        if needs_prescan(self._request.settings):
             raise ConfigError(
                 "`preprocess` and `last` are for files. Put a beam.Map or a beam.Filter before WriteDataset."
             )
@@ -101,11 +101,11 @@ class WriteShards(beam.PTransform):
         request = _prepared(self._request, parts)
         flow = plan_given(parts, request, None, library.settle_serialized) | build.EncodeRecords(request)
         flow = flow | build.ShuffleIntoShards(request, library.write_plain_shard) | "GatherShards" >> Gather()
-        return flow | "Sweep" >> alone(request.site, library.delete_stale_shards) | build.Conclude(request)
+        return flow | "Sweep" >> alone(request.env, library.delete_stale_shards) | build.Conclude(request)
 
 
 def _request_for(fields: dict[str, Any]) -> Request:
-    settings = check_given(fields, None)
+    settings = check_in_memory(fields, None)
     # A PCollection has no order to keep, and the shuffle's is the same in every run.
     request = Request(settings.model_copy(update={"shuffle": True}), os.getcwd())
     _ = request.output  # which refuses a wrong URL now
@@ -114,9 +114,9 @@ def _request_for(fields: dict[str, Any]) -> Request:
 
 def _prepared(request: Request, parts: BySplit) -> Request:
     if None not in parts:
-        source = check_given({"output": "-"}, list(map(str, parts))).source
+        source = check_in_memory({"output": "-"}, list(map(str, parts))).source
         request = replace(request, settings=request.settings.model_copy(update={"sources": [source]}))
-    return prepare_for_pipeline(replace(request, site=Site()), next(iter(parts.values())).pipeline)
+    return prepare_for_pipeline(replace(request, env=RunnerEnv()), next(iter(parts.values())).pipeline)
 
 
 def _wrap(record: Any) -> dict[str, Any]:

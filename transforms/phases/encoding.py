@@ -4,48 +4,48 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 
+from shardwright.builder import encode, plan, write
+from shardwright.builder.gates import pass_early_gates
+from shardwright.builder.job import Job
+from shardwright.builder.reuse import resume
+from shardwright.builder.stats import EncodeStats
+from shardwright.columns.packed import Packed
 from shardwright.records import staging
 from shardwright.records.errors import ShardwrightError
 from shardwright.records.manifest import InputFile
-from shardwright.transforms.job import Job
-from shardwright.transforms.packed import Packed
+from shardwright.sources import reader_for
+from shardwright.sources.files.changing import changed_error
+from shardwright.sources.reader import Chunk
 from shardwright.transforms.phases.running import Output, known
 from shardwright.transforms.progress import Context, Count, Progress, Task
-from shardwright.transforms.reuse import resume
-from shardwright.transforms.sources import reader_for
-from shardwright.transforms.sources.changing import changed_error
-from shardwright.transforms.sources.reader import Work
-from shardwright.transforms.steps import encode, plan, write
-from shardwright.transforms.steps.gates import pass_early_gates
-from shardwright.transforms.steps.tally import Tally
 
 
-def encode_work(work: Work, context: Context) -> Iterator[Output]:
-    job = context.job.for_source(work.source)
+def encode_chunk(chunk: Chunk, context: Context) -> Iterator[Output]:
+    job = context.job.for_source(chunk.source)
     if job.request.is_dry_run:
-        yield from dry_run_work(work, job)
+        yield from dry_run_chunk(chunk, job)
         return
     settled = known(context.plan)
 
-    def do() -> tuple[Tally, Packed[InputFile]]:
-        tally = encode.encode_work(work, job, settled)
+    def do() -> tuple[EncodeStats, Packed[InputFile]]:
+        tally = encode.encode_chunk(chunk, job, settled)
         return tally, tally.files
 
     ids = settled.schema.model_dump_json(), settled.class_features, settled.bucket_bits
-    tally, is_resumed = resume.once(job, work, (ids, job.settings.num_shards, job.published_stamps is None), do)
+    tally, is_resumed = resume.once(job, chunk, (ids, job.settings.num_shards, job.published_source_hashes is None), do)
     yield Progress(tally=tally, resumed=tally.read * is_resumed)
     yield from (Count("records_read", tally.read), Count("records_rejected", tally.rejects.total))
 
 
-def dry_run_work(work: Work, job: Job) -> Iterator[Output]:
+def dry_run_chunk(chunk: Chunk, job: Job) -> Iterator[Output]:
     """Stands in for the read: it counts as a record if it would give any, and names its images."""
     part = Progress()
     if job.settings.has_images:
-        images = reader_for(job).stamp_images(work)[0]
+        images = reader_for(job.context).hash_images(chunk)[0]
         part.tally.files.extend(file for _, _, file in images if file)
-        part.tally.read = len(images) - len(work.skipped)
+        part.tally.read = len(images) - len(chunk.skipped)
     else:
-        part.tally.read = sum(piece.rows != 0 for piece in work.ranges)
+        part.tally.read = sum(piece.rows != 0 for piece in chunk.ranges)
     yield part
 
 

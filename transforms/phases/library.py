@@ -8,29 +8,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardwright.builder.encode import with_renames
+from shardwright.builder.read import stream
+from shardwright.builder.rejects import describe_rejects
+from shardwright.builder.shuffle import repeats
+from shardwright.builder.shuffle.gaps import whole_frames
+from shardwright.builder.shuffle.spill import read_windows
+from shardwright.builder.shuffle.splits import assign_splits
+from shardwright.builder.stats import EncodeStats
+from shardwright.builder.write import ShardPlan
+from shardwright.columns.batch import Batch
+from shardwright.columns.batcher import values_of
+from shardwright.columns.conform import conform
+from shardwright.columns.spool import write_spool
 from shardwright.records import storage
 from shardwright.records.encoding.shard import Block, write_frames
 from shardwright.records.errors import ConfigError, suggest
-from shardwright.transforms.columns.batch import Batch
-from shardwright.transforms.columns.conform import conform
-from shardwright.transforms.flow import stream
-from shardwright.transforms.flow.batcher import values_of
-from shardwright.transforms.flow.spool import write_spool
+from shardwright.sources.files.listing import Input
+from shardwright.sources.images.evidence import require_sense
+from shardwright.sources.reader import Chunk, Range
 from shardwright.transforms.phases import planning
-from shardwright.transforms.phases.running import Output, hand_out_works, known
+from shardwright.transforms.phases.running import Output, hand_out_chunks, known
 from shardwright.transforms.progress import Context, Count, Progress, Task, load_context
-from shardwright.transforms.shuffle import repeats
-from shardwright.transforms.shuffle.gaps import whole_frames
-from shardwright.transforms.shuffle.spill import read_windows
-from shardwright.transforms.shuffle.splits import assign_splits
-from shardwright.transforms.sources.listing import Input
-from shardwright.transforms.sources.reader import Range, Work
-from shardwright.transforms.steps.encode import with_renames
-from shardwright.transforms.steps.rejects import describe_rejects
-from shardwright.transforms.steps.tally import Tally
-from shardwright.transforms.steps.write import ShardPlan
 
-_WORK_NUMBER_BITS = 51  # drawn at random, since bundles cannot be counted
+_CHUNK_NUMBER_BITS = 51  # drawn at random, since bundles cannot be counted
 
 
 class Record(NamedTuple):
@@ -47,25 +48,25 @@ def await_records(progress: Progress) -> list[Task]:
 
 def stage_batches(batches: list[Batch], context: str) -> list[Task]:
     """Keeps a bundle's batches as one work."""
-    path, number = load_context(context).job.new_scratch("given"), secrets.randbits(_WORK_NUMBER_BITS)
+    path, number = load_context(context).job.new_scratch("given"), secrets.randbits(_CHUNK_NUMBER_BITS)
     write_spool(path, batches)
     rows, size = np.concatenate([batch.rows for batch in batches]), sum(batch.bytes for batch in batches)
     piece = Range(Input(path, "a PCollection", "", size), 0, len(rows), size, batches[0].split)
     parts = [Task(f"rows {part}", own, context) for part, own in repeats.divide(number, rows)]
-    return [Task(str(number), Work.of(number, 0, [piece]), context), *parts]
+    return [Task(str(number), Chunk.of(number, 0, [piece]), context), *parts]
 
 
 def find_repeats(items: list[Any], context: Context) -> Iterator[Output]:
-    if isinstance(items[0], Work):
+    if isinstance(items[0], Chunk):
         yield Task(str(items[0].number), items[0])
     else:
-        yield from (Task(str(work), own) for work, own in repeats.find(items))
+        yield from (Task(str(chunk), own) for chunk, own in repeats.find(items))
 
 
-def survey_given(items: list[Work | repeats.Repeats], context: Context) -> Iterator[Output]:
-    (work,) = (item for item in items if isinstance(item, Work))
-    piece = work.ranges[0]._replace(detail=[item for item in items if item is not work])
-    return planning.survey_work(Work.of(work.number, 0, [piece]), context)
+def survey_given(items: list[Chunk | repeats.Repeats], context: Context) -> Iterator[Output]:
+    (chunk,) = (item for item in items if isinstance(item, Chunk))
+    piece = chunk.ranges[0]._replace(detail=[item for item in items if item is not chunk])
+    return planning.survey_chunk(Chunk.of(chunk.number, 0, [piece]), context)
 
 
 def order_by_name(progress: Progress) -> list[Task]:
@@ -74,24 +75,24 @@ def order_by_name(progress: Progress) -> list[Task]:
     return []
 
 
-def weigh_boxes(work: Work, context: Context) -> Iterator[Output]:
-    part = Progress(works=[work])
-    for batch in stream.batches_to_encode(work, context.job.for_source(work.source)):
+def weigh_boxes(chunk: Chunk, context: Context) -> Iterator[Output]:
+    part = Progress(chunks=[chunk])
+    for batch in stream.batches_to_encode(chunk, context.job.for_source(chunk.source).context):
         if batch.images:
-            part.tally.images.evidence.merge(batch.images.findings.evidence)
+            part.tally.images.evidence.merge(batch.images.evidence)
     yield part
 
 
 def judge_boxes(progress: Progress) -> list[Task]:
-    progress.tally.images.evidence.require_sense()
-    return hand_out_works(progress)
+    require_sense(progress.tally.images.evidence)
+    return hand_out_chunks(progress)
 
 
-def read_records(split: str | None, work: Work, context: Context) -> Iterator[Output | Record | Reject]:
-    job, tally = context.job.for_source(work.source), Tally()
+def read_records(split: str | None, chunk: Chunk, context: Context) -> Iterator[Output | Record | Reject]:
+    job, tally = context.job.for_source(chunk.source), EncodeStats()
     plan = with_renames(known(context.plan), job.settings.source.rename_classes)
-    for batch in stream.batches_to_encode(work, job):
-        conformed, assignment = conform(batch, plan), assign_splits(batch, job)
+    for batch in stream.batches_to_encode(chunk, job.context):
+        conformed, assignment = conform(batch, plan), assign_splits(batch, job.context)
         is_wanted = np.array([split in (None, name) for name in assignment.names])[assignment.splits]
         is_wanted[[fault.position for fault in assignment.faults]] = True
         faults = [fault for fault in conformed.faults + assignment.faults if is_wanted[fault.position]]

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shardwright.transforms.inference.survey import Survey
-from shardwright.transforms.packed import Packed
+from shardwright.builder import publish
+from shardwright.builder.outcome import BuildResult
+from shardwright.builder.reuse import published, shards
+from shardwright.builder.reuse.choosing import Choice
+from shardwright.builder.reuse.shards import Kept, OldShard
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.packed import Packed
+from shardwright.sources.reader import Chunk
 from shardwright.transforms.phases import encoding, planning
-from shardwright.transforms.phases.running import Output, hand_out_works, known
+from shardwright.transforms.phases.running import Output, hand_out_chunks, known
 from shardwright.transforms.progress import Context, Progress, Task
-from shardwright.transforms.reuse import published, shards
-from shardwright.transforms.reuse.choosing import Choice
-from shardwright.transforms.reuse.shards import Kept, OldShard
-from shardwright.transforms.sources.reader import Work
-from shardwright.transforms.steps import publish
-from shardwright.transforms.steps.outcome import BuildResult
 
 
 def verify_published(progress: Progress) -> list[Task]:
-    if (job := known(progress.job)).published_stamps is None:
+    if (job := known(progress.job)).published_source_hashes is None:
         return []
-    context = Context(replace(job, published_stamps=None)).store()
+    context = Context(replace(job, published_source_hashes=None)).store()
     return [Task(f"old {old.number}", old, context) for old in _old_shards(progress)]
 
 
-def cut_or_verify(item: Work | OldShard, context: Context) -> Iterator[Output]:
-    if isinstance(item, Work):
+def cut_or_verify(item: Chunk | OldShard, context: Context) -> Iterator[Output]:
+    if isinstance(item, Chunk):
         return planning.cut_inputs(item, context)
     return iter([Progress(damage=shards.find_damage(item, context.job))])
 
@@ -32,7 +32,7 @@ def cut_or_verify(item: Work | OldShard, context: Context) -> Iterator[Output]:
 def try_published_plan(progress: Progress) -> list[Task]:
     """If what was left out cannot be kept after all, hands out all the work again."""
     job, originals, progress.originals = known(progress.job), progress.originals, []
-    if job.published_stamps is None:
+    if job.published_source_hashes is None:
         return []
     if len(progress.choice.kept) and not progress.damage:
         if job.request.is_dry_run:
@@ -45,21 +45,21 @@ def try_published_plan(progress: Progress) -> list[Task]:
     progress.reasons += ["The published version is damaged."] * bool(progress.damage)
     if not len(progress.choice.kept):
         return []
-    progress.works, progress.survey, progress.choice = originals, Survey(), Choice()
-    return hand_out_works(progress)
+    progress.chunks, progress.survey, progress.choice = originals, SchemaStats(), Choice()
+    return hand_out_chunks(progress)
 
 
 def review_published(progress: Progress) -> list[Task]:
-    if (job := known(progress.job)).published_stamps is None:
+    if (job := known(progress.job)).published_source_hashes is None:
         return []
     progress.kept, progress.choice.kept = Kept.of(progress.choice.kept), Packed()
     context = Context(job, kept=progress.kept).store()
     return [Task(f"old {old.number}", old, context) for old in _old_shards(progress)]
 
 
-def encode_or_review(item: Work | OldShard, context: Context) -> Iterator[Output]:
-    if isinstance(item, Work):
-        return encoding.encode_work(item, context)
+def encode_or_review(item: Chunk | OldShard, context: Context) -> Iterator[Output]:
+    if isinstance(item, Chunk):
+        return encoding.encode_chunk(item, context)
     return iter([Progress(old_shards=[shards.review(item, context.job, known(context.kept))])])
 
 
@@ -67,11 +67,11 @@ def decide_fates(progress: Progress) -> list[Task]:
     """Ends a build that would change nothing, and a dry run. Otherwise hands out the shards that are rewritten."""
     job, tally, olds = known(progress.job), progress.tally, progress.old_shards
     previous = job.whole_previous
-    fresh, kept, fates = tally.read, progress.kept, shards.Fates()
+    fresh, kept, fates = tally.read, progress.kept, shards.ReusePlan()
     if olds:
-        new = {lane: int(spilled.histogram.records.sum()) for lane, spilled in tally.lanes.items()}
+        new = {partition: int(spilled.histogram.records.sum()) for partition, spilled in tally.partitions.items()}
         if job.request.is_dry_run and fresh:  # new records may come to any split
-            new = {old.lane: 1 for old in olds if old.shard.value is None}
+            new = {old.partition: 1 for old in olds if old.shard.value is None}
         fates = shards.decide(olds, new, job)
     inputs = encoding.gather_inputs(progress) if previous else []
     reasons = progress.reasons = [*published.find_reasons(job, previous, inputs), *progress.reasons]
@@ -82,7 +82,7 @@ def decide_fates(progress: Progress) -> list[Task]:
         progress.result = _forecast(progress, fates)
         return []
     if olds:
-        published.carry_findings(tally, job, known(kept).stamps, sum(old.alive for old in olds))
+        published.carry_findings(tally, job, known(kept).source_hashes, sum(old.alive for old in olds))
     encoding.accept(progress)
     if previous and not reasons and tally.rejects.total == previous.counts.rejected:
         progress.result = publish.describe(previous, str(job.previous_folder), tally, job, known(progress.plan), [], 0)
@@ -94,7 +94,7 @@ def decide_fates(progress: Progress) -> list[Task]:
 
 def carry_records(old: OldShard, context: Context) -> Iterator[Output]:
     part = Progress()
-    part.tally.lanes = shards.carry_records(old, context.job, known(context.plan), known(context.kept))
+    part.tally.partitions = shards.carry_records(old, context.job, known(context.plan), known(context.kept))
     yield part
 
 
@@ -104,7 +104,7 @@ def _old_shards(progress: Progress) -> list[OldShard]:
     return [OldShard(number, name, shard) for number, (name, shard) in enumerate(listed)]
 
 
-def _forecast(progress: Progress, fates: shards.Fates) -> BuildResult:
+def _forecast(progress: Progress, fates: shards.ReusePlan) -> BuildResult:
     """No new record has been read, so their shards are not counted."""
     job, dropped = known(progress.job), len(progress.old_shards) - len(fates.reused) - len(fates.rewritten)
     is_same = job.previous is not None and not progress.reasons

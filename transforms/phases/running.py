@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from shardwright.builder.job import Job
+from shardwright.builder.workers import call_in_worker
 from shardwright.records import staging
 from shardwright.records.errors import ShardwrightError
-from shardwright.transforms.job import Job, Site
+from shardwright.settings.request import RunnerEnv
 from shardwright.transforms.progress import Context, Count, Progress, Task, load_context
-from shardwright.transforms.workers import call_in_worker
 
 Output = Task | Progress | Count
 Step = Callable[[Any, Context], Iterable[Any]]
@@ -18,22 +19,22 @@ _last_beats: dict[str, float] = {}  # by version
 _Known = TypeVar("_Known")
 
 
-def perform(site: Site, step: Step, item: Any, context_path: str) -> list[Any]:
-    os.environ.update(site.environment)  # this may be a helper, which was started before the flags were read
+def perform(env: RunnerEnv, step: Step, item: Any, context_path: str) -> list[Any]:
+    os.environ.update(env.environment)  # this may be a helper, which was started before the flags were read
     context = load_context(context_path)
     with context.job.remembering(), _showing_life(context.job):
         outputs = list(step(item, context))
     return [one._replace(context=context_path) if isinstance(one, Task) else one for one in outputs]
 
 
-def perform_anywhere(site: Site, step: Step, item: Any, context_path: str) -> list[Any]:
-    return call_in_worker(site.token, item.size, perform, site, step, item, context_path)
+def perform_anywhere(env: RunnerEnv, step: Step, item: Any, context_path: str) -> list[Any]:
+    return call_in_worker(env.token, item.size, perform, env, step, item, context_path)
 
 
 @contextlib.contextmanager
 def _showing_life(job: Job) -> Iterator[None]:
     """Each process beats at most once a minute. A local command does it for its workers."""
-    if job.request.site.is_local and job.request.site.is_awaited:
+    if job.request.env.is_local and job.request.env.is_awaited:
         yield
         return
 
@@ -53,7 +54,7 @@ def known(value: _Known | None) -> _Known:
     return value
 
 
-def hand_out_works(progress: Progress) -> list[Task]:
-    works, progress.works = sorted(progress.works, key=lambda work: work.number), []
+def hand_out_chunks(progress: Progress) -> list[Task]:
+    chunks, progress.chunks = sorted(progress.chunks, key=lambda chunk: chunk.number), []
     context = Context(known(progress.job), progress.plan).store()
-    return [Task(str(work.number), work, context) for work in works]
+    return [Task(str(chunk.number), chunk, context) for chunk in chunks]

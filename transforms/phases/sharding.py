@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardwright.transforms.packed import Packed
+from shardwright.builder import publish, write
+from shardwright.builder.shuffle import routes
+from shardwright.builder.shuffle.routes import Piece, Routes
+from shardwright.builder.shuffle.spill import Run
+from shardwright.builder.shuffle.splits import Partition
+from shardwright.columns.packed import Packed
 from shardwright.transforms.phases.encoding import gather_inputs
 from shardwright.transforms.phases.running import Output, known
 from shardwright.transforms.progress import Context, Count, Progress, Task
-from shardwright.transforms.shuffle import routes
-from shardwright.transforms.shuffle.routes import Piece, Routes
-from shardwright.transforms.shuffle.spill import Run
-from shardwright.transforms.shuffle.splits import Lane
-from shardwright.transforms.steps import publish, write
 
 
 @dataclass(frozen=True)
 class Regrouping:
-    lane: Lane
+    partition: Partition
     runs: list[Run]
 
     @property
@@ -30,20 +30,20 @@ class Regrouping:
 
 def lay_out_shards(progress: Progress) -> list[Task]:
     job, tally = known(progress.job), progress.tally
-    planned, linked = write.plan_shards(tally.lanes, progress.old_shards, job)
-    by_lane, tasks, records = dict[Lane, Routes](), [Task(one.name, one) for one in linked], Counter[str]()
-    for lane, group in itertools.groupby(planned, lambda shard: shard.lane):
-        shards, spilled = list(group), tally.lanes[lane]
-        by_lane[lane] = Routes.of([shard.windows for shard in shards], shards[0].number)
-        groups = routes.groups_to_regroup(spilled.runs, by_lane[lane], job.request.site.is_local)
-        runs = {} if groups else routes.refer(spilled.runs, by_lane[lane])
+    planned, linked = write.plan_shards(tally.partitions, progress.old_shards, job)
+    by_partition, tasks, records = dict[Partition, Routes](), [Task(one.name, one) for one in linked], Counter[str]()
+    for partition, group in itertools.groupby(planned, lambda shard: shard.partition):
+        shards, spilled = list(group), tally.partitions[partition]
+        by_partition[partition] = Routes.of([shard.windows for shard in shards], shards[0].number)
+        groups = routes.groups_to_regroup(spilled.runs, by_partition[partition], job.request.env.is_local)
+        runs = {} if groups else routes.refer(spilled.runs, by_partition[partition])
         tasks += [Task(str(shard.number), replace(shard, runs=runs.get(shard.number, []))) for shard in shards]
-        tasks += [Task(f"runs {shards[0].number} {at}", Regrouping(lane, own)) for at, own in enumerate(groups)]
-        records[lane.split] += int(spilled.histogram.records.sum())
+        tasks += [Task(f"runs {shards[0].number} {at}", Regrouping(partition, own)) for at, own in enumerate(groups)]
+        records[partition.split] += int(spilled.histogram.records.sum())
     for old in progress.old_shards:
         records[old.split] += old.alive
-    tally.lanes, tally.records, progress.old_shards = {}, dict(records), []
-    context = Context(job, progress.plan, progress.schema, by_lane, shards=len(planned)).store()
+    tally.partitions, tally.records, progress.old_shards = {}, dict(records), []
+    context = Context(job, progress.plan, progress.schema, by_partition, shards=len(planned)).store()
     return [task._replace(context=context) for task in tasks]
 
 
@@ -52,11 +52,11 @@ def regroup_runs(item: write.ShardPlan | write.Linking | Regrouping, context: Co
         yield Progress(shards=[write.link_old_shard(item, context.job)])
     elif isinstance(item, write.ShardPlan):
         yield Task(str(item.number), item)
-    elif context.job.request.site.is_local:
-        by_shard = routes.refer(routes.merge(item.runs, context.job), context.routes[item.lane])
+    elif context.job.request.env.is_local:
+        by_shard = routes.refer(routes.merge(item.runs, context.job), context.routes[item.partition])
         yield from (Task(str(shard), Packed(runs)) for shard, runs in by_shard.items())
     else:
-        pieces = (one for run in item.runs for one in routes.scatter(run, context.routes[item.lane]))
+        pieces = (one for run in item.runs for one in routes.scatter(run, context.routes[item.partition]))
         yield from (Task(str(shard), piece) for shard, piece in pieces)
 
 

@@ -12,9 +12,9 @@ from typing import Any
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, as_lines, some_of
 from shardwright.records.storage.objects import SERVICES, missing_extra, store_for
-from shardwright.transforms.flow import own_files
-from shardwright.transforms.job import Request
-from shardwright.transforms.sources import GIVEN
+from shardwright.settings.formats import IN_MEMORY
+from shardwright.settings.request import Request
+from shardwright.sources.user_code import own_files
 from shardwright.transforms.submit.package import requirements_of
 from shardwright.transforms.submit.target import Target
 
@@ -95,7 +95,7 @@ def _paths(request: Request) -> Iterator[tuple[str, str]]:
     for source in settings.each_source:
         names = source.names if isinstance(source.names, str) else None
         own = {"path": source.path, "columns": source.columns, "images": source.images, "names": names}
-        given += [(f"source.{key}", value) for key, value in own.items() if source.format != GIVEN]
+        given += [(f"source.{key}", value) for key, value in own.items() if source.format != IN_MEMORY]
         given.append(("depends_on", list(filter(storage.is_remote, source.depends_on))))
     given += [(f"features.{name}.file", spec.file) for name, spec in (settings.features or {}).items()]
     if isinstance(settings.label_map, str) and storage.is_remote(settings.label_map):

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-_PARTS = ("pipeline", "transforms", "records")
+_PARTS = ("pipeline", "transforms", "builder", "sources", "columns", "settings", "inspection", "records")
 
 
 def requirements_of(extras: list[str]) -> list[Requirement]:

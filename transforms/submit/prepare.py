@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from shardwright.records import storage
-from shardwright.transforms.flow.own_files import carry
-from shardwright.transforms.job import Request
+from shardwright.settings.request import Request
+from shardwright.sources.user_code.own_files import carry
 from shardwright.transforms.submit.target import Target
 
 _staged: dict[str, list[str]] = {}  # each wheel's extras
@@ -17,8 +17,8 @@ _staged: dict[str, list[str]] = {}  # each wheel's extras
 
 def prepare(request: Request, options: Any, target: Target, *, is_awaited: bool) -> Request:
     environment = tuple(target.environment.items())
-    site = replace(request.site, is_local=target.is_local, is_awaited=is_awaited, environment=environment)
-    request = replace(request, site=site)
+    env = replace(request.env, is_local=target.is_local, is_awaited=is_awaited, environment=environment)
+    request = replace(request, env=env)
     if not target.is_local or storage.is_remote(request.base):
         request = carry(request)
     if target.is_local and not target.saved_job:

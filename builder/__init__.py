@@ -1,0 +1,1 @@
+"""What the stages of a build do, as plain functions. Nothing here imports Beam."""

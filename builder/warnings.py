@@ -1,0 +1,72 @@
+"""What a user should know about a dataset that is sound, and about the columns that its config names."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from shardwright.builder.stats import EncodeStats
+from shardwright.columns.plan import Plan
+from shardwright.columns.selection import parents_of
+from shardwright.records.errors import ConfigError, counted, nearest, some_of
+from shardwright.records.manifest import Manifest
+from shardwright.settings.dataset import Settings
+from shardwright.sources.csv.dialect import fold_name
+
+
+def find_warnings(tally: EncodeStats, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    yield from _about_splits(settings, plan, manifest)
+    yield from _about_repeats(tally, settings)
+    yield from _about_columns(tally, settings, plan, manifest)
+
+
+def _about_splits(settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest.splits.items():
+        if not split.records:
+            yield f"The split {name} has no record."
+        elif settings.num_shards and len(split.shards) < settings.num_shards:
+            yield f"The split {name} has only {counted(split.records, 'record')}, and so as many shards."
+    seen = {
+        (name, split, n) for split, own in manifest.statistics.items() for name in own for n in own[name].classes or ()
+    }
+    for feature, ids in plan.class_features.items():
+        used = {number for name, _, number in seen if name == feature}
+        for name in (name for name, split in manifest.splits.items() if split.records):
+            if lacking := [one for one, n in ids.items() if n in used and (feature, name, n) not in seen]:
+                yield f"The split {name} lacks {counted(len(lacking), 'class', 'classes')}: {some_of(lacking, 10)}."
+
+
+def _about_repeats(tally: EncodeStats, settings: Settings) -> Iterator[str]:
+    shared = sorted(file for file, n in Counter(file for file, _ in tally.given_splits).items() if n > 1)
+    if shared and not any(source.where for source in settings.sources):
+        yield f"Leak: {counted(len(shared), 'file is', 'files are')} given to more than one split, such as {shared[0]}."
+    if not any(source.preprocess for source in settings.each_source) and (twice := tally.images.repeated()):
+        yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
+
+
+def _about_columns(tally: EncodeStats, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+    present = {name for name, summary in manifest.summaries.items() if summary.present}
+    for name, binding in plan.bindings.items():
+        if binding.is_null_marks and name in present:
+            yield f"Some objects lack {binding.column}. It is zero or empty there, and {name} marks the places."
+
+    for name, spec in (settings.features or {}).items():
+        if spec.file and name not in present:
+            yield f"No record has a file for {name}. Check its `file`: {spec.file}"
+    for key, name, known in _unknown_columns(tally, settings, plan):
+        hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
+        yield f"`{key}` names the column {name!r}, which no input has.{hint}"
+
+
+def require_spelled_alike(tally: EncodeStats, settings: Settings, plan: Plan) -> None:
+    """Or else a column that was to be excluded would be stored, or a default would stand in for every value."""
+    for key, name, known in _unknown_columns(tally, settings, plan):
+        if meant := [one for one in sorted(known) if fold_name(one) == fold_name(name)]:
+            raise ConfigError(f"`{key}` names the column {name!r}, which the input spells {meant[0]!r}. Spell it so.")
+
+
+def _unknown_columns(tally: EncodeStats, settings: Settings, plan: Plan) -> Iterator[tuple[str, str, set[str]]]:
+    """Those that the config names and no input has, each with its key and with the columns that there are."""
+    known = tally.columns | {parent for name in tally.columns for parent in parents_of(name)}
+    declared = [plan.bindings[name].column for name in settings.features or () if name not in plan.schema.dimensions]
+    excluded = [] if any(one.preprocess for one in settings.each_source) else settings.exclude
+    for key, names in (("features", declared), ("exclude", excluded)):
+        yield from ((key, name, known) for name in names if name not in known)

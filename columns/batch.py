@@ -1,0 +1,188 @@
+"""Records as a source hands them over: columns of whatever dtypes and shapes the input had."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.columns.box_evidence import BoxEvidence
+from shardwright.columns.left_out import LeftOut
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column, merge_columns
+from shardwright.records.manifest import InputFile
+
+BATCH_BYTES = 8 << 20
+BATCH_RECORDS = 1 << 15
+
+# Besides the schema's dtypes, a column of a source can have one of these.
+CELL = "cell"  # text from a table, which may spell anything
+NUMBER = "number"  # numbers that no one dtype holds exactly, as text
+NOTHING = "nothing"  # only nulls and empty lists
+OBJECTS = "objects"  # the shape of a list of objects, whose fields are columns of their own
+OPAQUE16 = "opaque16"  # two bytes of no stated type, which is how NumPy saves bfloat16
+CARRIED = "\0"  # starts the name of a column that holds the value of a record's original, before `preprocess`
+
+
+class Fault(NamedTuple):
+    """Why a record is rejected."""
+
+    position: int  # in the batch
+    feature: str | None
+    reason: str  # a few words, by which rejects are counted
+    message: str
+    traceback: str | None = None
+    is_final: bool = False  # it rejects the record even if its column is not stored
+
+
+class Origin(NamedTuple):
+    file: str  # as messages and the manifest show it
+    key: str  # the part of a record's identity that stands for its input
+    unit: Literal["row", "line", "file", "image", "given"]  # the last, in a PCollection, has a hash for its row
+    fields: tuple[tuple[str, str], ...] = ()  # the columns that its path gives
+    source_hash: int = 0  # see reuse/stamps.py
+    number: int = 0  # of its input, among all
+
+    def place(self, row: int) -> str:
+        return self.file if self.unit in ("file", "given") else f"{self.file}, {self.unit} {row}"
+
+
+def source_hash_field(origin: Origin) -> dict[str, str]:
+    """For an entry in a list of rejects or changes, by which the next build carries it over."""
+    return {"stamp": f"{origin.source_hash:016x}"} if origin.source_hash else {}
+
+
+class Verbatim(NamedTuple):
+    """Values that lie in input files exactly as they do in memory."""
+
+    values: pa.Array  # one byte string a record, in the memory of their column
+    paths: list[str]
+    starts: list[int]
+
+
+@dataclass
+class Images:
+    """What a batch of images has besides its columns."""
+
+    evidence: BoxEvidence
+    names: list[str] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    source_hashes: list[int] = field(default_factory=list)  # of all that were read, whatever became of them
+
+
+@dataclass
+class Batch:
+    origins: list[Origin]
+    origin_of: Array  # for each record, a position in `origins`
+    rows: Array  # for each record, its row or line in its input
+    split: str | None = None  # where the input dictates it
+    columns: dict[str, list[Column]] = field(default_factory=dict)  # one Column for each dtype that occurs
+    faults: list[Fault] = field(default_factory=list)
+    skipped: set[str] = field(default_factory=set)  # the input's columns that nothing asked for
+    flat: set[str] = field(default_factory=set)  # columns in which a scalar and a list of one are the same
+    images: Images | None = None
+    identities: Array | None = None  # hashes, where a record's identity is not its place
+    parts: Array | None = None  # tell apart the records that were made from one
+    raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess` or to name a reject
+    files: list[InputFile] = field(default_factory=list)  # that were read for these records
+    filtered: Counter[int] = field(default_factory=Counter)  # by stamp: records that were left out on request
+    verbatim: list[Verbatim] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
+
+    def select(self, chosen: Array) -> "Batch":
+        positions, moved = np.flatnonzero(chosen), (np.cumsum(chosen) - 1).tolist() if self.faults else []
+        return replace(
+            self,
+            origin_of=self.origin_of[chosen],
+            rows=self.rows[chosen],
+            columns={name: [part.select(chosen) for part in parts] for name, parts in self.columns.items()},
+            faults=[fault._replace(position=moved[fault.position]) for fault in self.faults if chosen[fault.position]],
+            images=self.images and replace(self.images, names=[self.images.names[at] for at in positions]),
+            identities=None if self.identities is None else self.identities[chosen],
+            parts=None if self.parts is None else self.parts[chosen],
+            raw=self.raw and [self.raw[at] for at in positions],
+            files=list(self.files),
+            verbatim=self.verbatim if chosen.all() else [],
+        )
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some consecutive records. What is about the whole batch goes with the first of its parts."""
+        positions = np.arange(len(self))
+        part = self.select((positions >= start) & (positions < stop))
+        return replace(part, files=[], filtered=Counter(), left_out=LeftOut()) if start else part
+
+    @property
+    def column_names(self) -> set[str]:
+        return {name for name in (*self.skipped, *self.columns) if not name.startswith(CARRIED)}
+
+    @staticmethod
+    def of(origin: Origin, rows: Array, split: str | None) -> "Batch":
+        return Batch([origin], np.zeros(len(rows), np.int64), rows, split)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def bytes(self) -> int:
+        return sum(part.values.nbytes for parts in self.columns.values() for part in parts)
+
+    @property
+    def source_hashes(self) -> Array:
+        return np.array([origin.source_hash for origin in self.origins], np.uint64)[self.origin_of]
+
+    def origin(self, position: int) -> Origin:
+        return self.origins[self.origin_of[position]]
+
+    def place(self, position: int) -> str:
+        origin = self.origin(position)
+        if self.images and not origin.file.endswith(self.images.names[position]):
+            return f"{origin.file}, {self.images.names[position]}"
+        return origin.place(int(self.rows[position]))
+
+
+def combine_small(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Joins the batches of small files, since much of a batch's cost does not depend on its size."""
+    held: list[Batch] = []
+    size = records = 0
+    for batch in batches:
+        if held and (held[0].split != batch.split or batch.identities is not None or held[0].identities is not None):
+            yield _concatenate(held)
+            held, size, records = [], 0, 0
+        held.append(batch)
+        size, records = size + batch.bytes, records + len(batch)
+        if size >= BATCH_BYTES // 4 or records >= BATCH_RECORDS // 4:
+            yield _concatenate(held)
+            held, size, records = [], 0, 0
+    if held:
+        yield _concatenate(held)
+
+
+def _concatenate(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    whole = Batch([], np.zeros(0), np.concatenate([batch.rows for batch in batches]), batches[0].split)
+    parts: dict[str, dict[str, list[Column]]] = defaultdict(lambda: defaultdict(list))
+    origin_of, start = [], 0
+    for batch in batches:
+        origin_of.append(batch.origin_of + len(whole.origins))
+        whole.origins += batch.origins
+        whole.faults += [fault._replace(position=fault.position + start) for fault in batch.faults]
+        whole.skipped |= batch.skipped
+        whole.flat |= batch.flat
+        whole.filtered.update(batch.filtered)
+        whole.left_out.merge(batch.left_out)
+        if batch.raw is not None:
+            whole.raw = whole.raw or []
+            whole.raw += [{} for _ in range(start - len(whole.raw))] + batch.raw
+        for name, columns in batch.columns.items():
+            by_dtype = parts[name]
+            for column in columns:
+                by_dtype[column.dtype].append(replace(column, rows=column.rows + start))
+        start += len(batch)
+    if whole.raw is not None:
+        whole.raw += [{} for _ in range(start - len(whole.raw))]
+    whole.origin_of = np.concatenate(origin_of)
+    whole.columns = {name: list(map(merge_columns, by_dtype.values())) for name, by_dtype in parts.items()}
+    return whole

@@ -1,0 +1,129 @@
+"""Between batches of columns and one dict a record."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from shardwright.columns import uneven
+from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, CELL, NUMBER, OBJECTS, Batch, Fault, Origin
+from shardwright.columns.cast import cast_column
+from shardwright.columns.from_objects import add_records
+from shardwright.columns.selection import Selection
+from shardwright.columns.snapshot import size_of
+from shardwright.records.encoding.column import Column
+
+_PREVIEW_LENGTH = 200
+
+
+class RecordBatcher:
+    """Gathers snapshots of records until they make a batch."""
+
+    def __init__(self, selection: Selection, split: str | None) -> None:
+        self._selection, self._split = selection, split
+        self._clear()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= BATCH_BYTES or len(self) >= BATCH_RECORDS
+
+    def add(self, origin: Origin, row: int, record: dict[str, Any]) -> None:
+        self._records.append((len(self), record))
+        self._size += size_of(record)
+        self._note(origin, row)
+
+    def reject(self, origin: Origin, row: int, fault: Fault) -> None:
+        self._faults.append(fault._replace(position=len(self), is_final=True))
+        self._note(origin, row)
+
+    def take(self) -> Batch:
+        origin_of, rows = np.array(self._places, np.int64).reshape(-1, 2).T
+        batch = Batch(list(self._origins), origin_of, rows, self._split, faults=self._faults)
+        add_records(batch, self._records, self._selection)
+        if self._selection.keeps_records:
+            by_position = dict(self._records)
+            batch.raw = [by_position.get(position, {}) for position in range(len(batch))]
+        self._clear()
+        return batch
+
+    def _note(self, origin: Origin, row: int) -> None:
+        self._places.append((self._origins.setdefault(origin, len(self._origins)), row))
+
+    def _clear(self) -> None:
+        self._origins: dict[Origin, int] = {}
+        self._places: list[tuple[int, int]] = []
+        self._records: list[tuple[int, dict[str, Any]]] = []
+        self._faults: list[Fault] = []
+        self._size = 0
+
+
+def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, Any]]:
+    """What a source read, as the user's code gets it. A missing value is None."""
+    records: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    batch.faults = uneven.without_uneven_faults(batch.faults)
+    for name, parts in batch.columns.items():
+        if uneven.is_hidden(name):
+            continue
+        values: list[Any] = [None] * len(batch)
+        for row, nested in _uneven_values(batch, name):
+            values[row] = nested
+        for part in parts:
+            if part.dtype == CELL:
+                part, faults = cast_column(name, part, cell_dtypes.get(name, "string"), may_round=False)
+                batch.faults += faults
+            if part.dtype != OBJECTS:
+                for row, value in zip(part.rows.tolist(), values_of(part), strict=True):
+                    values[row] = value
+        if not (parts and all(part.dtype == OBJECTS for part in parts)):
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
+    for record, raw in zip(records, batch.raw or (), strict=False):
+        for name in [name for name in record if name not in raw and name.partition("/")[0] in raw]:
+            del record[name]  # it is there already, nested
+        record |= raw
+    return records
+
+
+def _uneven_values(batch: Batch, name: str) -> Iterator[tuple[int, list[Any]]]:
+    def by_row(parts: list[Column]) -> dict[int, Any]:
+        return {row: value for part in parts for row, value in zip(part.rows.tolist(), values_of(part), strict=True)}
+
+    lengths = list(map(by_row, uneven.lengths_of(batch, name)))
+    for row, flat in by_row(batch.columns.get(uneven.flat_name(name), [])).items():
+        yield row, uneven.put_together(flat, [own[row] for own in lengths if row in own])
+
+
+def preview_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Enough of a record to find it by, as JSON can hold it."""
+    return {
+        name: value if type(value) in (int, bool, type(None)) else _preview(value) for name, value in record.items()
+    }
+
+
+def _preview(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return f"{value.dtype.name}{list(value.shape)}"
+    if isinstance(value, list | dict):
+        return f"{type(value).__name__} of {len(value)}"
+    plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(plain, int) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    return str(plain[:_PREVIEW_LENGTH] if isinstance(plain, str | bytes) else plain)[:_PREVIEW_LENGTH]
+
+
+def values_of(column: Column) -> list[Any]:
+    flat = column.values
+    if not isinstance(flat, np.ndarray):
+        is_text = column.dtype in ("string", NUMBER)
+        flat = np.array([one.decode(errors="replace") if is_text else one for one in flat.to_pylist()], object)
+    if column.holes is not None:
+        flat = np.where(column.holes, None, flat.astype(object))
+    if not column.ranks.any():  # a narrow number stays a NumPy scalar, and so keeps its dtype
+        return flat.tolist() if flat.dtype.name in ("object", "bool", "int64", "float64") else list(flat)
+    bounds = column.offsets.tolist()
+    arrays = (flat[bounds[at] : bounds[at + 1]].reshape(column.shape_of(at)) for at in range(len(column.rows)))
+    return [array.tolist() if array.dtype == object else array.copy()[()] for array in arrays]

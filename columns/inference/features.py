@@ -1,0 +1,285 @@
+"""Settles the schema from the config, the survey of the inputs and the published version."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from shardwright.columns.conform import default_column
+from shardwright.columns.dates import Order
+from shardwright.columns.inference.cells import FRACTION, WORD, Cells, require_real_classes
+from shardwright.columns.inference.choose import choose_dtype, choose_shape, common_dtype, doubt_about, remarks_on_text
+from shardwright.columns.inference.class_ids import explain_unknown, extend_ids, given_ids, near_duplicates
+from shardwright.columns.inference.observation import Observation
+from shardwright.columns.inference.published import (
+    given_shape,
+    has_published_sources,
+    published_features,
+    published_observation,
+)
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.plan import Binding, Plan
+from shardwright.columns.selection import Selection, parents_of
+from shardwright.columns.texts import by_value
+from shardwright.records.errors import ConfigError, DataError, some_of, suggest
+from shardwright.records.manifest import Manifest
+from shardwright.records.schema import Feature, Schema, Shape, free_name, make_feature, named_axes
+from shardwright.settings.dataset import Settings
+from shardwright.settings.feature_spec import FeatureSpec
+
+_TEXT = ("csv", "jsonl")
+_NO_QUANTITY = re.compile(r"(?i)(?<![a-z])(id|version|answer)$")  # text, though it may have a point
+
+
+def needs_inference(settings: Settings) -> bool:
+    return settings.infers_other_columns or any(not spec.is_declared for spec in (settings.features or {}).values())
+
+
+def settle_features(
+    settings: Settings, previous: Manifest | None, stats: SchemaStats, doubts: Mapping[str, str]
+) -> Plan:
+    """`doubts` says, by column, why it was text to `preprocess`."""
+    declared, published = settings.features or {}, published_features(settings, previous)
+    others = _other_columns(settings, previous, stats, published)
+    specs = declared | dict.fromkeys(others, FeatureSpec())
+    if not specs and stats.columns:
+        raise DataError("The input has no column to store. Check `exclude`.")
+
+    features, bindings, warnings = {}, {}, list[str]()
+    classes = dict(previous.classes) if previous else {}
+    taken = set(specs) | {spec.shape_key or f"{name}_shape" for name, spec in declared.items()}
+    try:
+        for name, spec in specs.items():
+            column, dtype, shape, default = spec.source_column(name), spec.dtype, spec.shape or (), spec.default
+            is_ragged = spec.ragged
+            is_unseen = name not in declared and stats.columns.get(column, Observation()) == Observation()
+            if is_unseen and name in published:  # it may be absent from every published record too
+                dtype, shape, is_ragged = (
+                    published[name].dtype,
+                    given_shape(published[name]),
+                    bool(published[name].row_lengths),
+                )
+            elif not spec.is_declared:
+                known = published_observation(previous, published, name)
+                dtype, shape = _complete(name, spec, stats, known, warnings)
+                if dtype == "string" and not spec.dtype and (doubt := doubts.get(column)):
+                    raise DataError(doubt)  # `preprocess` has left it as text
+                if spec.shape is None and not is_ragged:
+                    is_ragged = _is_uneven(name, shape, stats.columns.get(column), known, warnings)
+            _require_rank(settings, name, shape, stats)
+            depths = range(1, len(shape)) if is_ragged and shape != "any" else ()
+            row_lengths = tuple(free_name(f"{name}_row_lengths_{depth}", taken) for depth in depths)
+            shape = (None,) if row_lengths else shape
+            ids = None
+            if spec.classes:
+                ids, classes[name] = _settle_classes(previous, name, spec, stats, warnings)
+                default = _default_id(name, default, ids)
+            assert dtype is not None
+            is_other = name not in declared
+            shape_key = free_name(f"{name}_shape", taken) if is_other else spec.shape_key
+            optional = spec.optional or is_other
+            features[name] = make_feature(name, dtype, shape, spec.encoding, optional=optional, shape_key=shape_key)
+            was_optional = name in published and published[name].optional
+            marks = free_name(f"{name}_is_null", taken) if is_other and "/" in name and shape else None
+            bindings[name] = Binding(
+                column,
+                default,
+                is_inferred=spec.dtype is None and not spec.classes,
+                null_marks=marks,
+                classes=ids,
+                dates=_date_order(settings, previous, name, spec, stats, published)
+                if (dtype, shape) == ("string", ())
+                else None,
+                optional_if_missing=is_other and not was_optional,
+            )
+            if marks:
+                features[marks] = make_feature(marks, "bool", shape, optional=True)
+                bindings[marks] = Binding(name, is_null_marks=True)
+            if row_lengths:
+                features[name] = features[name].model_copy(update={"row_lengths": row_lengths})
+            for key in row_lengths:
+                features[key] = make_feature(key, "int64", (None,), optional=optional)
+                bindings[key] = Binding(
+                    column, is_row_lengths=True, optional_if_missing=bindings[name].optional_if_missing
+                )
+            if default is not None:
+                default_column(name, features[name].model_copy(update={"shape": given_shape(features[name])}), default)
+        _require_json_numbers(settings, stats, specs)
+        return Plan(Schema(features=features), bindings, warnings, classes=classes)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"With the dtypes found in the input: {cause}") from None
+
+
+def _date_order(
+    settings: Settings,
+    previous: Manifest | None,
+    name: str,
+    spec: FeatureSpec,
+    stats: SchemaStats,
+    published: dict[str, Feature],
+) -> Order | None:
+    """Only text formats have no type for a date, and what the user's code gives is as it is meant."""
+    sources, seen = settings.each_source, stats.columns.get(spec.source_column(name), Observation())
+    if (
+        spec.dtype
+        or spec.file
+        or seen.is_from_path
+        or any(one.format not in _TEXT or one.preprocess for one in sources)
+    ):
+        return None
+    stated = {one.day_first for one in sources} - {None}
+    if len(stated) > 1:
+        raise ConfigError(
+            "`day_first` is true for one source and false for another. Write the dates of one as 2024-01-31."
+        )
+    before = previous.summaries[name].dates if previous and name in published else None
+    return seen.cells.date_order(name, ("day_first" if stated.pop() else "month_first") if stated else None, before)
+
+
+def _require_json_numbers(settings: Settings, stats: SchemaStats, specs: dict[str, FeatureSpec]) -> None:
+    """JSON that was made from a CSV's rows has its numbers in quotes. One such column alone is more likely ids."""
+    seen = {name: stats.columns.get(spec.source_column(name), Observation()) for name, spec in specs.items()}
+    quoted = [name for name, one in seen.items() if one.is_typed and one.cells.numbers and not one.cells.counts[WORD]]
+    is_json = all(one.format == "jsonl" and not one.preprocess for one in settings.each_source)
+    has_numbers = any("int" in dtype or "float" in dtype for one in seen.values() for dtype in one.dtypes)
+    if is_json and len(quoted) > 1 and not has_numbers:
+        for name in quoted:
+            is_settled = specs[name].dtype or specs[name].classes or _NO_QUANTITY.search(name)
+            if not is_settled and (example := seen[name].cells.examples.get(FRACTION)):
+                raise DataError(
+                    f"The input has its numbers in quotes, such as {name}: {example}. Declare under `features` the "
+                    f"dtype of {some_of(quoted)}: one of numbers, or string. `other_columns: keep` keeps the rest."
+                )
+
+
+def _is_uneven(
+    name: str, shape: Shape, seen: Observation | None, published: Observation | None, warnings: list[str]
+) -> bool:
+    if published and published.uneven:
+        return True
+    if seen is None or not seen.uneven or shape in ((), "any"):
+        return False
+    warnings.append(
+        f"{name} has rows of different lengths ({seen.uneven}), so it is stored as ragged. If that is a fault, "
+        "declare its shape, which rejects such records."
+    )
+    return True
+
+
+def _require_rank(settings: Settings, name: str, shape: Shape, stats: SchemaStats) -> None:
+    seen, most = stats.columns.get(name, Observation()), settings.limits.rank
+    if (rank := max(seen.ranks, default=0) if shape == "any" else len(shape)) > most:
+        place = min(seen.dtypes.values(), default="the config")
+        raise DataError(f"{place}: {name} has {rank} axes, and `limits.rank` is {most}. Raise that, or reshape it.")
+
+
+def settle_images(
+    settings: Settings, previous: Manifest | None, stats: SchemaStats, doubts: Mapping[str, str], plan: Plan
+) -> Plan:
+    """The plan of images, with the features that `preprocess` has added or taken away."""
+    if not any(source.preprocess for source in settings.each_source) or not stats.columns:
+        return plan
+    kept = {name: feature for name, feature in plan.schema.features.items() if name in stats.columns}
+    added = SchemaStats(columns={n: o for n, o in stats.columns.items() if n not in kept}, first_seen=stats.first_seen)
+    features, bindings, warnings = dict(kept), {name: plan.bindings[name] for name in kept}, list(plan.warnings)
+    if _other_columns(settings, previous, added, {}):
+        more = settle_features(settings, previous, added, doubts)
+        features, bindings, warnings = (
+            features | more.schema.features,
+            bindings | more.bindings,
+            warnings + more.warnings,
+        )
+    if lost := plan.schema.features.keys() - kept.keys():
+        warnings.append(f"`preprocess` left out {some_of(sorted(lost), 5)}, so the checks of {plan.task} do not run.")
+    return replace(
+        plan, schema=Schema(features=features), bindings=bindings, warnings=warnings, task=None if lost else plan.task
+    )
+
+
+def _complete(
+    name: str, spec: FeatureSpec, stats: SchemaStats, published: Observation | None, warnings: list[str]
+) -> tuple[str, Shape]:
+    """The dtype and the shape of a feature that does not declare both."""
+    column = spec.source_column(name)
+    if column not in stats.columns and published is None and stats.columns and not (spec.optional or spec.file):
+        raise ConfigError(f"The input has no column {column!r}. {suggest(column, stats.columns)}")
+    seen = stats.observation_of(column)
+    if spec.classes or spec.dtype:
+        seen.dtypes, seen.cells = {spec.dtype or "int64": "the config"}, Cells()
+    elif isinstance(spec.default, float) and seen.dtypes and all("int" in one for one in seen.dtypes):
+        seen.dtypes["float64"] = "its default"
+    if spec.bounds and seen.sizes:
+        seen.sizes[0] = {None}
+    dtype, shape = _infer(name, seen, published, warnings)
+    is_scalar = spec.dtype and not (spec.file or spec.bounds or spec.ragged)
+    return spec.dtype or dtype, spec.shape if spec.shape is not None else () if is_scalar else shape
+
+
+def _settle_classes(
+    previous: Manifest | None, name: str, spec: FeatureSpec, stats: SchemaStats, warnings: list[str]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """The ids that records can have, and every id that the dataset has ever given."""
+    published = previous.classes.get(name, {}) if previous else {}
+    if spec.classes != "auto":
+        ids = given_ids(f"features.{name}.classes", spec.classes, published)
+        return ids, published | ids
+    found = stats.classes.get(name, set()) | ({spec.default} if isinstance(spec.default, str) else set())
+    seen = stats.columns.get(spec.source_column(name))
+    if seen and not (seen.is_typed or seen.is_from_path):
+        require_real_classes(name, found, published)
+    ids = extend_ids(published, sorted(found, key=by_value))
+    warnings += near_duplicates(ids, found)
+    return ids, ids
+
+
+def _default_id(name: str, default: Any, ids: dict[str, int]) -> Any:
+    if isinstance(default, str) and default not in ids:
+        raise ConfigError(f"The default of {name} {explain_unknown(default, ids)}")
+    return ids[default] if isinstance(default, str) else default
+
+
+def _other_columns(
+    settings: Settings, previous: Manifest | None, stats: SchemaStats, published: dict[str, Feature]
+) -> list[str]:
+    """The columns that become features without being declared."""
+    declared, selection = settings.features or {}, Selection.of(settings)
+    used = set(declared)
+    for name, spec in declared.items():
+        used |= {spec.source_column(name), *(dimension for _, dimension in named_axes(spec.shape or ()))}
+    # Nulls and empty lists in place of objects show up as a column of the objects' name.
+    parents = {parent for name in stats.columns for parent in parents_of(name)}
+    parents |= {name for name, seen in stats.columns.items() if seen.holds_objects}
+    names = [name for name in stats.names if name not in parents or stats.columns[name].dtypes]
+    is_preprocessed = any(one.preprocess for one in settings.each_source)  # its output is the user's to change
+    if stats.columns and previous and has_published_sources(settings, previous) and not is_preprocessed:
+        # A feature that readers know stays, as absent, when the newest input lacks it.
+        known = previous.config.get("features") or {}
+        names += [name for name in published if name not in stats.columns and name not in known]
+    return [name for name in names if name not in used and selection.is_other(name)]
+
+
+def _infer(name: str, seen: Observation, published: Observation | None, warnings: list[str]) -> tuple[str, Shape]:
+    dtype = choose_dtype(name, seen)
+    if not (published and "string" in published.dtypes):  # or else the published cells were text enough
+        if doubt := doubt_about(name, seen):
+            raise DataError(doubt)
+        warnings += remarks_on_text(name, dtype, seen)
+    if published is not None:
+        own = bool(seen.dtypes)
+        seen.merge(published)
+        widened = (common_dtype(seen) or dtype) if seen.dtypes else choose_dtype(name, seen)
+        if own and widened != dtype:
+            warnings.append(
+                f"{name} is {widened}, to hold the published version's values too, though {dtype} holds today's. "
+                "Declare its dtype to change that."
+            )
+        dtype = widened
+    shape = choose_shape(seen)
+    if shape == "any":
+        warnings.append(
+            f"{name} has values of different ranks, so its shape is `any`. Declare a shape if that is wrong."
+        )
+    return dtype, shape

@@ -1,0 +1,67 @@
+"""What the inputs hold, as far as the plan depends on it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.columns.batch import CELL, NOTHING, OBJECTS, Batch, Origin
+from shardwright.columns.inference.observation import Observation, observe_batch
+from shardwright.columns.selection import parents_of
+from shardwright.columns.texts import class_names, without_nans
+from shardwright.records.encoding.column import Column
+
+
+@dataclass
+class SchemaStats:
+    classes: dict[str, set[str]] = field(default_factory=dict)  # by feature
+    columns: dict[str, Observation] = field(default_factory=dict)
+    first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # work and position: the features' order
+
+    def add_batch(self, chunk: int, batch: Batch) -> None:
+        self.add(chunk, observe_batch(batch))
+
+    def add_fields(self, chunk: int, origin: Origin) -> None:
+        batch = Batch.of(origin._replace(unit="file"), np.zeros(1, np.int64), None)
+        for name, value in origin.fields:
+            cell = pa.array([value.encode()], pa.large_binary())
+            batch.columns[name] = [Column.uniform(CELL, batch.origin_of, cell)]
+        self.add_batch(chunk, batch)
+
+    def add_classes(self, feature: str, parts: list[Column], renames: dict[str, str]) -> None:
+        for part in map(without_nans, parts):
+            if part.dtype not in (NOTHING, OBJECTS):
+                texts, indices = class_names(part, renames)
+                used = np.unique(indices if part.holes is None else indices[~part.holes]).tolist()
+                self.classes.setdefault(feature, set()).update(renames.get(texts[at], texts[at]) for at in used)
+
+    def add(self, chunk: int, observations: dict[str, Observation]) -> None:
+        for name, observation in observations.items():
+            self.first_seen.setdefault(name, (chunk, len(self.columns)))
+            self.columns.setdefault(name, Observation()).merge(observation)
+
+    def merge(self, other: "SchemaStats") -> "SchemaStats":
+        for name, observation in other.columns.items():
+            self.columns.setdefault(name, Observation()).merge(observation)
+            self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])
+        for name, classes in other.classes.items():
+            self.classes.setdefault(name, set()).update(classes)
+        return self
+
+    def observation_of(self, name: str) -> Observation:
+        """With the lists of objects that it is a field of: they have a length even where no object has the field."""
+        seen = Observation()
+        seen.merge(self.columns.get(name, seen))
+        for parent in parents_of(name):
+            lists = self.columns.get(parent, Observation())
+            if lists.least_rank or lists.holds_objects:
+                seen.merge(
+                    Observation(
+                        least_rank=lists.least_rank, sizes=lists.sizes[: max(len(seen.sizes), lists.least_rank)]
+                    )
+                )
+        return seen
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.columns, key=self.first_seen.__getitem__)

@@ -1,0 +1,1 @@
+"""Looks at what is stored: validation, the report, a dataset's history, and other tools' files."""

@@ -1,0 +1,106 @@
+"""The facts of one version of a dataset."""
+
+import contextlib
+import posixpath
+
+from pydantic import ValidationError
+
+from shardwright.inspection.foreign.describing import describe_schema
+from shardwright.inspection.foreign.parser_code import write_parser
+from shardwright.inspection.report.facts import ClassFacts, Facts, FeatureFacts, Notes, SplitFacts
+from shardwright.inspection.report.picking import Picker, first_entries
+from shardwright.inspection.validation.dataset import Verdict
+from shardwright.records import storage
+from shardwright.records.errors import shown
+from shardwright.records.manifest import LEAKS, Manifest
+from shardwright.records.schema import format_shape
+from shardwright.records.statistics import FeatureStatistics, merge_statistics
+
+NOTES = "notes.json"
+_LEAKS, _CODED_FEATURES = 20, 200
+
+
+def read_notes(folder: str) -> Notes:
+    with contextlib.suppress(FileNotFoundError, ValidationError):  # which validation reports
+        return Notes.model_validate_json(storage.read(posixpath.join(folder, NOTES)))
+    return Notes()
+
+
+def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Verdict) -> Facts:
+    """The verdict's path is where readers will find the version."""
+    whole, picker = merge_statistics(manifest.statistics.values()), Picker(folder, manifest)
+    leaks = first_entries(folder, LEAKS)[:_LEAKS] if notes.leaks else []
+    return Facts(
+        title=manifest.name,
+        subtitle=f"Version {manifest.version}",
+        checked=verdict.checked,
+        unchecked=verdict.unchecked,
+        sampled="Missing values, NaNs and classes are of every record. The rest is from a sample of each shard.",
+        problems=list(map(str, verdict.problems)),
+        splits=[
+            SplitFacts(name, split.records, [(shard.file, shard.records, shard.bytes) for shard in split.shards])
+            for name, split in manifest.splits.items()
+        ],
+        features=[
+            FeatureFacts(
+                name,
+                one.dtype,
+                format_shape(one.shape),
+                one.encoding + ", optional" * one.optional,
+                whole.get(name, FeatureStatistics()),
+            )
+            for name, one in manifest.record_schema.features.items()
+        ],
+        classes=[
+            ClassFacts(
+                name,
+                manifest.class_names(name),
+                {split: own[name].classes or {} for split, own in manifest.statistics.items() if name in own},
+            )
+            for name, found in whole.items()
+            if found.classes is not None
+        ],
+        gallery=picker.gallery(),
+        code=_code(manifest, verdict.path),
+        notes=notes,
+        is_dataset=True,
+        filtered=manifest.counts.filtered,
+        leaks_checked=_leaks_checked(manifest),
+        changed=picker.changed() if notes.changes else [],
+        leaked=[[f"{one['split']}: {shown(one['image'])}" for one in leak["images"][:6]] for leak in leaks],
+    )
+
+
+def _leaks_checked(manifest: Manifest) -> str:
+    if sum(bool(split.records) for split in manifest.splits.values()) < 2:
+        return "There is only one split."
+    column = manifest.config.get("split_by")
+    by_column = (
+        f" Where the build chose the split, records that share their {shown(column)} share it." if column else ""
+    )
+    if manifest.task and manifest.record_schema.features.keys() & {"image", "image/encoded"}:
+        return f"No image is in two splits with the same bytes.{by_column}"
+    return f"Only images are compared between splits.{by_column or ' split_by keeps related records together.'}"
+
+
+def _code(manifest: Manifest, folder: str) -> dict[str, str]:
+    split = next((name for name, split in manifest.splits.items() if split.records), "train")
+    where, features = f"{folder!r}, {split!r}", manifest.record_schema.features
+    resizing = ", image_size=(512, 512)" * bool(manifest.task and features.keys() & {"image", "image/encoded"})
+    reading = "batch = records.collate(records[:32])  # for a DataLoader: collate_fn=records.collate"
+    if manifest.compression != "none":
+        reading = "record = next(iter(records))  # compressed shards are read in order"
+    code = {
+        "tf.data": "from shardwright.records import load\n\n"
+        f"dataset = load({where}, batch_size=32, shuffle=True{resizing})",
+        "NumPy, PyTorch and Grain": f"from shardwright.records import Records\n\nrecords = Records({where})\n{reading}",
+    }
+    if manifest.config.get("tfds"):
+        code["TensorFlow Datasets"] = (
+            "import tensorflow_datasets as tfds\n\n"
+            f"dataset = tfds.builder_from_directory({folder!r}).as_dataset({split!r})"
+        )
+    if len(features) <= _CODED_FEATURES:
+        files = f"sorted(tf.io.gfile.glob({f'{folder}/{manifest.name}-{split}.tfrecord-*'!a}))"
+        code["Plain TensorFlow"] = write_parser(describe_schema(manifest.record_schema), files, manifest.compression)
+    return code

@@ -1,0 +1,165 @@
+"""Reads one shard back from storage and checks all of it."""
+
+import posixpath
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shardwright.inspection.validation.gathering import Gatherer
+from shardwright.inspection.validation.images import ImageRules, check_image_record
+from shardwright.inspection.validation.record import check_record
+from shardwright.inspection.validation.sampler import check_with_tensorflow
+from shardwright.inspection.validation.screen import screen_records
+from shardwright.records import storage
+from shardwright.records.digests import ShardDigests
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import counted
+from shardwright.records.manifest import Compression, Shard, StoredFile, Task
+from shardwright.records.reading import frames as framing
+from shardwright.records.reading.index import NO_INDEX, parse_index
+from shardwright.records.reading.inflating import Source
+from shardwright.records.reading.problems import CRC_MISMATCH, Problem, ShardReport
+from shardwright.records.schema import Schema
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What every shard of a version is held to."""
+
+    folder: str
+    schema: Schema
+    compression: Compression
+    task: Task | None = None
+    labels: dict[str, int] | None = None
+
+    @property
+    def images(self) -> ImageRules | None:
+        return ImageRules(self.labels or {}, self.task == "detection") if self.task else None
+
+
+@dataclass
+class Scan:
+    """All checks of a shard but TensorFlow's, and the records that are set aside for that."""
+
+    report: ShardReport
+    expected: Expectations
+    digests: dict[int, dict[str, int]] = field(default_factory=dict)  # by record number
+    sample: list[tuple[int, int, bytes]] = field(default_factory=list)  # record number, offset, message
+    file_problems: list[Problem] = field(default_factory=list)
+
+
+def check_shard(shard: Shard, expected: Expectations) -> ShardReport:
+    return check_sample(scan_shard(shard, expected))
+
+
+def scan_shard(shard: Shard, expected: Expectations, gatherer: Gatherer | None = None) -> Scan:
+    scan = Scan(ShardReport(shard.file), expected)
+    report, path = scan.report, posixpath.join(expected.folder, shard.file)
+    if not storage.is_file(path):
+        scan.file_problems = check_file(expected.folder, shard)
+        return scan
+    index_problems, digest_problems, origin_problems = (
+        check_file(expected.folder, companion) for companion in (shard.index, shard.digests, shard.origins)
+    )
+    scan.digests = {} if digest_problems else _read_digests(expected.folder, shard)
+
+    index_path = posixpath.join(expected.folder, shard.index.file)
+    offsets, indexed_sizes = NO_INDEX if index_problems else parse_index(storage.read(index_path))
+
+    compression = framing.sniff_compression(storage.read(path, 0, framing.HEADER_BYTES)) or expected.compression
+    with storage.open_file(path) as stream:
+        summed = storage.SummedStream(stream)
+        sizes = _check_records(summed, compression, offsets, scan, gatherer)
+        file_problems = check_file(expected.folder, shard, summed.finish())
+    if compression != expected.compression:
+        message = f"the file's compression is {compression}, but the manifest says {expected.compression}."
+        file_problems.append(Problem.of_file(shard.file, message))
+
+    if report.records != shard.records:
+        message = f"the shard holds {counted(report.records, 'whole record')}, but {shard.records:,} are expected."
+        file_problems.insert(0, Problem.of_file(shard.file, message))
+        scan.sample = []  # records have moved, and every digest after that place would differ
+    if not digest_problems and shard.records and not scan.digests:
+        digest_problems.append(Problem.of_file(shard.digests.file, "no record of the shard has a digest."))
+    index_matches = np.array_equal(indexed_sizes, sizes) and np.array_equal(offsets, np.cumsum(sizes) - sizes)
+    if not (report.problems or file_problems or index_problems or index_matches):
+        index_problems.append(Problem.of_file(shard.index.file, "the index does not match the shard's records."))
+    scan.file_problems = file_problems + index_problems + digest_problems + origin_problems
+    scan.file_problems += check_file(expected.folder, shard.statistics) if shard.statistics else []
+    return scan
+
+
+def check_sample(scan: Scan) -> ShardReport:
+    problems = list(scan.report.problems)
+    if scan.sample and not scan.report.is_full:
+        messages = [message for _, _, message in scan.sample]
+        digests = [scan.digests[number] for number, _, _ in scan.sample]
+        results = check_with_tensorflow(scan.expected.schema, messages, digests, scan.expected.task is not None)
+        for (number, offset, _), findings in zip(scan.sample, results, strict=True):
+            problems += [Problem(scan.report.file, number, offset, *finding) for finding in findings]
+    return replace(scan.report, problems=problems + scan.file_problems)
+
+
+def check_file(folder: str, stored: StoredFile, checksum: str | None = None) -> list[Problem]:
+    """`checksum` is the file's, where that is known already."""
+    path = posixpath.join(folder, stored.file)
+    if not storage.is_file(path):
+        message = "the manifest lists this file, but it is missing."
+    elif (size := storage.size(path)) != stored.bytes:
+        message = f"the file has {counted(size, 'byte')}, but {stored.bytes:,} were written."
+    elif (checksum or storage.checksum(path)) != stored.checksum:
+        message = "the file's checksum is not that of what was written: it was changed, or swapped with another."
+    else:
+        return []
+    return [Problem.of_file(stored.file, message)]
+
+
+def _check_records(
+    stream: Source, compression: Compression, offsets: Array, scan: Scan, gatherer: Gatherer | None
+) -> Array:
+    """Checks every record, sets aside those of the sample, and returns their sizes."""
+    sizes, report = [np.zeros(0, np.int64)], scan.report
+    try:
+        for frames in framing.read_frames(stream, compression, offsets):
+            faulty = _check_frames(frames, scan.expected, report, gatherer)
+            report.records += len(frames.starts)
+            sizes.append(frames.ends - frames.starts + framing.HEADER_BYTES + framing.FOOTER_BYTES)
+            for number in scan.digests:
+                position = number - frames.first_record
+                if 0 <= position < len(frames.starts) and position not in faulty:
+                    scan.sample.append((number, frames.offset(position), frames.message(position)))
+    except framing.FramingError as error:
+        report.problems.append(Problem(report.file, error.record, error.offset, None, str(error)))
+    return np.concatenate(sizes)
+
+
+def _check_frames(
+    frames: framing.Frames, expected: Expectations, report: ShardReport, gatherer: Gatherer | None
+) -> set[int]:
+    images, faulty = expected.images, set()
+    screening = screen_records(frames.content, frames.starts, frames.ends, expected.schema, images)
+    for position in np.flatnonzero(~(frames.is_intact & screening.passed)).tolist():
+        if report.is_full:
+            break
+        if frames.is_intact[position]:
+            record = frames.message(position)
+            findings = list(check_record(record, expected.schema))
+            if images and not findings:
+                findings += check_image_record(record, images)
+        else:
+            findings = [(None, CRC_MISMATCH)]
+        for feature, message in findings:
+            number = frames.first_record + position
+            report.problems.append(Problem(report.file, number, frames.offset(position), feature, message))
+            faulty.add(position)
+    if gatherer and not report.problems:
+        gatherer.add(frames, screening)
+    return faulty
+
+
+def _read_digests(folder: str, shard: Shard) -> dict[int, dict[str, int]]:
+    stored = ShardDigests.model_validate_json(storage.read(posixpath.join(folder, shard.digests.file)))
+    return {
+        number: {name: int(digest, 16) for name, digest in zip(stored.features, digests, strict=True)}
+        for number, digests in stored.records.items()
+    }

@@ -1,0 +1,105 @@
+"""`write`: a dataset from the dicts of an iterable."""
+
+import itertools
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shardwright.builder.outcome import BuildResult
+from shardwright.columns.batch import Batch, Origin
+from shardwright.columns.batcher import RecordBatcher
+from shardwright.columns.selection import Selection
+from shardwright.columns.snapshot import hash_content, snapshot
+from shardwright.columns.spool import write_spool
+from shardwright.pipeline import runner
+from shardwright.pipeline.run import run_request
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.settings.checking import check_in_memory
+from shardwright.settings.request import Request
+
+_BATCHES_A_FILE = 4
+
+
+def write(
+    dicts: Iterable[Mapping[str, Any]] | Mapping[str, Iterable[Mapping[str, Any]]],
+    output: str | os.PathLike[str],
+    features: Mapping[str, Any] | None = None,
+    *,
+    options: Any = None,
+    **settings: Any,
+) -> BuildResult:
+    """Builds, validates and publishes a dataset from dicts, which are read once, in bounded memory.
+
+    Args:
+        dicts: Any iterable of dicts, a `tf.data.Dataset` of dicts, or `{split: one of those}`. The values are numbers,
+            text, lists, dicts, NumPy arrays, or TensorFlow or PyTorch tensors.
+        output: The dataset's folder.
+        features: As in a config. By default the schema is inferred from all the records.
+        options: Beam's `PipelineOptions`, or a list of its flags.
+        **settings: Any other top-level key of a config, such as `splits`, `split_by`, `shuffle` or `name`.
+
+    Raises:
+        ConfigError: An argument is wrong. This is found before the first record is read.
+        DataError: The records are faulty, or validation failed. Nothing was published.
+    """
+    by_split = _by_split(dicts)
+    splits = list(map(str, by_split)) if isinstance(dicts, Mapping) else None
+    request = Request(check_in_memory({**settings, "output": output, "features": features}, splits), os.getcwd())
+    folders = {split: posixpath.join(request.staging.folder, "given", split or "") for split in by_split}
+    source = request.settings.source.model_copy(update={"path": folders.get(None, folders)})
+    request = replace(request, settings=request.settings.model_copy(update={"sources": [source]}))
+
+    def stage() -> None:
+        for split, records in by_split.items():
+            batches = _batches(records, split, request)
+            for number, first in enumerate(batches):
+                together = itertools.chain([first], itertools.islice(batches, _BATCHES_A_FILE - 1))
+                write_spool(posixpath.join(folders[split], f"{number}.batches"), together)
+
+    with runner.using(options) as (options, target):
+        if not target.runs_now:
+            raise ConfigError("write reads its records now, so it cannot make a template. Use build, or WriteDataset.")
+        # No helpers: these batches need little Python, and the caller has often spent the memory on TensorFlow.
+        return run_request(request, options, target, None, stage)
+
+
+def _by_split(dicts: Any) -> dict[str | None, Iterable[Any]]:
+    by_split: dict[str | None, Any] = dict(dicts) if isinstance(dicts, Mapping) else {None: dicts}
+    for records in by_split.values():
+        is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
+        if not is_iterable or isinstance(records, str | bytes | Mapping) or hasattr(records, "shape"):
+            raise ConfigError(
+                f"write needs an iterable of dicts, one a record, but got {type(records).__name__}. "
+                "Call a generator function first; for a DataFrame, pass frame.to_dict('records')."
+            )
+    return by_split
+
+
+def _batches(records: Iterable[Any], split: str | None, request: Request) -> Iterator[Batch]:
+    settings = request.settings.for_source(0)
+    batcher = RecordBatcher(Selection.at_source(settings), split)
+    origin = Origin(f"the {split or 'given'} records", split or "", "row")
+    # By content, so that a record keeps its split wherever it comes in the iterable.
+    needs_identity, identities = isinstance(settings.splits, dict) and settings.split_by is None, list[int]()
+
+    def take() -> Batch:
+        batch = batcher.take()
+        batch.identities = np.array(identities, np.uint64) if needs_identity else None
+        identities.clear()
+        return batch
+
+    for row, given in enumerate(records):
+        record = given._asdict() if hasattr(given, "_asdict") else given
+        if not isinstance(record, Mapping):
+            remedy = " Name its parts: dataset.map(lambda x, y: {'x': x, 'y': y})." * isinstance(given, tuple)
+            raise DataError(f"{origin.place(row)} is of type {type(given).__name__}, but must be a dict.{remedy}")
+        batcher.add(origin, row, record := snapshot(record))
+        if needs_identity:
+            identities.append(hash_content(record))
+        if batcher.is_full:
+            yield take()
+    yield take()

@@ -1,0 +1,165 @@
+"""Drafts for Parquet, CSV, JSON Lines and TFRecord files."""
+
+import contextlib
+import functools
+import io
+import itertools
+import json
+import posixpath
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwright.columns import from_arrow
+from shardwright.inspection.foreign.files import choose_tfrecords, is_dataset
+from shardwright.pipeline.init.drafts import Draft, Listing, group_by, splits_of
+from shardwright.pipeline.init.leftovers import is_harmless
+from shardwright.pipeline.init.named_files import Rows, has_no_header, with_named_files
+from shardwright.records import storage
+from shardwright.records.errors import some_of
+from shardwright.records.names import SPLIT_WORD
+from shardwright.records.storage.finding import natural_order
+from shardwright.sources import reader_class
+from shardwright.sources.csv.dialect import find_dialect, fold_name, table_of
+from shardwright.sources.files.decoding import start_of
+from shardwright.sources.files.listing import is_part
+from shardwright.sources.files.named_splits import split_words
+from shardwright.sources.jsonl.stream import stream_items
+
+_ROWS = 20
+
+
+class _Start(NamedTuple):
+    """What the start of a table shows."""
+
+    columns: Hashable  # equal for tables that go together
+    rows: list[dict[str, Any]]
+    schema: Any = ()
+
+
+def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
+    table_of_folder = functools.cache(functools.partial(_delta_table, listing))
+    for name, (kind, look) in _TABLES.items():
+        suffixes, alike = reader_class(name).suffixes, dict[tuple[str | None, Hashable], tuple[_Start, list[str]]]()
+        for files in listing.families(_files_of(name, listing)):
+            start = look(files[0])
+            for table, own in group_by(files, lambda file: table_of_folder(posixpath.dirname(file))).items():
+                alike.setdefault((table, None if table else start.columns), (start, []))[1].extend(own)
+        for (table, _), (start, together) in alike.items():
+            for files in [together] if table else _named_splits_apart(together):
+                path = listing.spell(table) if table else listing.spell_all(files, suffixes)
+                draft = Draft(kind, {"format": name, "path": path}, files)
+                draft = _with_split_column(_fit_types(draft, start.schema), start.rows)
+                rows = {split: look(own[0]).rows for split, own in (splits_of(files) or {"": files}).items()}
+                if name == "csv" and has_no_header(start.rows, listing):
+                    draft, rows = _with_numbered_columns(draft, rows)
+                yield [with_named_files(draft, rows, listing)]
+
+
+def _delta_table(listing: Listing, folder: str) -> str | None:
+    """The one that the folder is a part of. Only its log says which of its files count."""
+    if not listing.is_whole or len(folder) < len(listing.root) or folder == "/":
+        return None
+    return folder if storage.is_folder(f"{folder}/_delta_log") else _delta_table(listing, posixpath.dirname(folder))
+
+
+def _files_of(name: str, listing: Listing) -> list[str]:
+    """By their suffixes, and by its start a part of a table that has none."""
+    files = listing.ending(*reader_class(name).suffixes)
+    parts = [file for file in listing.files if is_part(posixpath.basename(file).removesuffix(".gz"))]
+    for own in listing.families(parts):
+        start = start_of(own[0])
+        kind = "parquet" if start.startswith("PAR1") else "jsonl" if start.startswith("{") else "csv"
+        files += own if kind == name and (kind == "parquet" or (start and "\0" not in start)) else []
+    return [file for file in files if not is_harmless(file)]
+
+
+def _named_splits_apart(files: list[str]) -> Iterable[list[str]]:
+    """Beside train.csv, an all.csv or a sample_submission.csv is not more of the same."""
+    words = dict(zip(files, split_words(files), strict=True))
+    return group_by(sorted(files, key=natural_order), lambda file: bool(words[file])).values()
+
+
+def tfrecord_drafts(listing: Listing, others: list[str]) -> Iterator[list[Draft]]:
+    """`others` are the files of no other format."""
+    if listing.is_whole and is_dataset(listing.root):
+        yield [Draft("a dataset", {"format": "tfrecord", "path": listing.spell(listing.root)}, listing.files)]
+        return
+    for files in listing.families(choose_tfrecords(others)[0]):
+        yield [Draft("TFRecords", {"format": "tfrecord", "path": listing.spell_all(files, ("",))}, files)]
+
+
+def first_cells(path: str) -> list[list[str]]:
+    return table_of(start := start_of(path), find_dialect(start))[:_ROWS]
+
+
+def is_json_lines(start: str) -> bool:
+    return len(_objects(filter(str.strip, start.split("\n")))) > 1
+
+
+def _objects(lines: Iterable[str]) -> list[dict[str, Any]]:
+    values = []
+    with contextlib.suppress(ValueError, RecursionError):
+        for line in itertools.islice(lines, _ROWS):
+            values.append(json.loads(line))
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _look_at_lines(path: str) -> _Start:
+    rows = _objects(stream_items(io.StringIO(start_of(path))))
+    return _Start(frozenset(key for row in rows for key in row), list(map(_flat, rows)))
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    """With the fields of objects as the columns that they become, one level deep."""
+    inner = {f"{key}/{name}": one for key, own in row.items() if isinstance(own, dict) for name, one in own.items()}
+    return {key: value for key, value in (row | inner).items() if not isinstance(value, dict | list)}
+
+
+def _look_at_csv(path: str) -> _Start:
+    header, *rows = first_cells(path) or [[]]
+    return _Start(frozenset(map(fold_name, header)), [dict(zip(header, row, strict=False)) for row in rows])
+
+
+def _look_at_parquet(path: str) -> _Start:
+    with contextlib.suppress(pa.ArrowException, OSError), storage.open_arrow(path) as stream:  # the trial will say why
+        schema = (parquet := pq.ParquetFile(stream)).schema_arrow
+        texts = [one.name for one in schema if one.type in (pa.string(), pa.large_string())]
+        rows = [
+            row
+            for batch in itertools.islice(parquet.iter_batches(_ROWS, columns=texts), 1)
+            for row in batch.to_pylist()
+        ]
+        return _Start(frozenset(schema.names), rows, schema)
+    return _Start(path, [])
+
+
+_TABLES: dict[str, tuple[str, Callable[[str], _Start]]] = {
+    "parquet": ("Parquet", _look_at_parquet),
+    "csv": ("CSV", _look_at_csv),
+    "jsonl": ("JSON Lines", _look_at_lines),
+}
+
+
+def _fit_types(draft: Draft, schema: Any) -> Draft:
+    """Settles the columns that inference refuses."""
+    columns = [one for field in schema for one in from_arrow.describe_type(field.name, field.type)]
+    if lost := {name: kind for name, kind, _ in columns if from_arrow.dtype_name(kind) is None}:
+        names = some_of(f"{name} ({kind})" for name, kind in lost.items())
+        draft = draft.setting("exclude", list(lost), f"Left out, as no dtype holds them: {names}.")
+    return draft
+
+
+def _with_numbered_columns(draft: Draft, rows: dict[str, Rows]) -> tuple[Draft, dict[str, Rows]]:
+    names = [f"column_{number}" for number, _ in enumerate(first_cells(draft.files[0])[0], 1)]
+    renamed = {split: [dict(zip(names, row.values(), strict=False)) for row in own] for split, own in rows.items()}
+    return draft.but({"names": "The first row is a record, so the columns are numbered."}, names=names), renamed
+
+
+def _with_split_column(draft: Draft, rows: list[dict[str, Any]]) -> Draft:
+    for column in rows[0] if rows and len(splits_of(draft.files)) < 2 else ():
+        if all(SPLIT_WORD.fullmatch(str(row.get(column))) for row in rows):
+            return draft.setting("splits", {"column": column}, f"The column {column} gives the splits.")
+    return draft

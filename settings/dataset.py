@@ -1,0 +1,253 @@
+"""The top level of a config, with its limits, gates and splits."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PositiveInt,
+    StrictBool,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
+
+from shardwright.records.manifest import Compression, Task
+from shardwright.records.schema import (
+    MAX_RANK,
+    Feature,
+    Schema,
+    make_feature,
+)
+from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
+from shardwright.settings import spellings
+from shardwright.settings.feature_spec import FeatureSpec
+from shardwright.settings.formats import format_of
+from shardwright.settings.growth import GROWTH
+from shardwright.settings.section import Name, Names, Section
+from shardwright.settings.source_spec import Choosing, Frame, SourceSpec
+
+TRAIN = "train"
+NESTING, USUAL_RANK = 64, 32
+_TABLE_KEYS = ("features", "exclude")
+_IMAGE_KEYS = ("max_side", "exif", "size_mismatch", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
+_LARGEST_RECORD = 2**31 - 1
+
+
+Share = Annotated[Any, PlainValidator(spellings.parse_share)]
+
+
+class Limits(Section):
+    record_size: Annotated[int, BeforeValidator(spellings.parse_byte_size)] = 1 << 30
+    image_pixels: int = Field(default=178_000_000, ge=1)  # TensorFlow decodes no JPEG past 2**29 bytes
+    nesting: int = Field(default=NESTING, ge=1, le=256)  # Python's stack holds no more
+    rank: int = Field(default=USUAL_RANK, ge=1, le=MAX_RANK)
+    growth: int = Field(default=GROWTH, ge=1)
+
+    @field_validator("record_size")
+    @classmethod
+    def _within_protobuf(cls, size: int) -> int:
+        if size > _LARGEST_RECORD + 1:
+            raise ValueError("protobuf cannot parse a record past 2GiB")
+        return min(size, _LARGEST_RECORD)
+
+
+class Gates(Section):
+    accept_schema_change: StrictBool = False
+    max_count_drop: Share = None
+    max_reject_rise: Share = None
+    keep_classes: StrictBool = False
+    max_input_age: Annotated[Any, PlainValidator(spellings.parse_age)] = None
+    max_class_drift: Share = None
+    max_drift: dict[str, Share] = {}  # by feature
+
+    @property
+    def compares_contents(self) -> bool:
+        return bool(self.model_fields_set - {"accept_schema_change", "max_input_age"})
+
+
+class SplitByColumn(Section):
+    """With neither `last` nor `values`, each value of the column is a split's name."""
+
+    column: str
+    last: dict[Name, PositiveInt] = {}  # from older to newer
+    values: dict[Name, Annotated[list[Any], BeforeValidator(spellings.as_list)]] = {}
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self.last and self.values:
+            raise ValueError("give `last` or `values`, not both")
+        return self
+
+
+_SHARES = TypeAdapter(dict[Name, Annotated[float, Field(ge=0, le=1)]])
+
+
+def _splits(splits: Any) -> Any:
+    if splits is None or (isinstance(splits, dict) and isinstance(splits.get("column"), str)):
+        return splits and SplitByColumn.model_validate(splits)
+    shares = _SHARES.validate_python(splits)
+    if abs(sum(shares.values()) - 1) > 1e-3:
+        raise ValueError(f"the shares add up to {sum(shares.values()):g}, but must add up to 1")
+    return shares
+
+
+def _declared_features(specs: dict[str, FeatureSpec]) -> dict[str, Feature]:
+    return {
+        name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
+        for name, spec in specs.items()
+        if spec.dtype and spec.is_declared
+    }
+
+
+class Settings(Choosing):
+    name: Name | None = None
+    sources: Annotated[list[SourceSpec], BeforeValidator(spellings.as_list)] = Field(alias="source", min_length=1)
+    features: dict[Annotated[str, Field(min_length=1)], FeatureSpec] | None = Field(default=None, min_length=1)
+    other_columns: Literal["drop", "keep"] = "drop"
+    exclude: Names = []
+    splits: Annotated[Any, PlainValidator(_splits)] = None  # shares by name, or a SplitByColumn
+    split_by: str | None = None
+    shuffle: StrictBool = True
+    seed: int = 0
+    num_shards: int | None = Field(default=None, ge=1, le=99_999)
+    shard_by: str | None = None
+    compression: Compression = "none"
+    tfds: StrictBool = False
+    max_rejects: Annotated[Any, PlainValidator(spellings.parse_count_or_share)] = 0
+    gates: Annotated[Gates, BeforeValidator(lambda gates: {} if gates is None else gates)] = Gates()
+    limits: Limits = Limits()
+    image_check: Literal["decode", "header"] = "decode"
+    max_side: int | None = Field(default=None, ge=1)
+    exif: Frame = "auto"
+    rotate_upright: StrictBool | None = None  # true for the formats of images, and false for a feature of bytes
+    size_mismatch: Literal["auto", "scale", "keep"] = "auto"
+    overhanging_boxes: Literal["clip", "reject"] = "clip"
+    empty_boxes: Literal["drop", "reject"] = "drop"
+    trust_boxes: StrictBool = False
+    label_map: str | list[str] | dict[str, int] | None = None
+    output: str = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _suits_source(self) -> Self:
+        first = self.source
+        for source in self.sources:
+            if format_of(source.format).task != self.task:
+                raise ValueError(f"The formats {first.format} and {source.format} give records of different kinds")
+            for key in ("masks", "keypoints", "decode"):
+                if getattr(source, key) != getattr(first, key):
+                    raise ValueError(f"`{key}` is true for one source and not for another, but all need the same keys")
+            if (source.images is False) != (first.images is False):
+                raise ValueError("`images` is false for one source and not for another, but all need the same keys")
+            has_rows = "records" in format_of(source.format).keys and source.records == "rows"
+            if not has_rows and any(spec.bounds for spec in (self.features or {}).values()):
+                raise ValueError("`offsets` and `lengths` need npz, hdf5 or npy columns, with `records: rows`")
+        for key in _TABLE_KEYS if self.has_images else _IMAGE_KEYS:
+            if getattr(self, key) != Settings.model_fields[key].default:
+                why = ", whose records have fixed keys" if self.has_images else ", which has no images"
+                raise ValueError(f"`{key}` does not apply to format {first.format}{why}")
+        if self.rotate_upright is not None and not (self.has_images or self.has_linked_files):
+            raise ValueError(f"`rotate_upright` does not apply to format {first.format}, which has no images")
+        if self.shard_by and self.num_shards:
+            raise ValueError("`shard_by` gives each value shards of its own, so `num_shards` cannot fix their number")
+        if self.split_by and isinstance(self.splits, SplitByColumn):
+            raise ValueError("`splits.column` decides each record's split, so `split_by` cannot. Give one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_tfds(self) -> Self:
+        """As far as the config shows. The rest is checked once the schema is known."""
+        if self.tfds and self.compression != "none":
+            raise ValueError(f"`tfds` is true, but TFDS reads no {self.compression} shards. Use `compression: none`")
+        if self.tfds:
+            specs = self.features or {}
+            check_split_names(self.named_splits)
+            refuse({name: ABSENT for name, spec in specs.items() if spec.optional and spec.default is None})
+            fit_features(declared := _declared_features(specs), self.open_features(declared))
+        return self
+
+    @field_validator("compression", mode="before")
+    @classmethod
+    def _any_case(cls, name: Any) -> Any:
+        return str(name).lower()
+
+    @field_validator("features")
+    @classmethod
+    def _keys_are_distinct(cls, specs: dict[str, FeatureSpec] | None) -> dict[str, FeatureSpec] | None:
+        Schema(features=_declared_features(specs or {}))
+        return specs
+
+    @property
+    def source(self) -> SourceSpec:
+        """The source in the settings that `for_source` gives."""
+        return self.sources[0]
+
+    @property
+    def each_source(self) -> list[SourceSpec]:
+        return [self.for_source(number).source for number in range(len(self.sources))]
+
+    def for_source(self, number: int) -> "Settings":
+        own = self.sources[number]
+        shared = {
+            "where": self.where | own.where,
+            "last": self.last | own.last,
+            "preprocess": own.preprocess or self.preprocess,
+            "depends_on": list(dict.fromkeys(self.depends_on + own.depends_on)),
+        }
+        return self.model_copy(update={"sources": [own.model_copy(update=shared)]})
+
+    def open_features(self, names: Iterable[str]) -> list[str]:
+        """Those for which the config rules out neither `raw` nor any key."""
+        specs = {name: (self.features or {}).get(name, FeatureSpec()) for name in names}
+        return [name for name, spec in specs.items() if spec.encoding in (None, "raw") and not spec.shape_key]
+
+    @property
+    def named_splits(self) -> list[str]:
+        """Those that the config names. The input may give others."""
+        rule = self.splits
+        given = [name for one in self.sources for name in (one.path if isinstance(one.path, dict) else [one.split])]
+        if isinstance(rule, SplitByColumn):
+            chosen = [TRAIN, *rule.last, *rule.values] if rule.last or rule.values else []
+        else:
+            chosen = list(rule or ())
+        return [*chosen, *(name for name in given if name and (name != TRAIN or not rule))]
+
+    def column_of(self, name: str) -> str:
+        """The column that a feature's or a column's name means."""
+        return self.features[name].source_column(name) if self.features and name in self.features else name
+
+    @property
+    def split_columns(self) -> list[str]:
+        """Those that decide a record's split and its shard."""
+        name = self.splits.column if isinstance(self.splits, SplitByColumn) else self.split_by
+        return [self.column_of(one) for one in (name, self.shard_by) if one]
+
+    @property
+    def task(self) -> Task | None:
+        return format_of(self.source.format).task
+
+    @property
+    def has_images(self) -> bool:
+        return self.task is not None
+
+    @property
+    def has_linked_files(self) -> bool:
+        return any(spec.file for spec in (self.features or {}).values())
+
+    @property
+    def dataset_name(self) -> str:
+        folder = posixpath.basename(self.output.rstrip("/"))
+        return self.name or re.sub(r"\W+", "_", folder).strip("_") or "dataset"
+
+    @property
+    def infers_other_columns(self) -> bool:
+        return self.features is None or self.other_columns == "keep"
+
+    def rejects_allowed(self, read: int) -> int:
+        if isinstance(self.max_rejects, int):
+            return self.max_rejects
+        return int(float(self.max_rejects.rstrip("% ")) * read / 100 + 1e-9)

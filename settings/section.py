@@ -1,0 +1,19 @@
+"""What all sections of a config share."""
+
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+)
+
+from shardwright.settings import spellings
+
+Name = Annotated[str, AfterValidator(spellings.parse_file_name_part)]
+Names = Annotated[list[str], BeforeValidator(spellings.as_list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, serialize_by_alias=True)

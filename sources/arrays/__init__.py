@@ -1,0 +1,1 @@
+"""What npy, npz and hdf5 share."""

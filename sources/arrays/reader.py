@@ -1,0 +1,299 @@
+"""What npy, npz and HDF5 share: named arrays, in which the first axis counts records or the file is one record."""
+
+import contextlib
+import itertools
+import math
+from abc import abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from shardwright.columns import from_numpy
+from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
+from shardwright.columns.from_objects import add_values
+from shardwright.columns.inference.observation import Observation
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.selection import exclusion, parents_of, unsupported
+from shardwright.records import storage
+from shardwright.records.dtypes import Array
+from shardwright.records.errors import DataError, suggest
+from shardwright.records.names import encodable
+from shardwright.settings.feature_spec import FeatureSpec
+from shardwright.settings.growth import check_growth
+from shardwright.sources.arrays.bundles import find_bundle
+from shardwright.sources.arrays.ragged import RaggedArray, checked_offsets
+from shardwright.sources.arrays.sparse import join_sparse
+from shardwright.sources.arrays.stored import Derived, StoredArray, with_gaps
+from shardwright.sources.files.listing import Input
+from shardwright.sources.reader import RANGE_BYTES, RANGE_RECORDS, Chunk, Range, Reader
+
+_GUESSED_OBJECT_BYTES = 256
+_SMALL_ROW_BYTES = 256
+
+
+class ArrayReader(Reader):
+    has_headers = True
+    has_bundles: ClassVar[bool] = True
+
+    @abstractmethod
+    def open(self, file: Input) -> AbstractContextManager[dict[str, StoredArray]]:
+        """A file's arrays by name. Whatever goes wrong while they are read is raised as a DataError."""
+
+    def prepare(self, file: Input, stored_names: list[str]) -> None:
+        """Called once for a file that will be read in several ranges."""
+
+    def check_rows(self, file: Input, arrays: dict[str, StoredArray]) -> None:
+        """Called once with the wanted arrays, before their first axis is taken to count records."""
+
+    def with_matrices(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        """The arrays, with the parts of each sparse matrix made one. Those that `exclude` names are still seen."""
+        bounds = (spec.bounds for spec in (self.context.settings.features or {}).values() if spec.bounds)
+        excluded = {name: array for name, array in arrays.items() if name in self.selection.excluded}
+        return excluded | join_sparse(file.name, arrays, {*self.selection.named, *bounds})
+
+    def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
+        """Where some rows lie in the file, if the format stores them as they are."""
+        return []
+
+    @contextlib.contextmanager
+    def _open_rows(self, file: Input) -> Iterator[dict[str, StoredArray]]:
+        """As `open`, with flat values and their bounds joined into arrays of rows."""
+        with self.open(file) as arrays:
+            specs = {name: spec for name, spec in (self.context.settings.features or {}).items() if spec.bounds}
+            ragged = {name: self._ragged(file, arrays, name, spec) for name, spec in specs.items()}
+            used = {one for name, spec in specs.items() for one in (spec.column or name, spec.bounds)}
+            yield {name: array for name, array in arrays.items() if name not in used} | ragged
+
+    def _ragged(self, file: Input, arrays: dict[str, StoredArray], name: str, spec: FeatureSpec) -> StoredArray:
+        values, bounds = spec.column or name, str(spec.bounds)
+        for needed in (values, bounds):
+            if needed not in arrays:
+                raise DataError(f"{file.name} has no array {needed!r}, which {name} needs. {suggest(needed, arrays)}")
+        # Checked and summed once, when the file is cut: a range cannot tell where it starts from lengths alone.
+        path = self.scratch_for(file, f"{xxh3_64_hexdigest(name.encode())}.offsets")
+        if not storage.is_file(path):
+            place = f"{file.name}: {bounds}"
+            storage.write(
+                path, checked_offsets(place, arrays[bounds], arrays[values], are_lengths=bool(spec.lengths)).tobytes()
+            )
+            if file.size > RANGE_BYTES:
+                self.prepare(file, [values])
+
+        def read_offsets(start: int, stop: int) -> Array:
+            return np.frombuffer(storage.read(path, 8 * start, 8 * (stop - start)), np.int64)
+
+        return RaggedArray(arrays[values], storage.size(path) // 8 - 1, read_offsets)
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        if self.source.records == "files":
+            yield Range(file, 0, 1, file.size, file.split)
+            return
+        ranges = []
+        with self._open_rows(file) as arrays:
+            is_given = bool(self.source.split) or isinstance(self.source.path, dict)  # and not by the file's name
+            lengths = {name: array.shape[:1] for name, array in arrays.items() if not self._is_aside(name, array)}
+            for name in arrays.keys() - lengths.keys():
+                self.account.leave_out("array with no row for each record", f"{name} in {file.name}")
+            bundle = find_bundle(file, lengths, self.selection, is_given=is_given) if self.has_bundles else None
+            groups = bundle or {"": {name: name for name in arrays}}
+            for part, names in groups.items():
+                named = self._wanted(file, {name: arrays[stored] for name, stored in names.items()})
+                self.check_rows(file, named)
+                wanted = {names[name]: array for name, array in named.items()}
+                rows = _count_rows(file, wanted, list(names))
+                row_bytes = max(1, sum(_bytes_of(array, array.shape[1:]) for array in wanted.values()))
+                is_sized = all(array.dtype != object for array in wanted.values())
+                row_bytes = row_bytes if is_sized else max(row_bytes, file.size // max(1, rows))
+                if row_bytes <= self.record_limit or rows > RANGE_RECORDS:  # or else each row is a reject, unread
+                    check_growth(file.name, file.size, rows * row_bytes, self.context.settings.limits.growth)
+                step = max(1, min(RANGE_RECORDS, RANGE_BYTES // row_bytes))
+                split = part if len(groups) > 1 else file.split or part or None
+                for start in range(0, rows, step):
+                    count = min(step, rows - start)
+                    ranges.append(Range(file, start, count, count * row_bytes, split, (part, names)))
+                if rows > step and row_bytes <= self.record_limit and self.context.request.limit is None:
+                    self.prepare(file, [name for name, array in wanted.items() if not isinstance(array, RaggedArray)])
+        yield from ranges
+
+    def observe(self, chunk: Chunk, stats: SchemaStats) -> None:
+        if self.source.records == "files":
+            # Only a file that can be read whole has a say, and an empty one says little about dtype and rank.
+            for batch in self._read_files(chunk.ranges, headers_only=True):
+                stats.add_batch(chunk.number, batch)
+            return
+        for piece in chunk.ranges:
+            with self._open_rows(piece.input) as arrays:
+                columns = list(self._columns(self._wanted(piece.input, self._named(piece, arrays)), 1))
+            # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
+            has_ids = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0) and any(
+                d.name.endswith("int64") for _, d, _ in columns
+            )
+            if has_ids or any(dtype == np.dtype(object) for _, dtype, _ in columns):
+                for batch in self.read(piece):
+                    stats.add_batch(chunk.number, batch)
+                continue
+            for name, dtype, shape in columns:
+                seen = Observation.from_header(_dtype_name(piece.input, name, dtype), shape, piece.input.name)
+                stats.add(chunk.number, {name: seen})
+
+    def read_chunk(self, chunk: Chunk) -> Iterator[Batch]:
+        if self.source.records == "rows":
+            return super().read_chunk(chunk)
+        self.fetch_ahead(chunk)
+        return self._read_files(chunk.ranges)
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        file, part, stop = piece.input, piece.detail[0], piece.first_row + int(piece.rows or 0)
+        origin = (file._replace(name=f"{file.name}[{part}]", key=f"{file.key}#{part}") if part else file).origin("row")
+        row_bytes = piece.size // (stop - piece.first_row)
+        step = max(1, min(BATCH_RECORDS, BATCH_BYTES // row_bytes))
+        with self._open_rows(file) as arrays:
+            named = self._named(piece, arrays)
+            wanted = self._wanted(file, named)
+            is_sized = all(array.dtype != object for array in wanted.values())
+            start, step = piece.first_row, step if is_sized else 1
+            while start < stop:
+                batch = Batch.of(origin, np.arange(start, min(start + step, stop)), piece.split)
+                batch.skipped = (named.keys() - wanted.keys()) | self._excluded(arrays)
+                if is_sized and row_bytes > self.record_limit:
+                    batch.faults = [self.too_large(position, row_bytes) for position in range(len(batch))]
+                else:
+                    for name, array in wanted.items():
+                        end = start + len(batch)
+                        if isinstance(array, RaggedArray) and (column := array.read_column(start, end)):
+                            batch.columns[name] = [column]
+                        else:
+                            self._add(batch, file, name, rows := array.read_rows(start, end))
+                            batch.verbatim += self.locate(array, start, rows)
+                start += len(batch)
+                if not is_sized:  # only reading shows how large such rows are
+                    step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))
+                yield batch
+
+    def _read_files(self, pieces: Sequence[Range], *, headers_only: bool = False) -> Iterator[Batch]:
+        """One record a file."""
+        for split, run in itertools.groupby(pieces, lambda piece: piece.split):
+            files = deque(piece.input for piece in run)
+            while files:
+                batch, size = Batch([], np.zeros(0), np.zeros(0), split), 0
+                by_name: dict[str, list[tuple[int, Array]]] = defaultdict(list)
+                while files and size < BATCH_BYTES:
+                    for name, array in self._read_file(files.popleft(), batch, headers_only):
+                        by_name[name].append((len(batch.origins) - 1, array))
+                        size += array.nbytes
+                batch.origin_of, batch.rows = np.arange(len(batch.origins)), np.zeros(len(batch.origins), np.int64)
+                for name, entries in by_name.items():
+                    typed = [entry for entry in entries if entry[1].dtype != object]
+                    batch.columns[name] = from_numpy.columns_from_records(typed, as_stand_ins=headers_only)
+                    objects = [(row, array.tolist()) for row, array in entries if array.dtype == object]
+                    add_values(batch, name, objects, self.selection.rank)
+                yield batch
+
+    def _read_file(self, file: Input, batch: Batch, headers_only: bool) -> list[tuple[str, Array]]:
+        """Adds the file's origin and any fault to the batch, and returns its values by column."""
+        position, columns = len(batch.origins), list[tuple[str, Array]]()
+        batch.origins.append(file.origin("file"))
+        try:
+            with self.open(file) as arrays:
+                wanted = self._wanted(file, arrays)
+                batch.skipped |= arrays.keys() - wanted.keys()
+                size = sum(_bytes_of(array, array.shape) for array in wanted.values() if array.dtype != object)
+                if size > self.record_limit:
+                    batch.faults.append(self.too_large(position, size))
+                for name, array in wanted.items():
+                    if headers_only and not array.dtype.hasobject:
+                        columns += self._fields(
+                            batch, file, name, np.broadcast_to(np.zeros((), array.dtype), array.shape)
+                        )
+                    elif size <= self.record_limit:
+                        columns += self._fields(batch, file, name, array.read_all())
+        except DataError as error:
+            message = "cannot be read: " + str(error).removeprefix(f"{file.name}: ")
+            batch.faults.append(Fault(position, None, "unreadable file", message))
+            return []
+        return columns
+
+    def _add(self, batch: Batch, file: Input, array_name: str, array: Array) -> None:
+        for name, rows in self._fields(batch, file, array_name, array):
+            if rows.dtype == object:
+                add_values(batch, name, enumerate(rows.tolist()), self.selection.rank)
+            else:
+                batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
+
+    def _fields(self, batch: Batch, file: Input, name: str, array: Array) -> Iterator[tuple[str, Array]]:
+        """The wanted columns of an array, which has several if it is structured."""
+        if array.dtype.names:
+            for field in array.dtype.names:
+                yield from self._fields(batch, file, self._field_name(name, field), array[field])
+        elif not self.selection.wants(name):
+            batch.skipped.add(name)
+        elif array.dtype != object and from_numpy.dtype_name(array.dtype) is None:
+            raise unsupported(file.name, name, array.dtype)
+        elif array.dtype.kind == "M" and (is_missing := np.isnat(array)).any():
+            yield name, with_gaps(np.asarray(np.datetime_as_string(array)), is_missing)
+        else:
+            yield name, array
+
+    def _columns(
+        self, arrays: dict[str, StoredArray], leading: int
+    ) -> Iterator[tuple[str, np.dtype[Any], tuple[int, ...]]]:
+        """The wanted columns' names, dtypes and shapes. Each field of a structured array is a column."""
+        pending = [(name, array.dtype, array.shape[leading:]) for name, array in arrays.items()]
+        while pending:
+            name, dtype, shape = pending.pop(0)
+            if dtype.names:
+                pending[:0] = [(self._field_name(name, f), dtype[f].base, shape + dtype[f].shape) for f in dtype.names]
+            elif self.selection.wants(name):
+                yield name, dtype, shape
+
+    def _wanted(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        wanted = {name: one for name, one in arrays.items() if self._wants(name, one) and not self._is_aside(name, one)}
+        for name, array in wanted.items():
+            if isinstance(array, Derived) and array.refusal:
+                raise DataError(f"{file.name}: {name} {array.refusal} Or leave it out with {exclusion(name)}.")
+        return wanted
+
+    def _excluded(self, arrays: dict[str, StoredArray]) -> set[str]:
+        """Also those that are no part of the split being read."""
+        return {name for name in arrays if not self.selection.excluded.isdisjoint([name, *parents_of(name)])}
+
+    def _is_aside(self, name: str, array: StoredArray) -> bool:
+        return isinstance(array, Derived) and array.is_aside and name not in self.selection.named
+
+    def _wants(self, name: str, array: StoredArray) -> bool:
+        return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)
+
+    def _field_name(self, array: str, field: str) -> str:
+        return encodable(f"{array}/{field}" if array else field)
+
+    def _named(self, piece: Range, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
+        return {name: arrays[stored] for name, stored in piece.detail[1].items()}
+
+
+def _dtype_name(file: Input, column: str, dtype: np.dtype[Any]) -> str:
+    name = from_numpy.dtype_name(dtype)
+    if name is None:
+        raise unsupported(file.name, column, dtype)
+    return name
+
+
+def _bytes_of(array: StoredArray, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * (_GUESSED_OBJECT_BYTES if array.dtype == object else array.dtype.itemsize)
+
+
+def _count_rows(file: Input, arrays: dict[str, StoredArray], all_names: list[str]) -> int:
+    if not arrays:
+        found = ", ".join(all_names) or "none"
+        raise DataError(f"{file.name} has none of the arrays that the config asks for. Its arrays: {found}.")
+    counts = {array.shape[0] if array.shape else None for array in arrays.values()}
+    if len(counts) > 1 or None in counts:
+        shapes = ", ".join(f"{name} is {list(array.shape)}" for name, array in arrays.items())
+        raise DataError(
+            f"{file.name}: the first axis counts records, so every array needs one of the same length, but {shapes}. "
+            "Leave the odd arrays out with `exclude`, or set `source.records: files` if a file is one record."
+        )
+    return int(counts.pop() or 0)

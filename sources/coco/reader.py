@@ -1,0 +1,182 @@
+"""COCO's JSON: boxes, crowd flags, and on request masks and keypoints."""
+
+import functools
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.records.storage.finding import natural_order
+from shardwright.sources.accounting import Vocabulary
+from shardwright.sources.box_csv.grouping import Grouping
+from shardwright.sources.coco.boxes import CocoBoxes, to_id
+from shardwright.sources.files.decoding import open_text, start_of
+from shardwright.sources.files.listing import Input
+from shardwright.sources.images.annotations import AnnotatedImage, Box, Classes, Parsed, as_box, to_size
+from shardwright.sources.images.finder import usual_folders
+from shardwright.sources.images.reader import ImageReader
+from shardwright.sources.jsonl.stream import stream_arrays
+
+_ARRAYS = ("images", "annotations", "categories")
+_LISTS = Vocabulary("the list {}", used="|".join(_ARRAYS), harmless="licen[sc]es|info")
+_IMAGE_KEYS = Vocabulary(
+    "the images' key {}",
+    used="id|file_?name|coco_url|width|height",
+    harmless=r"license|date_captured|\w*url|path",
+    meaningful={
+        "annotations?|objects|instances|b?box(es)?": "holds objects. Move them into the file's own `annotations`.",
+        "rotation|rotate|angle|crop": "says that the boxes were drawn on a changed image. Save the image so.",
+    },
+)
+# COCO and Datumaro write a file for each task, about the same images. The first that is there has the boxes.
+_TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "captions", "labels", "image_info")
+_TASK_FILE = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
+
+
+class _Entry(NamedTuple):
+    id: str
+    name: str
+    size: tuple[int, int] | None
+
+
+class _Category(NamedTuple):
+    name: str
+    id: int | None
+    keypoints: tuple[str, ...]
+
+
+class CocoReader(ImageReader):
+    suffixes = (".json",)
+
+    def find_inputs(self) -> list[Input]:
+        files = super().find_inputs()
+        ignored = {file.name for file in files if self.account.ignores(file.name) and len(files) > 1}
+        for name in ignored:
+            self.account.leave_out("in `source.ignore`", name)
+        return self.named_splits(self._of_one_task([file for file in files if file.name not in ignored]))
+
+    def _of_one_task(self, files: list[Input]) -> list[Input]:
+        tasks = ("person_keypoints", *_TASKS) if self.source.keypoints else _TASKS
+        rivals, named = defaultdict(list), {storage.resolve(path, self.context.request.base) for _, path in self.paths}
+        for file in files:
+            folder, name = posixpath.split(file.path)
+            if file.path not in named and (match := _TASK_FILE.fullmatch(name)):
+                rivals[file.split, folder, match[2]].append((tasks.index(match[1]), file.name))
+        others = {name for own in rivals.values() for _, name in sorted(own)[1:]}
+        for name in others:
+            self.account.leave_out("file of another task", name)
+        return [file for file in files if file.name not in others]
+
+    def parse(self, file: Input) -> Iterator[Parsed]:
+        origin = file.origin("image")
+        with Grouping() as rows:
+            boxes = CocoBoxes(self.source, self.account, rows)
+            entries, categories = self._scan(file, boxes)
+            ordered = [categories[key] for key in sorted(categories, key=natural_order)]
+            yield Classes([one.name for one in ordered], [one.id for one in ordered], file.name)
+            folder = None
+            if self.source.images is not False:
+                folder = self.folders.choose(file.split, usual_folders(file.path), [one.name for one in entries])
+            uses = Counter(entry.id for entry in set(entries))
+            for (name, size), (row, *ids) in _by_file(entries).items():
+                image = AnnotatedImage(origin=origin, row=row, name=name, split=file.split, original_id=ids[0])
+                image.declared_size, image.in_fractions = size, self.source.units == "fractions"
+                for image_id in ids:
+                    if uses[image_id] > 1:
+                        message = f"shares the id {image_id} with another image, so their boxes cannot be told apart."
+                        image.reject(None, "image id used twice", f"{message} Give each image an id of its own.")
+                    image.rejection = image.rejection or boxes.rejections.get(image_id)
+                if folder:
+                    folder.attach(image)
+                image.boxes = _with_names(rows.take(ids[0]), categories, image)
+                if len(ids) > 1:
+                    _add_others(image, [_with_names(rows.take(one), categories, image) for one in ids[1:]])
+                yield image
+            unknown = [one for one in dict.fromkeys([*rows.keys(), *boxes.rejections]) if one not in uses]
+            for row, image_id in enumerate(unknown, len(entries)):
+                orphan = AnnotatedImage(origin=origin, row=row, name=f"image_id {image_id}", split=file.split)
+                orphan.reject(
+                    None, "unknown image id", "has annotations, but no entry in `images`. Add one, or remove them."
+                )
+                yield orphan
+
+    def _scan(self, file: Input, boxes: CocoBoxes) -> tuple[list[_Entry], dict[str, _Category]]:
+        """The images and the categories. The annotations go into `boxes`."""
+        entries, categories, image_keys = [], dict[str, _Category](), set[str]()
+        seen: Counter[str] = Counter()
+        opened = functools.partial(open_text, file.path, self.source.encoding, self.context.settings.limits.growth)
+        try:
+            if start_of(file.path, self.source.encoding).lstrip().startswith("["):
+                raise ValueError("it is one list, as a model's results are, with no `images` and `categories`")
+            with opened() as text:
+                for key, items in stream_arrays(text):
+                    for position, item in enumerate(items if key in _ARRAYS else (), seen[key]):
+                        if type(item) is not dict:
+                            raise ValueError(f"item {position} of `{key}` is not an object")
+                        if key == "annotations":
+                            boxes.add(item, position)
+                        elif key == "images":
+                            entries.append(_entry(item))
+                            image_keys.update(filter(item.get, item))
+                        else:
+                            self._add_category(item, categories)
+                    seen[key] += len(items)
+            if not entries:
+                raise ValueError("it lists no `images`")
+            if not seen["annotations"]:
+                with opened() as text:
+                    if any(
+                        '"bbox"' in part or '"category_id"' in part for part in iter(lambda: text.read(1 << 20), "")
+                    ):
+                        raise ValueError("it has objects, but not in a list named `annotations`")
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{file.name} is not a COCO annotation file: {error}. Correct it, or name it in `source.ignore`."
+            ) from None
+        self.account.sort(_LISTS, seen, file.name)
+        self.account.sort(_IMAGE_KEYS, sorted(image_keys), file.name)
+        boxes.account_for(file.name)
+        return entries, categories
+
+    def _add_category(self, item: dict[str, Any], categories: dict[str, _Category]) -> None:
+        key, name, points = to_id(item.get("id")), item.get("name"), item.get("keypoints")
+        name = ("" if name is None else str(name).strip()) or key
+        number = int(key) if re.fullmatch("[0-9]{1,9}", key) else None  # a label map holds 32 bits
+        keypoints = tuple(map(str, points)) if self.source.keypoints and isinstance(points, list) else ()
+        if categories.setdefault(key, _Category(name, number, keypoints)).name != name:
+            raise ValueError(f"the category id {key} is both {categories[key].name!r} and {name!r}")
+
+
+def _entry(item: dict[str, Any]) -> _Entry:
+    name = item.get("file_name") or item.get("filename") or str(item.get("coco_url", "")).rpartition("/")[2]
+    image_id = to_id(item.get("id"))
+    return _Entry(image_id, str(name or image_id), to_size(item.get("width"), item.get("height")))
+
+
+def _by_file(entries: list[_Entry]) -> dict[tuple[str, tuple[int, int] | None], list[Any]]:
+    """For each image its first row, and then its ids: converters often list an image once for each of its boxes."""
+    found: dict[tuple[str, tuple[int, int] | None], list[Any]] = {}
+    for row, (image_id, name, size) in enumerate(entries):
+        found.setdefault((name, size), [row]).append(image_id)
+    return found
+
+
+def _add_others(image: AnnotatedImage, others: list[list[Box]]) -> None:
+    """The boxes of the image's further entries, but for those that it has."""
+    known = {(box.label, box.numbers) for box in image.boxes}
+    for boxes in others:
+        image.boxes += [box for box in boxes if (box.label, box.numbers) not in known]
+        known.update((box.label, box.numbers) for box in boxes)
+    image.notes.append(("image listed again", f"{image.name} has {len(others) + 1} entries, and the boxes of all."))
+
+
+def _with_names(rows: list[tuple[Any, ...]], categories: dict[str, _Category], image: AnnotatedImage) -> list[Box]:
+    boxes = [as_box((own[0], *row[1:], own[1], own[2])) for row in rows if (own := categories.get(row[0]))]
+    for category, place, *_ in rows if len(boxes) < len(rows) else ():
+        if category not in categories:
+            message = f"has the category id {category} ({place}), which `categories` does not list. Add it there."
+            image.reject("image/object/class/label", "unknown category", message)
+    return boxes

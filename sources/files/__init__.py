@@ -1,0 +1,1 @@
+"""Finds the input files of any format, and opens them as text."""

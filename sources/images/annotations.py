@@ -1,0 +1,139 @@
+"""What every annotation format is parsed into."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from shardwright.columns.batch import Origin
+
+Corners = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+GivenClass = tuple[str, int | None]  # a name, and its id if the input gives one
+
+# How four numbers as written give the corners. They may be arrays.
+LAYOUTS: dict[str, Callable[[Any, Any, Any, Any], Corners]] = {
+    "xyxy": lambda xmin, ymin, xmax, ymax: (xmin, ymin, xmax, ymax),
+    "xywh": lambda x, y, w, h: (x, y, x + w, y + h),
+    "cxcywh": lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
+    "yxyx": lambda ymin, xmin, ymax, xmax: (xmin, ymin, xmax, ymax),
+    "yxhw": lambda y, x, h, w: (x, y, x + w, y + h),
+    "xxyy": lambda xmin, xmax, ymin, ymax: (xmin, ymin, xmax, ymax),
+}
+
+
+class RejectedImageError(Exception):
+    """Rejects the record of one image."""
+
+    def __init__(self, feature: str | None, reason: str, message: str) -> None:
+        super().__init__(feature, reason, message)
+
+    def kept(self) -> "RejectedImageError":
+        """A copy with no traceback, which would hold a batch of images in memory until the next collection."""
+        return RejectedImageError(*self.args)
+
+
+class Box(NamedTuple):
+    label: str
+    place: str  # which object of the annotation file, such as "annotation 309" or "line 4"
+    numbers: Corners  # as written, since a wrong layout is diagnosed by trying the others
+    layout: str
+    is_crowd: bool = False
+    difficult: bool = False
+    truncated: bool = False
+    area: float | None = None  # of the object's mask
+    segmentation: Any = None
+    keypoints: list[float] | None = None
+    class_id: int | None = None  # as in `Classes.ids`
+    keypoint_names: tuple[str, ...] = ()
+
+
+@dataclass(kw_only=True, slots=True)
+class AnnotatedImage:
+    origin: Origin
+    row: int = 0
+    name: str  # of the image, as the annotation gives it
+    split: str | None
+    path: str | None = None  # of the image that was found
+    original_id: str | None = None
+    declared_size: tuple[int, int] | None = None  # width, height
+    boxes: list[Box] = field(default_factory=list)
+    in_fractions: bool = False
+    label: str | None = None  # of the whole image
+    notes: list[tuple[str, str]] = field(default_factory=list)  # reason and message
+    rejection: RejectedImageError | None = None
+
+    def reject(self, feature: str | None, reason: str, message: str) -> None:
+        self.rejection = self.rejection or RejectedImageError(feature, reason, message)
+
+    def __reduce__(self) -> Any:
+        # As plain tuples, which pickle five times faster. Every image is stored once and read twice.
+        return _restore_image, (_all_but_boxes(self), list(map(tuple, self.boxes)))
+
+
+_FIELDS = [name for name in AnnotatedImage.__dataclass_fields__ if name != "boxes"]
+_all_but_boxes = operator.attrgetter(*_FIELDS)
+given_class: Callable[[Box], GivenClass] = operator.attrgetter("label", "class_id")
+as_box: Callable[[tuple[Any, ...]], Box] = functools.partial(tuple.__new__, Box)  # from all of its fields, in order
+
+
+def _restore_image(fields: tuple[Any, ...], boxes: list[tuple[Any, ...]]) -> AnnotatedImage:
+    return AnnotatedImage(**dict(zip(_FIELDS, fields, strict=True)), boxes=list(map(as_box, boxes)))
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes that a file declares, in its order."""
+
+    names: list[str]
+    ids: Sequence[int | None] = ()  # if it gives any
+    file: str = ""
+    may_move: bool = True  # False for ids that have been moved up already, to free 0
+
+    @property
+    def pairs(self) -> list[GivenClass]:
+        return list(itertools.zip_longest(self.names, self.ids))
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that gives no record, but must not go unmentioned."""
+
+    file: str
+    reason: str
+    message: str
+
+
+Parsed = AnnotatedImage | Classes | Note
+
+
+def to_number(value: Any) -> float:
+    """NaN for what is no number, so that the box checks list it."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def to_flag(value: Any) -> bool:
+    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def to_size(width: Any, height: Any) -> tuple[int, int] | None:
+    sizes = to_number(width), to_number(height)
+    return (round(sizes[0]), round(sizes[1])) if all(abs(size) < 2**31 for size in sizes) else None
+
+
+def turned(x: float, y: float, width: float, height: float, radians: float) -> Corners:
+    """The box around one that is turned about its centre, x and y."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    return LAYOUTS["cxcywh"](x, y, width * cos + height * sin, width * sin + height * cos)
+
+
+def enclosing(points: list[float]) -> Corners:
+    """The box around a polygon given as x, y, x, y and so on."""
+    if len(points) < 2 or any(map(math.isnan, points)):
+        return (math.nan,) * 4
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -1,0 +1,43 @@
+"""A coordinate as a tool or a spreadsheet of any locale writes it."""
+
+import re
+
+from shardwright.columns import local_numbers, numerals
+from shardwright.records.errors import shown
+from shardwright.sources.images.annotations import RejectedImageError, to_size
+
+_COMMA_EITHER_WAY = re.compile(numerals.EITHER_WAY)
+THOUSAND_OR_ONE = re.compile(r"[1-9]\.\d{3}")
+
+
+def read_coordinate(text: str, place: str, mark: str | None) -> float:
+    """`mark` is the decimal mark, where that is known. A NaN is a number, and is left to the checks of boxes."""
+    if text.isdecimal() or (mark != "," and text.replace(".", "", 1).isdecimal()):
+        return float(text)
+    if mark is None and _COMMA_EITHER_WAY.fullmatch(text):
+        raise ambiguous_number(text, place)
+    if "," in text and "." in text:  # the later is the decimal mark
+        mark = max(",.", key=text.rfind)
+    try:
+        return float(_plain(text, mark or ("," if "," in text else ".")))
+    except ValueError:
+        found = repr(shown(text, 40)) if text else "nothing"
+        message = f"has {found} for a coordinate ({place}), where a number belongs. Correct it."
+        raise RejectedImageError("bbox", "not a number", message) from None
+
+
+def read_size(width: str, height: str) -> tuple[int, int] | None:
+    """An image's sides are whole, so 1.920 is 1920."""
+    if not width or (width.isdecimal() and height.isdecimal()):
+        return to_size(width, height)
+    marks = ("," if THOUSAND_OR_ONE.fullmatch(side) or side[-2:-1] == "," else "." for side in (width, height))
+    return to_size(*(_plain(side, mark) for side, mark in zip((width, height), marks, strict=True)))
+
+
+def _plain(text: str, mark: str) -> str:
+    return numerals.respell(local_numbers.to_plain_cell(text, mark))
+
+
+def ambiguous_number(text: str, place: str) -> RejectedImageError:
+    message = f"has {text} ({place}), whose mark may be decimal or may group thousands. Give `source.decimal`."
+    return RejectedImageError("bbox", "ambiguous number", message)

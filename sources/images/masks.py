@@ -1,0 +1,72 @@
+"""Instance masks, from polygons or run lengths to the PNGs that are stored."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as coco
+
+from shardwright.records.dtypes import Array
+from shardwright.sources.images.annotations import Box, RejectedImageError
+from shardwright.sources.images.conversion import encode_image
+from shardwright.sources.images.pictures import Picture
+
+warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
+
+
+def encode_mask(box: Box, picture: Picture, in_fractions: bool) -> tuple[bytes, bool]:
+    """A PNG of the stored image's size, with 1 on the object and 0 elsewhere, and whether it has any 1."""
+    try:
+        drawn = _rasterise(box.segmentation, *picture.drawn_size, in_fractions)
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        message = f"has a segmentation ({box.place}) that cannot be read: {error}. Correct the annotation."
+        raise RejectedImageError("image/object/mask", "faulty mask", message) from None
+    mask = Image.fromarray(np.ascontiguousarray(picture.turn.pixels(drawn[..., None])[..., 0]))
+    pixels = np.asarray(mask.resize(picture.size, Image.Resampling.NEAREST))
+    return encode_image(pixels[..., None], "png"), bool(drawn.any())
+
+
+def _rasterise(segmentation: Any, width: int, height: int, in_fractions: bool = False) -> Array:
+    if isinstance(segmentation, dict):
+        if list(segmentation["size"]) != [height, width]:
+            raise ValueError(f"its size is {segmentation['size']}, but the image's is {[height, width]}")
+        counts = segmentation["counts"]
+        runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, np.int64)
+        if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != width * height:
+            raise ValueError(f"its run lengths do not add up to the image's {width * height:,} pixels")
+        return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(width, height).T
+
+    polygons = []
+    for polygon in polygons_of(segmentation):
+        points = np.array(polygon, np.float64).ravel()
+        if len(points) % 2 or not (np.abs(points) < 10 * max(width, height)).all():
+            raise ValueError("a polygon must be pairs of numbers near the image")
+        if len(points) >= 6:
+            scale = (width, height) if in_fractions and points.max() <= 2 else 1
+            polygons.append((points.reshape(-1, 2) * scale).ravel().tolist())
+    if not polygons:
+        return np.zeros((height, width), np.uint8)
+    return coco.decode(coco.merge(coco.frPyObjects(polygons, height, width)))
+
+
+def polygons_of(segmentation: Any) -> list[Any]:
+    if not isinstance(segmentation, list) or not segmentation:
+        return []
+    return segmentation if isinstance(segmentation[0], list) else [segmentation]
+
+
+def _unpack_runs(packed: str) -> list[int]:
+    """COCO's compressed run lengths. pycocotools unpacks them only on the way to a mask, with no check of their sum."""
+    runs: list[int] = []
+    number = shift = 0
+    for code in packed.encode("ascii"):
+        digit = code - ord("0")
+        if not 0 <= digit < 64 or shift > 60:
+            raise ValueError("its counts are not COCO's compressed run lengths")
+        number, shift = number | (digit & 0x1F) << shift, shift + 5
+        if digit < 0x20:
+            signed = number - (1 << shift) if digit & 0x10 else number
+            runs.append(signed + (runs[-2] if len(runs) > 2 else 0))
+            number = shift = 0
+    return runs

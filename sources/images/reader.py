@@ -1,0 +1,217 @@
+"""What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
+
+import itertools
+import pickle
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardwright.columns.batch import Batch, Origin
+from shardwright.columns.packed import Packed
+from shardwright.columns.plan import Binding, Plan
+from shardwright.records import storage
+from shardwright.records.errors import DataError
+from shardwright.records.labels import LABEL_MAP, format_label_map
+from shardwright.records.manifest import InputFile, store
+from shardwright.records.names import encodable
+from shardwright.records.spacing import evenly_spaced
+from shardwright.sources.context import ReadContext
+from shardwright.sources.files.listing import Input, shown_name
+from shardwright.sources.files.named_splits import named_splits
+from shardwright.sources.images.annotations import AnnotatedImage, Classes, GivenClass, Note, Parsed, given_class
+from shardwright.sources.images.classes import settle_labels
+from shardwright.sources.images.finder import Folders
+from shardwright.sources.images.hashing import ImageHasher
+from shardwright.sources.images.pending import Pending
+from shardwright.sources.images.records import image_schema
+from shardwright.sources.images.repeats import find_repeats, place_of
+from shardwright.sources.images.source_ids import ImageKey, settle_source_ids
+from shardwright.sources.images.stats import ImageStats
+from shardwright.sources.reader import RANGE_BYTES, Chunk, Range, Reader
+from shardwright.sources.source_hash import circumstances
+
+_REPEAT = -1  # in place of the source id of an image that gives no record
+_LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
+
+
+@dataclass(frozen=True)
+class SideFile:
+    """The `detail` of an input that holds no annotations, such as a list of names, with what was read from it."""
+
+    items: Sequence[Parsed]
+    is_stored: bool = True  # False if the config itself holds the names
+
+
+class ImageReader(Reader):
+    def __init__(self, context: ReadContext) -> None:
+        super().__init__(context)
+        self.folders = Folders(context.request, context.version)
+
+    @abstractmethod
+    def parse(self, file: Input) -> Iterable[Parsed]:
+        """An input's annotations, each with its image found unless `source.images` is false."""
+
+    def named_splits(self, files: list[Input]) -> list[Input]:
+        return named_splits(files, self.context.settings, self.account)
+
+    def files_of(self, file: Input) -> list[Input]:
+        return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]
+
+    def cut(self, file: Input) -> Iterator[Range]:
+        return self.cut_group([file])
+
+    def sample_inputs(self, inputs: list[Input]) -> list[Input]:
+        side_files = [file for file in inputs if isinstance(file.detail, SideFile)]
+        return side_files + super().sample_inputs([file for file in inputs if not isinstance(file.detail, SideFile)])
+
+    def cut_sample(self, files: list[Input]) -> Iterator[Range]:
+        share, classes, by_split = self.context.trial_share, list[Parsed](), defaultdict[str | None, list[Parsed]](list)
+        for file in files:
+            items = list(itertools.islice(self._items_of(file), share + 1))
+            classes += [item for item in items if isinstance(item, Classes)]
+            by_split[file.split] += [item for item in items if isinstance(item, AnnotatedImage)]
+        chosen: list[Parsed] = []
+        for number, own in enumerate(lists := sorted(filter(None, by_split.values()), key=len)):
+            chosen += evenly_spaced(own, -(-(share - len(chosen)) // (len(lists) - number)))
+        return self._in_ranges(files, classes + chosen)
+
+    def cut_group(self, files: list[Input]) -> Iterator[Range]:
+        return self._in_ranges(files, (item for file in files for item in self._items_of(file)))
+
+    def _in_ranges(self, files: list[Input], items: Iterable[Parsed]) -> Iterator[Range]:
+        held: list[Parsed] = []
+        size = 0
+        for item in items:
+            own = 0
+            if isinstance(item, AnnotatedImage):
+                own = max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
+            if size and size + own > RANGE_BYTES // 4:  # so that four fit one work
+                yield self._store_range(files[0], held, size)
+                held, size = [], 0
+            held.append(item)
+            size += own
+        if held:
+            yield self._store_range(files[0], held, size)
+
+    def prescan(self, chunk: Chunk, seen: ImageStats) -> list[Origin]:
+        origins: dict[Origin, None] = {}
+        keys, names, source = [], set[GivenClass](), self.source
+        for item in _items(chunk):
+            if isinstance(item, Classes):
+                seen.declared.setdefault(chunk.number, []).append((self.context.source_number, item))
+            elif isinstance(item, AnnotatedImage):
+                origins[item.origin] = None
+                scope = f"{self.context.source_number}/{item.split or ''}"
+                keys.append(ImageKey(encodable(item.name), scope, item.original_id, place_of(item, source)))
+                names.update(map(given_class, item.boxes) if item.label is None else [(item.label, None)])
+                for box in item.boxes if source.masks or source.keypoints else ():
+                    seen.has_masks |= bool(box.segmentation)
+                    seen.keypoints = max(seen.keypoints, -(-len(box.keypoints or ()) // 3))
+        seen.keys[chunk.number], seen.stored[chunk.number] = Packed(keys), [piece.detail for piece in chunk.ranges]
+        seen.used.update((self.context.source_number, *one) for one in names)
+        return list(origins)
+
+    def settle_images(self, seen: ImageStats, fields: dict[str, str]) -> Plan:
+        source = self.source
+        for key, is_wanted, is_there in (
+            ("masks", source.masks, seen.has_masks),
+            ("keypoints", source.keypoints, seen.keypoints),
+        ):
+            if is_wanted and not is_there:
+                raise DataError(
+                    f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
+                )
+        labels = settle_labels(self.context, seen, has_boxes=self.has_boxes)
+        keys = {chunk: list(seen.keys[chunk]) for chunk in sorted(seen.keys)}
+        numbers, table = settle_source_ids(self.context, [key for own in keys.values() for key in own])
+        for position in find_repeats(self.context, keys, lambda chunk: _images(seen.stored[chunk])):
+            numbers[position] = _REPEAT
+        by_chunk = np.split(np.array(numbers, np.int64), np.cumsum([len(own) for own in keys.values()]))
+        schema = image_schema(self.context.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
+        return Plan(
+            schema,
+            {name: Binding(name, optional_if_missing=one.optional) for name, one in schema.features.items()},
+            labels.warnings,
+            task="detection" if self.has_boxes else "classification",
+            labels=labels.ids,
+            twins=labels.twins,
+            source_ids=dict(zip(keys, by_chunk, strict=False)),
+            files=[store(self.context.folder, LABEL_MAP, format_label_map(labels.ids).encode()), table],
+        )
+
+    def read(self, piece: Range) -> Iterator[Batch]:
+        raise NotImplementedError("images are read by work, with the plan's ids")
+
+    def read_chunk(self, chunk: Chunk) -> Iterator[Batch]:
+        plan = self.context.prescan.plan
+        assert plan is not None
+        pending, (images, notes) = Pending(self.context, plan), self._images_and_notes(chunk)
+        images = [image for position, image in enumerate(images) if position not in chunk.skipped]
+        storage.fetch_ahead(image.path for image, _ in images if image.path)
+        pending.images.changes += [{"file": one.file, "reason": one.reason, "message": one.message} for one in notes]
+        for image, source_id in images:
+            # Larger than other batches, since each of the many columns has a fixed cost.
+            if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != image.split):
+                yield pending.to_batch()
+                pending = Pending(self.context, plan)
+            pending.add(image, source_id)
+        yield pending.to_batch()
+
+    def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
+        (images, notes), hasher, hashed = self._images_and_notes(chunk), ImageHasher(self.context), []
+        storage.fetch_ahead(image.path for image, _ in images if image.path)
+        for image, source_id in images:
+            file = None
+            if image.path and (size := storage.size(image.path)) <= self.record_limit:
+                file = InputFile.at(image.path, shown_name(self.context.request, image.path), size)
+            hashed.append((hasher.source_hash(image, source_id, file), image.origin.number, file))
+        return hashed, bool(notes or chunk.left_out)
+
+    def identify(self, chunk: Chunk) -> Any:
+        """The annotations' own files are not enough: which image a name leads to depends on the folders."""
+        prescan = self.context.prescan
+        assert prescan.plan is not None
+        parsed = [storage.checksum(piece.detail) for piece in chunk.ranges]
+        source_ids = prescan.plan.source_ids.get(chunk.number, np.zeros(0)).tobytes()
+        return circumstances((), self.context), parsed, source_ids, sorted(chunk.skipped)
+
+    def _images_and_notes(self, chunk: Chunk) -> tuple[list[tuple[AnnotatedImage, int]], list[Note]]:
+        """Each image with its source id."""
+        assert self.context.prescan.plan is not None
+        items, source_ids = (
+            list(_items(chunk)),
+            self.context.prescan.plan.source_ids.get(chunk.number, np.zeros(0)).tolist(),
+        )
+        images = [item for item in items if isinstance(item, AnnotatedImage)]
+        pairs, notes = list(zip(images, source_ids, strict=True)), [item for item in items if isinstance(item, Note)]
+        notes += [
+            Note(image.origin.file, "image given again", f"{image.name} has a record with the same annotation.")
+            for image, source_id in pairs
+            if source_id == _REPEAT
+        ]
+        return [pair for pair in pairs if pair[1] != _REPEAT], notes
+
+    def _items_of(self, file: Input) -> Iterable[Parsed]:
+        return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
+
+    def _store_range(self, file: Input, items: list[Parsed], size: int) -> Range:
+        path = self.context.new_scratch("annotations")
+        storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+        return Range(file, 0, None, size, None, path)
+
+
+def _items(chunk: Chunk) -> Iterator[Parsed]:
+    return _load(piece.detail for piece in chunk.ranges)
+
+
+def _images(paths: list[str]) -> list[AnnotatedImage]:
+    return [item for item in _load(paths) if isinstance(item, AnnotatedImage)]
+
+
+def _load(paths: Iterable[str]) -> Iterator[Parsed]:
+    for path in paths:
+        yield from pickle.loads(storage.read(path))  # this build wrote it

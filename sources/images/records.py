@@ -1,0 +1,242 @@
+"""The records of images: their schema, and their columns."""
+
+import hashlib
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.columns.batch import Batch, Fault, Verbatim
+from shardwright.columns.box_evidence import BoxEvidence
+from shardwright.columns.from_objects import add_values
+from shardwright.columns.inference.class_ids import explain_unknown
+from shardwright.columns.plan import Plan
+from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column, binary_array, offsets_of
+from shardwright.records.names import encodable
+from shardwright.records.schema import Schema, Shape, make_feature
+from shardwright.settings.dataset import Settings
+from shardwright.sources.images.annotations import AnnotatedImage, Box, GivenClass, RejectedImageError, given_class
+from shardwright.sources.images.box_table import BoxTable
+from shardwright.sources.images.boxes import Change, CheckedBoxes, check_boxes
+from shardwright.sources.images.classes import final_name
+from shardwright.sources.images.evidence import weigh_boxes
+from shardwright.sources.images.pictures import Picture
+
+_OBJECT = "image/object/"
+_KEYPOINT = f"{_OBJECT}keypoint/"
+_OF_KEYPOINTS = {"x": "float32", "y": "float32", "visibility": "int64", "text": "string"}
+_EACH_BOX: Shape = ("boxes",)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = ("is_crowd", "difficult", "truncated")
+
+
+def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields: dict[str, str]) -> Schema:
+    source = settings.source
+    features: dict[str, tuple[str, Shape]] = {}
+    if source.decode:
+        features["image"] = "uint8", "any"
+    elif source.images is not False:
+        features |= {"image/encoded": ("bytes", ()), "image/format": ("string", ()), "image/key/sha256": ("string", ())}
+    features |= {f"image/{key}": ("string", ()) for key in ("filename", "source_id", "original_id")}
+    features |= {f"image/{key}": ("int64", ()) for key in ("height", "width")}
+    if has_boxes:
+        features["bbox"] = "float32", ("boxes", 4)
+        features |= {f"{_OBJECT}bbox/{corner}": ("float32", _EACH_BOX) for corner in _CORNERS}
+        features |= {f"{_OBJECT}class/text": ("string", _EACH_BOX), f"{_OBJECT}area": ("float32", _EACH_BOX)}
+        features |= {f"{_OBJECT}{key}": ("int64", _EACH_BOX) for key in ("class/label", *_FLAGS)}
+    else:
+        features |= {"label": ("int64", ()), "image/class/label": ("int64", ()), "image/class/text": ("string", ())}
+    if source.masks:
+        features[f"{_OBJECT}mask"] = "bytes", _EACH_BOX
+    if source.keypoints:
+        features["keypoints"] = "float32", ("boxes", keypoints, 3)
+        features |= {f"{_KEYPOINT}{key}": (dtype, ("boxes", keypoints)) for key, dtype in _OF_KEYPOINTS.items()}
+        features[f"{_KEYPOINT}num"] = "int64", _EACH_BOX
+    from_paths = {
+        name: make_feature(name, dtype, optional=True) for name, dtype in fields.items() if name not in features
+    }
+    return Schema(features={name: make_feature(name, *kind) for name, kind in features.items()} | from_paths)
+
+
+class LoadedImage(NamedTuple):
+    """An image that could be read, with its annotation."""
+
+    position: int  # in the batch
+    image: AnnotatedImage
+    picture: Picture
+    source_id: int
+
+
+class RecordMaker:
+    """Turns the shots of one batch into its columns and faults."""
+
+    def __init__(self, batch: Batch, loaded: list[LoadedImage], settings: Settings, plan: Plan) -> None:
+        self._batch, self._loaded, self._settings, self._plan = batch, loaded, settings, plan
+        self._labels = plan.labels or {}
+        self._rejections: dict[int, RejectedImageError] = {}  # by shot, as are the changes
+        self._changes: dict[int, list[Change]] = {}
+
+    def make(self, evidence: BoxEvidence) -> list[tuple[LoadedImage, list[Change]]]:
+        """Returns the shots that gave a record, with what was changed in their boxes."""
+        if self._plan.task == "detection":
+            self._add_boxes(evidence)
+        else:
+            self._add_labels()
+        self._add_images([self._loaded[number] for number in self._made])
+        for number, rejection in self._rejections.items():
+            self._batch.faults.append(Fault(self._loaded[number].position, *rejection.args))
+        return [(self._loaded[number], self._changes.get(number, [])) for number in self._made]
+
+    @property
+    def _made(self) -> list[int]:
+        return [number for number in range(len(self._loaded)) if number not in self._rejections]
+
+    def _add_images(self, loaded: list[LoadedImage]) -> None:
+        rows = np.array([shot.position for shot in loaded], np.int64)
+        images, pictures = [shot.image for shot in loaded], [shot.picture for shot in loaded]
+        texts = {
+            "image/filename": [image.name for image in images],
+            "image/source_id": [str(shot.source_id) for shot in loaded],
+            "image/original_id": [image.original_id or image.name for image in images],
+        }
+        for axis, name in enumerate(("image/width", "image/height")):
+            sides = np.array([picture.size[axis] for picture in pictures], np.int64)
+            self._batch.columns[name] = [Column.uniform("int64", rows, sides)]
+        if self._settings.source.decode:
+            add_values(self._batch, "image", [(shot.position, shot.picture.pixels) for shot in loaded])
+        elif self._settings.source.images is not False:
+            texts["image/format"] = [picture.format for picture in pictures]
+            texts["image/key/sha256"] = [hashlib.sha256(picture.content).hexdigest() for picture in pictures]
+            encoded = _strings([picture.content for picture in pictures])
+            self._batch.columns["image/encoded"] = [Column.uniform("bytes", rows, encoded)]
+            if all(picture.is_original for picture in pictures):
+                self._batch.verbatim = [Verbatim(encoded, [str(image.path) for image in images], [0] * len(images))]
+        for name, own in texts.items():
+            self._batch.columns[name] = [Column.uniform("string", rows, _utf8(own))]
+
+    def _add_labels(self) -> None:
+        given: list[GivenClass] = [(str(shot.image.label), None) for shot in self._loaded]
+        names = self._class_names("label", given, range(len(given)))
+        names, rows = [names[number] for number in self._made], self._rows()
+        labels = Column.uniform("int64", rows, np.array([self._labels[name] for name in names], np.int64))
+        texts = Column.uniform("string", rows, _utf8(names))
+        self._batch.columns |= {"label": [labels], "image/class/label": [labels], "image/class/text": [texts]}
+
+    def _add_boxes(self, evidence: BoxEvidence) -> None:
+        source, images = self._settings.source, [shot.image for shot in self._loaded]
+        for image in images if source.drop_classes or source.keep_classes is not None else ():
+            image.boxes = [box for box in image.boxes if self._final_name(given_class(box))]
+        table = BoxTable(images, [shot.picture.drawn_size for shot in self._loaded])
+        weigh_boxes(evidence, table)
+        checked = check_boxes(table, self._settings)
+        self._rejections, self._changes = checked.rejections, checked.changes
+
+        kept = np.flatnonzero(checked.is_kept)
+        given = [given_class(table.boxes[row]) for row in kept.tolist()]
+        names = self._class_names(f"{_OBJECT}class/label", given, table.owners[kept].tolist())
+        if source.masks or source.keypoints:
+            self._add_masks_and_keypoints(table, checked)
+        stays = np.flatnonzero(np.isin(table.owners[kept], self._made))
+        self._add_box_columns(table, checked.corners, kept[stays], [names[at] for at in stays.tolist()])
+
+    def _add_box_columns(self, table: BoxTable, corners: Array, kept: Array, names: list[str]) -> None:
+        boxes, owners, drawn = [table.boxes[row] for row in kept.tolist()], table.owners[kept], corners[kept]
+        pictures = [shot.picture for shot in self._loaded]
+        sizes = np.array([picture.size for picture in pictures], np.int64).reshape(-1, 2)[owners]
+        pixels = drawn.copy()
+        for number, picture in enumerate(pictures):
+            if not picture.is_as_drawn:
+                points = np.sort(picture.place(drawn[owners == number].reshape(-1, 2, 2)), axis=1)
+                pixels[owners == number] = np.clip(points, 0, picture.size).reshape(-1, 4)
+        fractions = (pixels / np.tile(sizes, 2)).astype(np.float32)
+        stated = np.array([box.area or 0 for box in boxes], np.float64)
+        areas = np.where(stated > 0, stated, (drawn[:, 2:] - drawn[:, :2]).prod(axis=1))
+        values = {
+            **{f"bbox/{corner}": fractions[:, axis].copy() for axis, corner in enumerate(_CORNERS)},
+            "class/text": _utf8(names),
+            "class/label": np.array([self._labels[name] for name in names], np.int64),
+            "area": sizes.prod(axis=1) / table.sizes[kept].prod(axis=1) * areas,
+            **{flag: np.fromiter(map(operator.attrgetter(flag), boxes), np.int64) for flag in _FLAGS},
+        }
+        rows, counts = self._rows(), np.bincount(owners, minlength=len(pictures))[self._made]
+        shapes, ranks = np.column_stack([counts, np.full_like(counts, 4)]), np.ones_like(counts)
+        self._batch.columns["bbox"] = [Column("float32", rows, pixels.astype(np.float32).ravel(), shapes, 2 * ranks)]
+        for name, own in values.items():
+            dtype = own.dtype.name if isinstance(own, np.ndarray) else "string"
+            self._batch.columns[_OBJECT + name] = [Column(dtype, rows, own, shapes[:, :1], ranks)]
+
+    def _add_masks_and_keypoints(self, table: BoxTable, checked: CheckedBoxes) -> None:
+        source, entries = self._settings.source, defaultdict[str, list[tuple[int, Any]]](list)
+        for number in self._made:
+            shot, rows = self._loaded[number], np.flatnonzero(checked.is_kept & (table.owners == number))
+            boxes = [table.boxes[row] for row in rows.tolist()]
+            try:
+                own: dict[str, Any] = {f"{_OBJECT}mask": self._masks(number, boxes)} if source.masks else {}
+                own |= self._keypoints(shot, boxes) if source.keypoints else {}
+            except RejectedImageError as rejection:
+                self._rejections[number] = rejection.kept()
+                continue
+            for name, value in own.items():
+                entries[name].append((shot.position, value))
+        for name, values in entries.items():
+            add_values(self._batch, name, values)
+
+    def _masks(self, number: int, boxes: list[Box]) -> list[bytes]:
+        from shardwright.sources.images.masks import encode_mask
+
+        shot = self._loaded[number]
+        masks = [encode_mask(box, shot.picture, shot.image.in_fractions) for box in boxes]
+        self._changes.setdefault(number, []).extend(
+            Change(box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
+            for box, (_, has_pixels) in zip(boxes, masks, strict=True)
+            if not has_pixels
+        )
+        return [png for png, _ in masks]
+
+    def _keypoints(self, shot: LoadedImage, boxes: list[Box]) -> dict[str, Array]:
+        keypoints = np.zeros((len(boxes), int(self._plan.schema.features["keypoints"].shape[1] or 0), 3))
+        names = np.full(keypoints.shape[:2], "", object)
+        for own, own_names, box in zip(keypoints, names, boxes, strict=True):
+            own_names[: len(box.keypoint_names)] = list(map(encodable, box.keypoint_names[: len(own)]))
+            given = np.array(box.keypoints or [])
+            if len(given) % 3 or not np.isfinite(given).all():
+                message = f"is not triples of x, y and visibility ({box.place}). Correct the annotation."
+                raise RejectedImageError("keypoints", "faulty keypoints", message)
+            own[: len(given) // 3] = given.reshape(-1, 3)
+        points = shot.picture.place(keypoints[..., :2] * (shot.picture.drawn_size if shot.image.in_fractions else 1))
+        keypoints[..., :2] = np.where(keypoints[..., 2:] > 0, points, 0)
+        fractions = (keypoints[..., :2] / shot.picture.size).astype(np.float32)
+        # A model's confidence in place of COCO's 0, 1 or 2 still marks a point that is there.
+        visibility = np.ceil(keypoints[..., 2].clip(0, 2)).astype(np.int64)
+        values = {"x": fractions[..., 0], "y": fractions[..., 1], "visibility": visibility, "text": names.astype(str)}
+        values["num"] = np.count_nonzero(visibility, axis=1)
+        return {"keypoints": keypoints.astype(np.float32)} | {_KEYPOINT + key: own for key, own in values.items()}
+
+    def _final_name(self, given: GivenClass) -> str | None:
+        return final_name(given[0], self._settings.source, given[1], self._plan.twins)
+
+    def _class_names(self, feature: str, given: list[GivenClass], owners: Sequence[int]) -> list[str]:
+        """The final names. One that the label map lacks rejects the shot that owns it."""
+        final = {one: self._final_name(one) or one[0] for one in set(given)}
+        names = [final[one] for one in given]
+        for owner, name in zip(owners, names, strict=True):
+            if name not in self._labels and owner not in self._rejections:
+                message = explain_unknown(name, self._labels)
+                self._rejections[owner] = RejectedImageError(feature, "class not in the label map", message)
+        return names
+
+    def _rows(self) -> Array:
+        return np.array([self._loaded[number].position for number in self._made], np.int64)
+
+
+def _utf8(texts: Iterable[str]) -> pa.Array:
+    return _strings([encodable(text).encode() for text in texts])
+
+
+def _strings(contents: list[bytes]) -> pa.Array:
+    """With one copy, where Arrow's builder would copy again as it grows."""
+    return binary_array(np.frombuffer(b"".join(contents), np.uint8), offsets_of(np.fromiter(map(len, contents), int)))

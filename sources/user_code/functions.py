@@ -1,0 +1,139 @@
+"""Finds and calls the user's functions. They run in helper processes, so that plain Python uses every core."""
+
+import atexit
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import posixpath
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.machinery import SourceFileLoader
+from typing import Any
+
+from shardwright.columns.batch import Fault
+from shardwright.columns.snapshot import snapshot
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError, TransientError, suggest
+from shardwright.records.helper import Helper, HelperEndedError
+from shardwright.settings.request import Request
+from shardwright.sources.user_code.own_files import here, is_installed, module_file
+
+_lock = threading.Lock()
+_helpers: dict[Helper, str] = {}  # each with its build's token
+_busy: set[Helper] = set()
+
+
+class UserCodeError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+def call_in_helper(token: str, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Each build has helpers of its own, so it sees the user's modules as they are now."""
+    with _lock:
+        idle = (helper for helper, owner in _helpers.items() if owner == token and helper not in _busy)
+        helper = next(idle, None) or Helper(function.__module__, runs_user_code=True)
+        _helpers[helper] = token
+        _busy.add(helper)
+    try:
+        return helper.call(function.__name__, *arguments)
+    except HelperEndedError as ended:
+        with _lock:
+            _helpers.pop(helper, None)
+        helper.stop()
+        raise TransientError(
+            f"The process that ran your code ended with status {ended}, on {place} or an input soon after it. "
+            "That is a crash in a library, an exit, or too little memory."
+        ) from None
+    finally:
+        _busy.discard(helper)
+
+
+@atexit.register
+def shut_down(token: str | None = None) -> None:
+    with _lock:
+        for helper in [helper for helper, owner in _helpers.items() if token in (None, owner)]:
+            del _helpers[helper]
+            helper.stop()
+
+
+def find_function(reference: str, request: Request) -> Callable[[Any], Any]:
+    """Only for a helper process: it changes the working folder and the module path."""
+    folders = tuple(here(request, folder) for folder in request.code_folders if not storage.is_remote(folder))
+    return _find_function(reference, here(request), module_file(request, reference), folders)
+
+
+@functools.cache
+def _find_function(reference: str, base: str, file: str | None, folders: tuple[str, ...]) -> Callable[[Any], Any]:
+    module_name, _, name = reference.rpartition(":")
+    with contextlib.suppress(OSError):  # an installed module may run where the config's folder is not
+        os.chdir(base)
+    _ignore_own_bytecode()
+    is_file_name = file is not None and module_name.endswith(".py")
+    sys.path[:0] = [posixpath.dirname(str(file)) if is_file_name else base, *folders]
+    try:
+        known = getattr(sys.modules.get(module_name), "__file__", "") if module_name in sys.modules else file
+        module = _load_file(file) if file and (is_file_name or known != file) else importlib.import_module(module_name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            raise ConfigError(f"{reference}: there is no module {module_name} in {base}, nor installed.") from None
+        raise ConfigError(f"{reference}: its module cannot be imported.", *_format(error).split("\n")) from None
+    if not callable(function := getattr(module, name, None)):
+        functions = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise ConfigError(f"{reference}: {module_name} has no function {name}. {suggest(name, functions)}")
+    return function
+
+
+@functools.cache
+def _ignore_own_bytecode() -> None:
+    """Python would run a cached copy after an edit that keeps a file's size and time, under the new fingerprint."""
+    sys.dont_write_bytecode, from_cache = True, SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> Any:
+        if is_installed(loader.path) or name.startswith("shardwright."):
+            return from_cache(loader, name)
+        return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+
+def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any]]:
+    """Snapshots of what a function gives: a dict, None, or any number of dicts."""
+    name = getattr(function, "__name__", "the function")
+    try:
+        result = function(argument)
+        is_several = isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes)
+        for record in result if is_several else [result]:
+            if isinstance(record, Mapping):
+                yield snapshot(record)
+            elif record is not None:
+                message = f"made {name} give a value of type {type(record).__name__}. It must give dicts, or None."
+                raise UserCodeError(Fault(0, None, f"{name} gave no dict", message))
+    except UserCodeError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = next((f for f in reversed(frames) if f.filename.startswith(os.getcwd())), frames[-1])
+        kind, where = type(error).__name__, f"{posixpath.basename(own.filename)}, line {own.lineno}"
+        message = f"made {name} raise {kind}: {str(error)[:500]} ({where})"
+        raise UserCodeError(Fault(0, None, f"{name} raised {kind}", message, _format(error))) from None
+
+
+def _load_file(path: str) -> Any:
+    """Under a name of its own: the user's parser.py or code.py must not be taken for Python's."""
+    name = f"_user_{abs(hash(path))}"
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _format(error: Exception) -> str:
+    below_us = error.__traceback__.tb_next if error.__traceback__ else None
+    return "".join(traceback.format_exception(type(error), error, below_us)).rstrip()
