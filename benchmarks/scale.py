@@ -75,14 +75,10 @@ def with_shards(progress: Progress) -> None:
 
 def make_manifest(progress: Progress) -> None:
     job, plan = running.known(progress.job), running.known(progress.plan)
-    manifest = publish.make_manifest(progress.tally, job, plan, plan.schema, progress.shards, list(progress.inputs))
+    manifest = publish.make_manifest(progress.tally, job, plan, plan.schema, progress.shards)
     write_manifest(job.folder, manifest)
-    whole, without = (
-        len(one.model_dump_json(indent=1)) for one in (manifest, manifest.model_copy(update={"inputs": []}))
-    )
-    print(
-        f"  manifest: {whole / 1e6:.0f} MB, {without // SHARDS} bytes a shard, {(whole - without) // INPUTS} an input"
-    )
+    size = len(manifest.model_dump_json(indent=1))
+    print(f"  manifest: {size / 1e6:.0f} MB, {size // SHARDS} bytes a shard")
 
 
 STEPS: dict[str, tuple[Callable[[Progress], None], Callable[[Progress], object]]] = {

@@ -64,7 +64,7 @@ def _name_job(request: Request) -> Job:
             ) from None
         warning = f"Nothing is carried over from the published version, not even its schema: {error}"
         return Job(request, version, None, None, (warning,))
-    return Job(request, version, manifest.model_copy(update={"splits": {}, "inputs": [], "statistics": {}}), folder)
+    return Job(request, version, manifest.model_copy(update={"splits": {}, "statistics": {}}), folder)
 
 
 def group_inputs(job: Job, warnings: list[str], left_out: LeftOut) -> Iterator[Chunk]:

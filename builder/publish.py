@@ -16,6 +16,7 @@ from shardwright.columns.selection import parents_of
 from shardwright.inspection.validation.dataset import judge_version, origin_of
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
+from shardwright.records.inputs import inputs_table, write_inputs
 from shardwright.records.manifest import (
     CHANGES,
     LEAKS,
@@ -50,9 +51,10 @@ def publish_version(
 ) -> BuildResult:
     is_trial = job.request.limit is not None
     target = posixpath.join(job.request.output, TRIAL if is_trial else job.version)
-    manifest = make_manifest(tally, job, plan, schema, shards, inputs)
+    manifest = make_manifest(tally, job, plan, schema, shards)
     try:
         if not _is_complete(job, target):
+            manifest.files.append(write_inputs(job.folder, [inputs_table(inputs)]))
             _complete(job, plan, manifest, tally, shards, target)
     except (DataError, OSError):
         if not _is_complete(job, target):  # or else it took the files from under this one
@@ -136,9 +138,7 @@ def _clear_trial(folder: str) -> None:
     storage.delete(folder)
 
 
-def make_manifest(
-    tally: EncodeStats, job: Job, plan: Plan, schema: Schema, shards: list[Checked], inputs: list[InputFile]
-) -> Manifest:
+def make_manifest(tally: EncodeStats, job: Job, plan: Plan, schema: Schema, shards: list[Checked]) -> Manifest:
     settings = job.settings
     splits, statistics = {}, {}
     for name in dict.fromkeys([*settings.named_splits, *sorted(tally.records, key=lambda name: (name != TRAIN, name))]):
@@ -175,10 +175,9 @@ def make_manifest(
         retired_labels=retired_labels(job.context, plan.labels or {}),
         files=list(plan.files),
         statistics=statistics,
-        recipes=list(job.config_hashes),
+        config_hashes=list(job.config_hashes),
         input_columns=sorted(tally.columns),
         config=settings.model_dump(mode="json", exclude_defaults=True),
-        inputs=inputs,
     )
 
 

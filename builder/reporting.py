@@ -5,7 +5,7 @@ import json
 
 from shardwright.builder.job import Job
 from shardwright.builder.stats import EncodeStats
-from shardwright.inspection.history.diff import diff_manifests
+from shardwright.inspection.history.diff import diff_manifests, input_changes
 from shardwright.inspection.history.topics import rows_by_topic
 from shardwright.inspection.report.cards import add_picture
 from shardwright.inspection.report.facts import Card, Notes
@@ -15,7 +15,8 @@ from shardwright.inspection.report.picking import EXAMPLES, first_entries
 from shardwright.inspection.validation.coverage import describe_checks, find_unchecked
 from shardwright.inspection.validation.dataset import Verdict
 from shardwright.records import storage
-from shardwright.records.errors import shown
+from shardwright.records.errors import DataError, shown
+from shardwright.records.inputs import find_input, read_inputs
 from shardwright.records.manifest import REJECTS, Manifest, StoredFile, store
 
 _ROWS, _WARNINGS = 30, 100
@@ -38,7 +39,10 @@ def store_report(
     )
     if previous := job.whole_previous:
         notes.previous = previous.version
-        for topic, rows in rows_by_topic(diff_manifests(previous, manifest)).items():
+        inputs: dict[str, list[str]] = {}
+        with contextlib.suppress(DataError):  # a damaged version is no reason to keep back the next
+            inputs = input_changes(read_inputs(str(job.previous_folder), previous), read_inputs(job.folder, manifest))
+        for topic, rows in rows_by_topic(diff_manifests(previous, manifest, inputs)).items():
             more = [[f"and {len(rows) - _ROWS:,} more"]] * (len(rows) > _ROWS)
             notes.since[topic] = [[shown(cell, 400) for cell in row] for row in rows[:_ROWS]] + more
     unchecked = find_unchecked(job.folder, manifest, target)
@@ -59,9 +63,9 @@ def _rejected(job: Job, manifest: Manifest) -> list[Card]:
         image = entry.get("image")
         card = Card(title=shown(image) if image else place, place=place * bool(image))
         card.lines.append(shown(entry["message"], 400))
-        files = [file for file in manifest.inputs if f"/{file.path}".endswith(f"/{image}")] if image else []
-        if len(files) == 1 and files[0].bytes <= _LARGEST_PICTURE:  # a name that fits several might show the wrong one
+        file = find_input(job.folder, manifest, image) if image else None
+        if file and file.bytes <= _LARGEST_PICTURE:
             with contextlib.suppress(FileNotFoundError):
-                add_picture(card, storage.read(storage.resolve(files[0].path, job.request.base)))
+                add_picture(card, storage.read(storage.resolve(file.path, job.request.base)))
         cards.append(card)
     return cards

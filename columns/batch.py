@@ -42,7 +42,7 @@ class Origin(NamedTuple):
     key: str  # the part of a record's identity that stands for its input
     unit: Literal["row", "line", "file", "image", "given"]  # the last, in a PCollection, has a hash for its row
     fields: tuple[tuple[str, str], ...] = ()  # the columns that its path gives
-    source_hash: int = 0  # see reuse/stamps.py
+    source_hash: int = 0  # see sources/source_hash.py
     number: int = 0  # of its input, among all
 
     def place(self, row: int) -> str:
@@ -87,7 +87,7 @@ class Batch:
     parts: Array | None = None  # tell apart the records that were made from one
     raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess` or to name a reject
     files: list[InputFile] = field(default_factory=list)  # that were read for these records
-    filtered: Counter[int] = field(default_factory=Counter)  # by stamp: records that were left out on request
+    filtered: Counter[int] = field(default_factory=Counter)  # by source hash: records that were left out on request
     verbatim: list[Verbatim] = field(default_factory=list)
     left_out: LeftOut = field(default_factory=LeftOut)
 

@@ -1,15 +1,15 @@
 """Calls a function on each of some items, on the runner that Beam's flags choose."""
 
 import contextlib
-import pickle
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, get_type_hints
 
+from shardwright.builder.outcome import Failure
 from shardwright.inspection.validation.dataset import Spreader
 from shardwright.pipeline import runner
-from shardwright.records import storage
+from shardwright.records import serializing, storage
 from shardwright.records.errors import ShardwrightError
 from shardwright.transforms.submit.prepare import prepare_reading
 
@@ -22,11 +22,13 @@ def on_runner(paths: list[str], flags: Sequence[str]) -> Iterator[Spreader]:
         prepare_reading([*paths, folder], options, target)
 
         def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+            """The results are read as the type that the function declares."""
             from shardwright.transforms.graph.mapping import MapIntoFile
 
             if not items:
                 return []
-            path = f"{folder}/shardwright-{secrets.token_hex(8)}.pickle"
+            path = f"{folder}/shardwright-{secrets.token_hex(8)}.results"
+            kind = get_type_hints(getattr(function, "func", function))["return"]
             try:
                 runner.run_transform(MapIntoFile(function, items, path, target), options, target)
                 if not storage.is_file(path):
@@ -34,11 +36,12 @@ def on_runner(paths: list[str], flags: Sequence[str]) -> Iterator[Spreader]:
                         f"The job has ended, but left nothing at {path}. Give a --temp_location that this machine and "
                         "every worker can see."
                     )
-                results = pickle.loads(storage.read(path))  # this job wrote it
+                with storage.open_file(path) as stream:
+                    answers = list(serializing.load_all(stream, tuple[kind | None, Failure | None], path))  # type: ignore[valid-type]
             finally:
                 storage.delete_file(path)
-            for failure in (one for one in results if isinstance(one, Exception)):
-                raise failure
-            return results
+            if failure := next((failure for _, failure in answers if failure), None):
+                raise failure.as_error()
+            return [result for result, _ in answers]
 
         yield spread

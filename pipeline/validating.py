@@ -66,7 +66,8 @@ def inspect_paths(paths: Sequence[str], dtypes: Sequence[str] = (), *, decodes_a
     numeric = [name for name, facts in DTYPES.items() if not facts.is_text]
     for name, dtype in given.items():
         if not name or dtype not in numeric:
-            raise ConfigError(f"--dtype takes NAME=DTYPE, such as image=uint8. {suggest(dtype, numeric) * bool(name)}")
+            hint = suggest(dtype, numeric) if name else ""
+            raise ConfigError(f"--dtype takes NAME=DTYPE, such as image=uint8. {hint}")
 
     def overrule(forms: Forms) -> Forms:
         return forms | {name: forms[name].as_raw(dtype) for name, dtype in given.items() if _is_bytes(forms.get(name))}

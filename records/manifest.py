@@ -4,7 +4,16 @@ import builtins
 import posixpath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import from_json
 
 from shardwright.records import storage
@@ -12,7 +21,7 @@ from shardwright.records.errors import ConfigError, DataError, suggest
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import Statistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rejects/leaks.jsonl"
 
@@ -113,10 +122,10 @@ class Manifest(BaseModel):
     retired_labels: dict[str, int] = {}  # those that a given label map left out: their ids stay theirs
     files: list[StoredFile] = []  # those that belong to no one shard
     statistics: dict[str, Statistics] = {}  # by split
-    recipes: list[str] = []  # for each source, a hash of the config and the code that made its records
+    # For each source, of the config and the code that made its records. Format 1 has the second name.
+    config_hashes: list[str] = Field([], validation_alias=AliasChoices("config_hashes", "recipes"))
     input_columns: list[str] = []
     config: dict[str, Any]
-    inputs: list[InputFile]
 
     @model_validator(mode="after")
     def _has_what_readers_rely_on(self) -> Self:

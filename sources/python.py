@@ -49,7 +49,7 @@ class PythonReader(Reader):
 
 
 class InMemoryReader(Reader):
-    """Reads the batches that `write` and `WriteDataset` have staged. No config can name it, as they are pickles."""
+    """Reads the batches that `write` and `WriteDataset` have staged. No config can name it."""
 
     suffixes = (".batches",)
 

@@ -24,7 +24,7 @@ from PIL import Image
 
 from shardwright.builder.prescan import needs_prescan
 from shardwright.inspection.foreign.repair import repair
-from shardwright.inspection.history.diff import diff_manifests
+from shardwright.inspection.history.diff import diff_versions
 from shardwright.inspection.validation.dataset import expectations_of
 from shardwright.inspection.validation.shard import parse_index, scan_shard
 from shardwright.pipeline import run
@@ -209,7 +209,7 @@ def manifests(folder, rng):
     manifest = read_manifest(str(own))
     for shard in manifest.shards:
         scan_shard(shard, expectations_of(str(own), manifest))
-    diff_manifests(read_manifest(str(version)), manifest)
+    diff_versions(version, own)
     list(Records(own))
 
 

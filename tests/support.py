@@ -15,6 +15,7 @@ from pathlib import Path
 import apache_beam as beam
 import ml_dtypes  # noqa: F401 (makes "bfloat16" a NumPy dtype)
 import numpy as np
+import pyarrow.parquet
 import pytest
 import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -117,6 +118,10 @@ class Dataset:
         self.result, self.folder = result, Path(result.path)
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
         self.features = self.manifest["schema"]["features"]
+
+    @property
+    def inputs(self):
+        return pyarrow.parquet.read_table(self.folder / "inputs.parquet").sort_by("path").to_pylist()
 
     def kind(self, name):
         return self.features[name]["dtype"], self.features[name]["shape"]

@@ -58,6 +58,6 @@ def test_the_compressed_images_open_whole():
 @pytest.mark.parametrize("read", [Records, load])
 def test_a_newer_format_says_to_upgrade(tmp_path, read):
     manifest = next(shutil.copytree(FIXTURES / "arrays", tmp_path / "copy").glob("*/manifest.json"))
-    manifest.write_text(json.dumps({"format_version": 2}))
+    manifest.write_text(json.dumps({"format_version": 3}))
     with pytest.raises(DataError, match="Upgrade Shardwright"):
         read(tmp_path / "copy")

@@ -18,7 +18,8 @@ from shardwright.inspection.history.diff import config_changes, input_changes
 from shardwright.inspection.validation.shard import check_file
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
-from shardwright.records.errors import ShardwrightError, counted, some_of
+from shardwright.records.errors import DataError, ShardwrightError, counted, some_of
+from shardwright.records.inputs import inputs_table, read_inputs
 from shardwright.records.manifest import CHANGES, REJECTS, InputFile, Manifest
 
 _BESIDE_THE_VERSION = ("output", "max_rejects", "gates")
@@ -27,7 +28,7 @@ _BESIDE_THE_VERSION = ("output", "max_rejects", "gates")
 def open_published(job: Job) -> Job:
     """The job with the published stamps, if any of them can come up again."""
     previous, folder = job.previous, str(job.previous_folder)
-    if not (job.request.may_reuse and previous and set(job.config_hashes) & set(previous.recipes)):
+    if not (job.request.may_reuse and previous and set(job.config_hashes) & set(previous.config_hashes)):
         return job
     problems = [problem for stored in previous.files for problem in check_file(folder, stored)]
     if problems or LEDGER not in (stored.file for stored in previous.files):
@@ -85,12 +86,16 @@ def find_reasons(job: Job, previous: Manifest | None, inputs: list[InputFile]) -
     if previous is None:
         return ["There is no published version to build on."]
     reasons = ["A full build was asked for."] * job.request.is_full
-    for how, paths in input_changes(previous.inputs, inputs).items():
-        reasons += [f"{counted(len(paths), 'input')} {how}: {some_of(paths, 5)}"] * bool(paths)
+    published = read_inputs(str(job.previous_folder), previous)
+    try:
+        changes = input_changes(published, inputs_table(inputs).to_batches())
+        reasons += [f"{counted(len(own), 'input')} {how}: {some_of(own, 5)}" for how, own in changes.items() if own]
+    except DataError:
+        reasons.append("The published version's list of inputs is damaged.")
     changed = config_changes(previous.config, job.settings.model_dump(mode="json", exclude_defaults=True))
     if keys := [key for key in changed if key.partition(".")[0] not in _BESIDE_THE_VERSION]:
         reasons.append(f"The config has changed: {some_of(keys, 10)}")
-    if not reasons and list(job.config_hashes) != previous.recipes:
+    if not reasons and list(job.config_hashes) != previous.config_hashes:
         reasons.append("The config's keys are in another order, or another release of Shardwright has built it.")
     return reasons
 

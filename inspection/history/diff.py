@@ -1,4 +1,4 @@
-"""What differs between two versions, going by their manifests."""
+"""What differs between two versions, going by their manifests and their lists of inputs."""
 
 import os
 import posixpath
@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from shardwright.inspection.history.drift import Drift, find_drifts
 from shardwright.records import storage
-from shardwright.records.manifest import InputFile, Manifest, read_manifest
+from shardwright.records.inputs import INPUTS_SCHEMA, read_inputs
+from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Feature, Schema, Shape, format_shape
 from shardwright.records.versions import find_version, start_time
 
@@ -42,15 +45,17 @@ class Difference:
 
 def diff_versions(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> Difference:
     folders = _folder_of(os.fspath(first), os.fspath(second)), _folder_of(os.fspath(second), os.fspath(first))
-    return replace(diff_manifests(*map(read_manifest, folders)), paths=list(folders))
+    old, new = map(read_manifest, folders)
+    inputs = input_changes(read_inputs(folders[0], old), read_inputs(folders[1], new))
+    return replace(diff_manifests(old, new, inputs), paths=list(folders))
 
 
-def diff_manifests(old: Manifest, new: Manifest) -> Difference:
+def diff_manifests(old: Manifest, new: Manifest, inputs: dict[str, list[str]]) -> Difference:
     classes = _classes_of(old), _classes_of(new)
     ids = {name: _differing(*(own.get(name, {}) for own in classes)) for name in classes[0] | classes[1]}
     return Difference(
         [old.version, new.version],
-        input_changes(old.inputs, new.inputs),
+        inputs,
         _differing(*({name: split.records for name, split in one.splits.items()} for one in (old, new))),
         _differing(old.counts.model_dump(), new.counts.model_dump()),
         list(schema_changes(old.record_schema, new.record_schema)),
@@ -60,13 +65,18 @@ def diff_manifests(old: Manifest, new: Manifest) -> Difference:
     )
 
 
-def input_changes(old: Iterable[InputFile], new: Iterable[InputFile]) -> dict[str, list[str]]:
-    pairs = _differing(*({file.path: file.fingerprint for file in files} for files in (old, new)))
-    return {
-        "added": [path for path, pair in pairs.items() if pair[0] is None],
-        "removed": [path for path, pair in pairs.items() if pair[1] is None],
-        "changed": [path for path, pair in pairs.items() if None not in pair],
+def input_changes(old: Iterable[pa.RecordBatch], new: Iterable[pa.RecordBatch]) -> dict[str, list[str]]:
+    """Only the paths that differ become Python's strings."""
+    import pyarrow.compute as pc
+
+    before, after = (pa.Table.from_batches(batches, INPUTS_SCHEMA) for batches in (old, new))
+    earlier = before["fingerprint"].take(pc.index_in(after["path"], before["path"]))
+    changes = {
+        "added": after["path"].filter(earlier.is_null()),
+        "removed": before["path"].filter(pc.invert(pc.is_in(before["path"], after["path"]))),
+        "changed": after["path"].filter(pc.not_equal(earlier, after["fingerprint"])),
     }
+    return {how: sorted(paths.to_pylist()) for how, paths in changes.items()}
 
 
 def config_changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[Any]]:

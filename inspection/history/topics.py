@@ -14,7 +14,9 @@ def rows_by_topic(difference: Difference) -> dict[str, list[list[str]]]:
     topics = {
         "Inputs": [[f"{len(paths):,} {how}", some_of(paths, 5)] for how, paths in difference.inputs.items() if paths],
         "Records": [[name, _arrow(pair), f"{(pair[1] or 0) - (pair[0] or 0):+,}"] for name, pair in counts.items()],
-        "Schema": [[one.feature, one.change, BREAKS_READERS * one.breaks_readers] for one in difference.schema],
+        "Schema": [
+            [one.feature, one.change, BREAKS_READERS if one.breaks_readers else ""] for one in difference.schema
+        ],
         "Class ids": [
             [feature, name, _arrow(pair)] for feature, own in difference.classes.items() for name, pair in own.items()
         ],

@@ -27,7 +27,7 @@ def is_harmless(path: str) -> bool:
 
 def find_leftovers(trial: Trial, listing: Listing) -> list[str]:
     """The reader accounts for the source's own files. Those that a sample did not reach are taken to be used."""
-    used = {*trial.draft.files, *(storage.resolve(file.path, listing.base) for file in trial.manifest.inputs)}
+    used = {*trial.draft.files, *(storage.resolve(path, listing.base) for path in trial.inputs)}
     if trial.result.is_trial:
         used.update(trial.draft.linked)
     if trial.result.is_trial and trial.draft.has_boxes and trial.draft.source.get("images") is not False:
@@ -47,7 +47,7 @@ def require_media_stored(trial: Trial, leftovers: list[str], listing: Listing, f
     """Stops if media that belong to the records are not in them. A plot beside a table does not belong."""
     draft, kinds = trial.draft, media.sort_media(listing, leftovers)
     is_lacking = trial.is_lacking_files
-    stored = {posixpath.splitext(file.path)[1].lower() for file in trial.manifest.inputs}
+    stored = {posixpath.splitext(path)[1].lower() for path in trial.inputs}
     if draft.has_boxes and draft.source.get("images") is not False:
         kinds = {kind: own for kind, own in kinds.items() if kind == media.IMAGE and is_lacking}
     elif not is_lacking:  # further files of a kind that is stored are named, as those of a test set with no labels are

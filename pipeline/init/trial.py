@@ -10,6 +10,7 @@ from shardwright.inspection.report.picking import first_entries
 from shardwright.pipeline import run, runner
 from shardwright.pipeline.init.drafts import Draft, Listing, total_size
 from shardwright.records.errors import DataError, counted, lines_of
+from shardwright.records.inputs import read_inputs
 from shardwright.records.manifest import REJECTS, Manifest, read_manifest
 from shardwright.settings.checking import check_config
 from shardwright.settings.formats import FORMATS
@@ -30,6 +31,7 @@ class Trial:
     draft: Draft
     result: BuildResult
     manifest: Manifest
+    inputs: list[str]  # their paths
     rejects: list[dict[str, Any]]  # the first
 
     @property
@@ -62,7 +64,9 @@ def try_draft(draft: Draft, listing: Listing) -> Trial:
             raise DataError(*(line for line in lines_of(error) if folder not in line)) from None
         rejects = first_entries(result.path, REJECTS) if result.rejected else []
         result.warnings = [re.sub(r" The list: .*", "", warning) for warning in result.warnings]
-        trial = Trial(draft, result, read_manifest(result.path), rejects)
+        manifest = read_manifest(result.path)
+        inputs = [path for batch in read_inputs(result.path, manifest) for path in batch["path"].to_pylist()]
+        trial = Trial(draft, result, manifest, inputs, rejects)
     if doubtful := rejects if trial.rejected_share > _MOST_REJECTS else _misread(trial):
         read = counted(trial.manifest.counts.read, "record")
         raise DataError(f"{result.rejected:,} of {read} cannot be read so. One is in {describe_reject(doubtful[0])}")

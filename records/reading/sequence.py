@@ -55,7 +55,7 @@ class Records(Sequence[Record]):
         sizes = [shard.bytes // max(1, shard.records) for shard in manifest.split(split).shards]
         self._has_large_records = manifest.compression == "none" and min(sizes, default=0) >= _LARGE_BYTES
         self._starts = [0, *itertools.accumulate(stretch.take for stretch in self._stretches)]
-        self._manifest = manifest.model_copy(update={"inputs": [], "splits": {}, "statistics": {}})
+        self._manifest = manifest.model_copy(update={"splits": {}, "statistics": {}})
         self._arguments = f"{self._folder!r}, {split!r}, features={features!r}, part={part!r}"
         self._prepare()
 

@@ -165,7 +165,7 @@ def test_an_index_that_was_wrong_when_it_was_written(version):
             "21 records were read, 0 rejected and 20 written, but the shards hold 20",
         ),
         (lambda m: m["splits"]["train"].update(records=19), "should have 19 records"),
-        (lambda m: m.update(format_version=2), "Upgrade Shardwright"),
+        (lambda m: m.update(format_version=3), "Upgrade Shardwright"),
         (lambda m: m["splits"]["train"]["shards"][0].update(file="../x"), "not a path inside"),
         (lambda m: m["schema"]["features"]["x"].update(dtype="int32"), "digests differ"),
     ],

@@ -17,6 +17,7 @@ import pytest
 from examples import answer, write_records
 from pictures import write_detection_set
 from shardwright.builder import encode
+from shardwright.inspection.history.diff import diff_versions
 from shardwright.inspection.history.prune import prune
 from shardwright.inspection.history.rollback import roll_back
 from shardwright.inspection.validation.dataset import validate_dataset
@@ -50,8 +51,7 @@ def test_every_example_gives_the_same_shards_with_its_config_and_code_in_the_sto
         here = run_config(config, tmp_path / config.stem)
         there = run_config(f"{remote.url}/{config.name}", f"{remote.url}/out/{config.stem}")
         assert shard_bytes(there.path) == shard_bytes(here.path), config.name
-        inputs = [json.loads(storage.read(f"{one.path}/manifest.json"))["inputs"] for one in (here, there)]
-        assert inputs[0] == inputs[1]
+        assert not any(diff_versions(here.path, there.path).inputs.values())
         assert storage.list_names(f"{remote.url}/out/{config.stem}") == [there.version, "LATEST"]
 
 

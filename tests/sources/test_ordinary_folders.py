@@ -129,7 +129,7 @@ def test_names_that_are_not_utf8(project):
     assert project.build(path="data").column("city") == [rb"caf\udce9"]
     dataset = project.build("image_folder", "photos", output="other")
     assert (dataset.manifest["labels"], dataset.column("label")) == ({r"caf\udce9": 0}, [0])
-    assert json.dumps(dataset.manifest["inputs"]).count("udce9") == 2
+    assert json.dumps(dataset.inputs).count("udce9") == 2
 
 
 def test_another_table_in_the_folder_is_refused(project):

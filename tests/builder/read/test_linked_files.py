@@ -35,7 +35,7 @@ def test_arrays_images_sequences_and_bytes(project, small_ranges):
     )
     assert (first["mask"].tolist(), first["encoded"].item()) == ([[0, 3]], saved(mask, "PNG"))
     assert dataset.column("report") == [b"fine", None]
-    assert len(dataset.manifest["inputs"]) == 1 + 2 * 6 + 1
+    assert len(dataset.inputs) == 1 + 2 * 6 + 1
 
 
 def test_a_file_that_is_missing_or_unfit_rejects_its_record(project):

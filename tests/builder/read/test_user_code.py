@@ -41,7 +41,7 @@ def test_a_reader_and_a_preprocess_run_once_in_parallel(project):
     (reject,) = dataset.listed()
     assert (reject["file"], reject["row"], reject["reason"]) == ("texts/3.txt", 1, "read raised ValueError")
     assert "code.py, line 11" in reject["message"] and "words.index(word)" in reject["traceback"]
-    assert {"code.py", "vocab.txt", "texts/4.txt"} <= {file["path"] for file in dataset.manifest["inputs"]}
+    assert {"code.py", "vocab.txt", "texts/4.txt"} <= {file["path"] for file in dataset.inputs}
     calls = project.path("calls").read_text().split()
     assert (len(calls), len(set(calls))) == (4, 2)
 

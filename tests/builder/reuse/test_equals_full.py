@@ -124,7 +124,8 @@ def contents(dataset):
             for name in lists
         ],
         "statistics": statistics,
-        **{key: manifest[key] for key in ("counts", "inputs", "labels", "classes")},
+        "inputs": dataset.inputs,
+        **{key: manifest[key] for key in ("counts", "labels", "classes")},
     }
 
 

@@ -160,7 +160,7 @@ def test_tables_that_share_an_image_give_one_record(project):
     dataset = project.build("box_csv", "d")
     assert by_split(dataset) == {"train": {"a.jpg": [CAT, DOG], "b.jpg": [CAT], "c.jpg": [CAT]}}
     assert dataset.result.records == {"train": 3}
-    assert {one["path"] for one in dataset.manifest["inputs"]} >= {"d/cats.csv", "d/dogs.csv"}
+    assert {one["path"] for one in dataset.inputs} >= {"d/cats.csv", "d/dogs.csv"}
 
     project.write("d/dogs.csv", f"{HEADER}\nb.jpg,dog,1,2,8,9")
     rebuilt = project.build("box_csv", "d", full=False)

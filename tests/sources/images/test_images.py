@@ -147,7 +147,7 @@ def test_images_are_recognised_by_content_and_converted_only_if_they_must_be(pro
             assert (decoded(stored)[..., :3] == np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))).all()
     assert (np.asarray(Image.open(io.BytesIO(by_name(dataset)["deep.tif"]["image/encoded"].item()))) == sixteen).all()
     assert dataset.result.changes == {"image converted": 5}
-    assert {file["path"] for file in dataset.manifest["inputs"]} == {*given, "coco.json"}
+    assert {file["path"] for file in dataset.inputs} == {*given, "coco.json"}
 
 
 @pytest.mark.parametrize("check", ["decode", "header"])
