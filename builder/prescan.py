@@ -70,11 +70,11 @@ def _wanted(chunk: Chunk, job: Job) -> list[tuple[int, str, int]]:
     return wanted
 
 
-def prescan_chunk(chunk: Chunk, job: Job) -> PrescanStats:
+def prescan_chunk(chunk: Chunk, job: Job) -> tuple[Chunk, PrescanStats]:
     job, prescanned = job.for_source(chunk.source), PrescanStats()
     reader, source = reader_for(job.context), job.settings.source
     wanted = _wanted(chunk, job)
-    paths = reader.prescan(chunk, prescanned.images)
+    chunk, paths = reader.prescan(chunk, prescanned.images)
     cells = prescanned.cells[_ALL_SOURCES if reader.has_images else chunk.source] = SchemaStats()
     for origin in paths:
         fields = dict(origin.fields)
@@ -100,7 +100,7 @@ def prescan_chunk(chunk: Chunk, job: Job) -> PrescanStats:
             for part in parts:
                 if part.dtype == CELL and len(part.rows):
                     cells.add(chunk.number, {name: observe_column(part, chosen)})
-    return prescanned
+    return chunk, prescanned
 
 
 def settle_prescan(prescanned: PrescanStats, job: Job) -> Job:

@@ -1,9 +1,8 @@
-"""What a build has decided once it has surveyed its inputs."""
+"""What a build has decided once it has inferred its schema."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from shardwright.records.dtypes import Array
 from shardwright.records.manifest import StoredFile, Task
 from shardwright.records.schema import Schema
 
@@ -32,7 +31,6 @@ class Plan:
     labels: dict[str, int] | None = None
     twins: frozenset[tuple[str, int | None]] = frozenset()  # the classes whose name another has too, with their ids
     classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by feature: every id ever given
-    source_ids: dict[int, Array] = field(default_factory=dict)  # by work
     files: list[StoredFile] = field(default_factory=list)  # already written into the version
     bucket_bits: int = 16  # how finely the shuffle counts its keys
     is_serialized: bool = False  # the one feature is the record itself

@@ -13,6 +13,7 @@ from shardwright.columns.inference.stats import SchemaStats
 from shardwright.columns.left_out import LeftOut
 from shardwright.columns.packed import Packed
 from shardwright.columns.plan import Plan
+from shardwright.columns.scratch_tables import TableRef
 from shardwright.columns.selection import Selection
 from shardwright.records import storage
 from shardwright.records.manifest import InputFile
@@ -59,6 +60,7 @@ class Chunk:
     identity: int = 0  # of divided work: a hash of what is in it
     inputs: Sequence[Input] = ()  # of the last part of divided work: those that the whole was read from
     left_out: LeftOut = field(default_factory=LeftOut)  # while it was cut
+    image_table: TableRef | None = None  # a row an image: its keys after the prescan, and then its source id
 
     @staticmethod
     def of(number: int, source: int, ranges: list[Range]) -> "Chunk":
@@ -174,9 +176,9 @@ class Reader(ABC):
     def observe(self, chunk: Chunk, stats: SchemaStats) -> None:
         raise NotImplementedError("only a format with headers can do without the values")
 
-    def prescan(self, chunk: Chunk, seen: ImageStats) -> list[Origin]:
+    def prescan(self, chunk: Chunk, seen: ImageStats) -> tuple[Chunk, list[Origin]]:
         """The inputs that a work's records come from. A format of images also notes their names and classes."""
-        return [piece.input.origin("file") for piece in chunk.ranges]
+        return chunk, [piece.input.origin("file") for piece in chunk.ranges]
 
     def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
         """For each: its stamp, its input's number and its file. And whether the work has anything besides them."""

@@ -72,8 +72,7 @@ class BoxCsvReader(ImageReader):
         """One record for each image and split."""
         whole: dict[tuple[str, str], AnnotatedImage] = {}
         for part in parts:
-            place = part.path or f"{part.origin.file.rpartition('/')[0]}/{part.name}"
-            if (image := whole.setdefault((place, part.split or TRAIN), part)) is not part:
+            if (image := whole.setdefault((part.place, part.split or TRAIN), part)) is not part:
                 self._add_part(image, part)
         first_of: dict[str, AnnotatedImage] = {}
         for (place, _), image in whole.items():

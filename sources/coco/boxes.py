@@ -13,6 +13,7 @@ from shardwright.sources.images.annotations import (
     LAYOUTS,
     Corners,
     RejectedImageError,
+    Rejection,
     enclosing,
     to_flag,
     to_number,
@@ -51,7 +52,7 @@ class CocoBoxes:
         self._used = _PLAIN | {key for key in (*_FLAGS, "rotation") if not account.ignores(key)}
         self._others: dict[tuple[Vocabulary, str], str] = {}  # with the place of the first
         self._left_out = defaultdict[str, int](int)
-        self.rejections: dict[str, RejectedImageError] = {}  # by the image's id
+        self.rejections: dict[str, Rejection] = {}  # by the image's id
 
     def add(self, annotation: dict[str, Any], position: int) -> None:
         place = f"annotation {annotation['id']}" if "id" in annotation else f"annotations[{position}]"
@@ -64,7 +65,7 @@ class CocoBoxes:
             else:
                 self._add_unusual(annotation, place)
         except RejectedImageError as rejection:
-            self.rejections.setdefault(to_id(annotation.get("image_id")), rejection.kept())
+            self.rejections.setdefault(to_id(annotation.get("image_id")), rejection.args)
 
     def account_for(self, file: str) -> None:
         for (vocabulary, key), place in self._others.items():

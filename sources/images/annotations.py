@@ -1,17 +1,18 @@
 """What every annotation format is parsed into."""
 
 import functools
-import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import msgspec
 
 from shardwright.columns.batch import Origin
 
 Corners = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 GivenClass = tuple[str, int | None]  # a name, and its id if the input gives one
+Rejection = tuple[str | None, str, str]  # the feature, the reason and the message
 
 # How four numbers as written give the corners. They may be arrays.
 LAYOUTS: dict[str, Callable[[Any, Any, Any, Any], Corners]] = {
@@ -25,14 +26,10 @@ LAYOUTS: dict[str, Callable[[Any, Any, Any, Any], Corners]] = {
 
 
 class RejectedImageError(Exception):
-    """Rejects the record of one image."""
+    """Rejects the record of one image. Keep only its `args`: its traceback holds a batch of images in memory."""
 
     def __init__(self, feature: str | None, reason: str, message: str) -> None:
         super().__init__(feature, reason, message)
-
-    def kept(self) -> "RejectedImageError":
-        """A copy with no traceback, which would hold a batch of images in memory until the next collection."""
-        return RejectedImageError(*self.args)
 
 
 class Box(NamedTuple):
@@ -50,8 +47,7 @@ class Box(NamedTuple):
     keypoint_names: tuple[str, ...] = ()
 
 
-@dataclass(kw_only=True, slots=True)
-class AnnotatedImage:
+class AnnotatedImage(msgspec.Struct, kw_only=True, array_like=True, tag=True):
     origin: Origin
     row: int = 0
     name: str  # of the image, as the annotation gives it
@@ -59,46 +55,39 @@ class AnnotatedImage:
     path: str | None = None  # of the image that was found
     original_id: str | None = None
     declared_size: tuple[int, int] | None = None  # width, height
-    boxes: list[Box] = field(default_factory=list)
+    boxes: list[Box] = msgspec.field(default_factory=list)
     in_fractions: bool = False
     label: str | None = None  # of the whole image
-    notes: list[tuple[str, str]] = field(default_factory=list)  # reason and message
-    rejection: RejectedImageError | None = None
+    notes: list[tuple[str, str]] = msgspec.field(default_factory=list)  # reason and message
+    rejection: Rejection | None = None
+
+    @property
+    def place(self) -> str:
+        """The same for the annotations of one image."""
+        return self.path or f"{self.origin.file.rpartition('/')[0]}/{self.name}"
 
     def reject(self, feature: str | None, reason: str, message: str) -> None:
-        self.rejection = self.rejection or RejectedImageError(feature, reason, message)
-
-    def __reduce__(self) -> Any:
-        # As plain tuples, which pickle five times faster. Every image is stored once and read twice.
-        return _restore_image, (_all_but_boxes(self), list(map(tuple, self.boxes)))
+        self.rejection = self.rejection or (feature, reason, message)
 
 
-_FIELDS = [name for name in AnnotatedImage.__dataclass_fields__ if name != "boxes"]
-_all_but_boxes = operator.attrgetter(*_FIELDS)
 given_class: Callable[[Box], GivenClass] = operator.attrgetter("label", "class_id")
 as_box: Callable[[tuple[Any, ...]], Box] = functools.partial(tuple.__new__, Box)  # from all of its fields, in order
 
 
-def _restore_image(fields: tuple[Any, ...], boxes: list[tuple[Any, ...]]) -> AnnotatedImage:
-    return AnnotatedImage(**dict(zip(_FIELDS, fields, strict=True)), boxes=list(map(as_box, boxes)))
-
-
-@dataclass(frozen=True)
-class Classes:
+class Classes(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """The classes that a file declares, in its order."""
 
     names: list[str]
-    ids: Sequence[int | None] = ()  # if it gives any
-    file: str = ""
+    ids: list[int | None]
+    file: str
     may_move: bool = True  # False for ids that have been moved up already, to free 0
 
     @property
     def pairs(self) -> list[GivenClass]:
-        return list(itertools.zip_longest(self.names, self.ids))
+        return list(zip(self.names, self.ids, strict=True))
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """Something that gives no record, but must not go unmentioned."""
 
     file: str

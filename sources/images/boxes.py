@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.settings.dataset import Settings
-from shardwright.sources.images.annotations import RejectedImageError
+from shardwright.sources.images.annotations import RejectedImageError, Rejection
 from shardwright.sources.images.box_table import BoxTable
 
 _ROUNDING = 1e-5  # of the image's side: what writing a fraction with a few digits can add
@@ -27,7 +27,7 @@ class CheckedBoxes:
     is_kept: Array
     corners: Array  # in pixels, and inside the image
     changes: dict[int, list[Change]] = field(default_factory=lambda: defaultdict(list))  # by image
-    rejections: dict[int, RejectedImageError] = field(default_factory=dict)  # by image: its first
+    rejections: dict[int, Rejection] = field(default_factory=dict)  # by image: its first
 
 
 def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
@@ -49,7 +49,7 @@ def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
                 change = _drop(table, row, given[row], settings)
             checked.changes[int(table.owners[row])].append(change)
         except RejectedImageError as rejection:
-            checked.rejections.setdefault(int(table.owners[row]), rejection.kept())
+            checked.rejections.setdefault(int(table.owners[row]), rejection.args)
     return checked
 
 

@@ -14,7 +14,7 @@ from shardwright.records.storage.finding import natural_order
 from shardwright.settings.source_spec import SourceSpec
 from shardwright.sources.context import ReadContext
 from shardwright.sources.files.decoding import read_text
-from shardwright.sources.images.annotations import Classes, GivenClass
+from shardwright.sources.images.annotations import GivenClass
 from shardwright.sources.images.stats import ImageStats
 from shardwright.sources.user_code.own_files import here
 
@@ -44,22 +44,23 @@ def final_name(
 
 def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) -> Labels:
     published, sources = published_labels(context), context.settings.sources
-    lists = [one for _, own in sorted(seen.declared.items()) for one in own]
-    shift = _shift(sources, lists, seen, published)
+    shift = _shift(sources, seen, published)
     # Roboflow declares a category 0 that no box has, often under the name of one that boxes do have.
     has_zero = shift or any(number == 0 for _, _, number in seen.used)
-    declared = [(at, own, name, number) for at, own in lists for name, number in own.pairs if number != 0 or has_zero]
-    twins = _twins([own for _, own in lists], {(name, number) for _, name, number in seen.used}, published, shift)
+    declared = {one: file for one, file in seen.declared.items() if one.number != 0 or has_zero}
+    twins = _twins(seen, published, shift)
 
     wanted: dict[str, int | None] = {}
     # Where one class is renamed to another, the other's id is kept.
-    for at, own, name, number in sorted(declared, key=lambda one: one[2] in sources[one[0]].rename_classes):
+    for at, name, number, _, may_move in sorted(
+        declared, key=lambda one: one.name in sources[one.source].rename_classes
+    ):
         if final := final_name(name, sources[at], number, twins):
-            wanted.setdefault(final, None if number is None else number + shift * own.may_move)
+            wanted.setdefault(final, number + shift if may_move and number is not None else number)
     used = {final for at, name, number in seen.used if (final := final_name(name, sources[at], number, twins))}
     wanted |= {name: None for name in sorted(used, key=natural_order) if name not in wanted}
 
-    found = [*seen.used, *((at, name, number) for at, own in lists for name, number in own.pairs)]
+    found = [*seen.used, *(one[:3] for one in seen.declared)]
     warnings = [
         warning
         for number, source in enumerate(sources)
@@ -78,9 +79,9 @@ def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) ->
             f"such as `source.rename_classes: {as_yaml({apart[0]: apart[0].rpartition(' (')[0]})}`."
         )
     if moved := [
-        f"{name} is {ids[name]} ({number} in {own.file})"
-        for at, own, name, number in declared
-        if own.may_move and number is not None and name in used and (name, number) not in twins
+        f"{name} is {ids[name]} ({number} in {file})"
+        for (at, name, number, _, may_move), file in declared.items()
+        if may_move and number is not None and name in used and (name, number) not in twins
         if name not in sources[at].rename_classes and ids[name] != number + shift
     ]:
         warnings.append(
@@ -107,37 +108,35 @@ def _plain(name: str) -> str:
     return encodable(composed(name)).replace("\xa0", " ")
 
 
-def _shift(
-    sources: list[SourceSpec], lists: list[tuple[int, Classes]], seen: ImageStats, published: dict[str, int]
-) -> int:
+def _shift(sources: list[SourceSpec], seen: ImageStats, published: dict[str, int]) -> int:
     """1 if the input's ids move up to free 0: as the published ones did, or else if a box has the id 0."""
-    moves = Counter(
-        published[final] - number
-        for at, own in lists
-        for name, number in own.pairs
-        if own.may_move and number is not None and (final := final_name(name, sources[at], number)) in published
-        if number or (at, name, 0) in seen.used
-    )
+    moves = Counter[int]()
+    for (at, name, number, _, may_move), times in seen.times.items():
+        final = final_name(name, sources[at], number)
+        if may_move and number is not None and final in published and (number or (at, name, 0) in seen.used):
+            moves[published[final] - number] += times
     if moves[0] or moves[1]:
         return int(moves[1] > moves[0])
     return int(any(number == 0 and final_name(name, sources[at], 0) for at, name, number in seen.used))
 
 
-def _twins(lists: list[Classes], used: set[GivenClass], published: dict[str, int], shift: int) -> frozenset[GivenClass]:
+def _twins(seen: ImageStats, published: dict[str, int], shift: int) -> frozenset[GivenClass]:
     """Of the classes that have one name in one file, all but the one that keeps the name as it is."""
-    by_name = defaultdict[str, dict[str, set[int]]](dict)
-    for own in lists:
-        for name, number in own.pairs:
-            if number or (number == 0 and (name, 0) in used):
-                by_name[name].setdefault(own.file, set()).add(number)
+    used = {(name, number) for _, name, number in seen.used}
+    by_name = defaultdict[str, dict[frozenset[int], str]](
+        dict
+    )  # the ids that a file has for it, and the first such file
+    for one, file in seen.declared.items():
+        if ids := one.namesakes if (one.name, 0) in used else one.namesakes - {0}:
+            by_name[one.name].setdefault(ids, file)
     twins = set[GivenClass]()
-    for name, by_file in by_name.items():
-        fullest = max(by_file, key=lambda file: len(by_file[file]))
-        known = {number for own in by_file.values() for number in own if f"{name} ({number})" in published}
+    for name, files in by_name.items():
+        known = {number for ids in files for number in ids if f"{name} ({number})" in published}
         twins.update((name, number) for number in known)
-        if len(numbers := by_file[fullest]) == 1:
+        if len(numbers := max(files, key=len)) == 1:
             continue
-        for file, listed in by_file.items():
+        fullest = files[numbers]
+        for listed, file in files.items():
             if strays := [number for number in listed - numbers - known if (name, number) in used]:
                 raise DataError(
                     f"{fullest} has several classes named {name!r} (the ids {some_of(map(str, sorted(numbers)))}), and "
@@ -174,9 +173,9 @@ def _given_labels(context: ReadContext, names: list[str], published: dict[str, i
     labels = {_plain(name): number for name, number in pairs if number >= first or "background" not in name.lower()}
     is_repeated = len(dict(pairs)) < len(pairs) or len(set(labels.values())) < len(labels)
     if is_repeated or min(labels.values(), default=-1) < first:
+        why = " (0 is the background)" if first else ""
         raise ConfigError(
-            f"`label_map` must give each class once, with an id of its own from {first} up"
-            f"{' (0 is the background)' * first}, but it has "
+            f"`label_map` must give each class once, with an id of its own from {first} up{why}, but it has "
             f"{some_of(f'{name}: {number}' for name, number in pairs) or 'no class'}."
         )
     return dict(sorted(labels.items(), key=lambda item: item[1]))

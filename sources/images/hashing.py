@@ -21,7 +21,7 @@ class ImageHasher:
             return 0
         origin, boxes = image.origin, [box[:1] + box[2:] for box in image.boxes]  # but for `place`
         about = image.name, image.split, image.original_id, image.declared_size, image.in_fractions, image.label
-        remarks = image.notes, image.rejection and image.rejection.args, image.path is None
+        remarks = image.notes, image.rejection, image.path is None
         return hash_values(
             self._circumstances(origin.fields), origin.file, origin.key, about, boxes, remarks, source_id
         )

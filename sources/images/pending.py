@@ -76,12 +76,11 @@ class Pending:
     def _picture(self, image: AnnotatedImage) -> Picture:
         settings = self._context.settings
         if image.path is None:
-            if image.rejection is None and min(image.declared_size or (0, 0)) <= 0:
-                image.reject(
-                    None, "no image size", "states no size, and with `source.images: false` none can be measured."
-                )
-            if image.rejection or image.declared_size is None:
-                raise image.rejection.kept() if image.rejection else AssertionError
+            if image.rejection:
+                raise RejectedImageError(*image.rejection)
+            if image.declared_size is None or min(image.declared_size) <= 0:
+                message = "states no size, and with `source.images: false` none can be measured."
+                raise RejectedImageError(None, "no image size", message)
             return Picture.absent(image.declared_size, settings.max_side)
         size, limit = storage.size(image.path), settings.limits.record_size
         if size > limit:
@@ -91,7 +90,7 @@ class Pending:
         self._files.append(InputFile.holding(content, name))
         self._hashes[-1] = xxh3_64_intdigest(content)
         if image.rejection:
-            raise image.rejection.kept()
+            raise RejectedImageError(*image.rejection)
         try:
             return prepare_picture(content, image, settings)
         except RejectedImageError as error:

@@ -1,23 +1,19 @@
 """What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
 
 import itertools
-import pickle
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from shardwright.columns.batch import Batch, Origin
-from shardwright.columns.packed import Packed
 from shardwright.columns.plan import Binding, Plan
+from shardwright.columns.scratch_tables import write_table
 from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.labels import LABEL_MAP, format_label_map
 from shardwright.records.manifest import InputFile, store
-from shardwright.records.names import encodable
 from shardwright.records.spacing import evenly_spaced
 from shardwright.sources.context import ReadContext
 from shardwright.sources.files.listing import Input, shown_name
@@ -26,15 +22,15 @@ from shardwright.sources.images.annotations import AnnotatedImage, Classes, Give
 from shardwright.sources.images.classes import settle_labels
 from shardwright.sources.images.finder import Folders
 from shardwright.sources.images.hashing import ImageHasher
+from shardwright.sources.images.keys import make_keys
 from shardwright.sources.images.pending import Pending
 from shardwright.sources.images.records import image_schema
-from shardwright.sources.images.repeats import find_repeats, place_of
-from shardwright.sources.images.source_ids import ImageKey, settle_source_ids
+from shardwright.sources.images.source_ids import REPEAT, ids_of
 from shardwright.sources.images.stats import ImageStats
+from shardwright.sources.images.stored import Stored
 from shardwright.sources.reader import RANGE_BYTES, Chunk, Range, Reader
 from shardwright.sources.source_hash import circumstances
 
-_REPEAT = -1  # in place of the source id of an image that gives no record
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
 
 
@@ -89,7 +85,7 @@ class ImageReader(Reader):
             own = 0
             if isinstance(item, AnnotatedImage):
                 own = max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
-            if size and size + own > RANGE_BYTES // 4:  # so that four fit one work
+            if size and size + own > RANGE_BYTES // 4:  # so that four fit one chunk
                 yield self._store_range(files[0], held, size)
                 held, size = [], 0
             held.append(item)
@@ -97,23 +93,20 @@ class ImageReader(Reader):
         if held:
             yield self._store_range(files[0], held, size)
 
-    def prescan(self, chunk: Chunk, seen: ImageStats) -> list[Origin]:
-        origins: dict[Origin, None] = {}
-        keys, names, source = [], set[GivenClass](), self.source
-        for item in _items(chunk):
+    def prescan(self, chunk: Chunk, seen: ImageStats) -> tuple[Chunk, list[Origin]]:
+        images, names = list[AnnotatedImage](), set[GivenClass]()
+        for position, item in enumerate(_items(chunk)):
             if isinstance(item, Classes):
-                seen.declared.setdefault(chunk.number, []).append((self.context.source_number, item))
+                seen.declare(item, chunk.source, chunk.number, position)
             elif isinstance(item, AnnotatedImage):
-                origins[item.origin] = None
-                scope = f"{self.context.source_number}/{item.split or ''}"
-                keys.append(ImageKey(encodable(item.name), scope, item.original_id, place_of(item, source)))
+                images.append(item)
                 names.update(map(given_class, item.boxes) if item.label is None else [(item.label, None)])
-                for box in item.boxes if source.masks or source.keypoints else ():
+                for box in item.boxes if self.source.masks or self.source.keypoints else ():
                     seen.has_masks |= bool(box.segmentation)
                     seen.keypoints = max(seen.keypoints, -(-len(box.keypoints or ()) // 3))
-        seen.keys[chunk.number], seen.stored[chunk.number] = Packed(keys), [piece.detail for piece in chunk.ranges]
-        seen.used.update((self.context.source_number, *one) for one in names)
-        return list(origins)
+        seen.used.update((chunk.source, *one) for one in names)
+        keys = write_table(self.context.new_scratch("image-keys"), make_keys(images, self.source, chunk.source))
+        return replace(chunk, image_table=keys), list(dict.fromkeys(image.origin for image in images))
 
     def settle_images(self, seen: ImageStats, fields: dict[str, str]) -> Plan:
         source = self.source
@@ -126,11 +119,6 @@ class ImageReader(Reader):
                     f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
                 )
         labels = settle_labels(self.context, seen, has_boxes=self.has_boxes)
-        keys = {chunk: list(seen.keys[chunk]) for chunk in sorted(seen.keys)}
-        numbers, table = settle_source_ids(self.context, [key for own in keys.values() for key in own])
-        for position in find_repeats(self.context, keys, lambda chunk: _images(seen.stored[chunk])):
-            numbers[position] = _REPEAT
-        by_chunk = np.split(np.array(numbers, np.int64), np.cumsum([len(own) for own in keys.values()]))
         schema = image_schema(self.context.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
         return Plan(
             schema,
@@ -139,12 +127,11 @@ class ImageReader(Reader):
             task="detection" if self.has_boxes else "classification",
             labels=labels.ids,
             twins=labels.twins,
-            source_ids=dict(zip(keys, by_chunk, strict=False)),
-            files=[store(self.context.folder, LABEL_MAP, format_label_map(labels.ids).encode()), table],
+            files=[store(self.context.folder, LABEL_MAP, format_label_map(labels.ids).encode())],
         )
 
     def read(self, piece: Range) -> Iterator[Batch]:
-        raise NotImplementedError("images are read by work, with the plan's ids")
+        raise NotImplementedError("images are read by chunk, with the plan's ids")
 
     def read_chunk(self, chunk: Chunk) -> Iterator[Batch]:
         plan = self.context.prescan.plan
@@ -173,45 +160,30 @@ class ImageReader(Reader):
 
     def identify(self, chunk: Chunk) -> Any:
         """The annotations' own files are not enough: which image a name leads to depends on the folders."""
-        prescan = self.context.prescan
-        assert prescan.plan is not None
-        parsed = [storage.checksum(piece.detail) for piece in chunk.ranges]
-        source_ids = prescan.plan.source_ids.get(chunk.number, np.zeros(0)).tobytes()
-        return circumstances((), self.context), parsed, source_ids, sorted(chunk.skipped)
+        parsed = [storage.checksum(piece.detail.path) for piece in chunk.ranges]
+        return circumstances((), self.context), parsed, ids_of(chunk), sorted(chunk.skipped)
 
     def _images_and_notes(self, chunk: Chunk) -> tuple[list[tuple[AnnotatedImage, int]], list[Note]]:
         """Each image with its source id."""
-        assert self.context.prescan.plan is not None
-        items, source_ids = (
-            list(_items(chunk)),
-            self.context.prescan.plan.source_ids.get(chunk.number, np.zeros(0)).tolist(),
-        )
+        items = list(_items(chunk))
         images = [item for item in items if isinstance(item, AnnotatedImage)]
-        pairs, notes = list(zip(images, source_ids, strict=True)), [item for item in items if isinstance(item, Note)]
+        pairs, notes = list(zip(images, ids_of(chunk), strict=True)), [item for item in items if isinstance(item, Note)]
         notes += [
             Note(image.origin.file, "image given again", f"{image.name} has a record with the same annotation.")
             for image, source_id in pairs
-            if source_id == _REPEAT
+            if source_id == REPEAT
         ]
-        return [pair for pair in pairs if pair[1] != _REPEAT], notes
+        return [pair for pair in pairs if pair[1] != REPEAT], notes
 
     def _items_of(self, file: Input) -> Iterable[Parsed]:
         return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
 
     def _store_range(self, file: Input, items: list[Parsed], size: int) -> Range:
-        path = self.context.new_scratch("annotations")
-        storage.write(path, pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
-        return Range(file, 0, None, size, None, path)
+        return Range(file._replace(detail=None), 0, None, size, None, self.put_aside(items))
+
+    def put_aside(self, items: list[Parsed]) -> Stored[Parsed]:
+        return Stored.of(items, self.context.new_scratch("annotations"), list[Parsed])
 
 
 def _items(chunk: Chunk) -> Iterator[Parsed]:
-    return _load(piece.detail for piece in chunk.ranges)
-
-
-def _images(paths: list[str]) -> list[AnnotatedImage]:
-    return [item for item in _load(paths) if isinstance(item, AnnotatedImage)]
-
-
-def _load(paths: Iterable[str]) -> Iterator[Parsed]:
-    for path in paths:
-        yield from pickle.loads(storage.read(path))  # this build wrote it
+    return (item for piece in chunk.ranges for item in piece.detail)

@@ -19,7 +19,14 @@ from shardwright.records.encoding.column import Column, binary_array, offsets_of
 from shardwright.records.names import encodable
 from shardwright.records.schema import Schema, Shape, make_feature
 from shardwright.settings.dataset import Settings
-from shardwright.sources.images.annotations import AnnotatedImage, Box, GivenClass, RejectedImageError, given_class
+from shardwright.sources.images.annotations import (
+    AnnotatedImage,
+    Box,
+    GivenClass,
+    RejectedImageError,
+    Rejection,
+    given_class,
+)
 from shardwright.sources.images.box_table import BoxTable
 from shardwright.sources.images.boxes import Change, CheckedBoxes, check_boxes
 from shardwright.sources.images.classes import final_name
@@ -77,7 +84,7 @@ class RecordMaker:
     def __init__(self, batch: Batch, loaded: list[LoadedImage], settings: Settings, plan: Plan) -> None:
         self._batch, self._loaded, self._settings, self._plan = batch, loaded, settings, plan
         self._labels = plan.labels or {}
-        self._rejections: dict[int, RejectedImageError] = {}  # by shot, as are the changes
+        self._rejections: dict[int, Rejection] = {}  # by shot, as are the changes
         self._changes: dict[int, list[Change]] = {}
 
     def make(self, evidence: BoxEvidence) -> list[tuple[LoadedImage, list[Change]]]:
@@ -88,7 +95,7 @@ class RecordMaker:
             self._add_labels()
         self._add_images([self._loaded[number] for number in self._made])
         for number, rejection in self._rejections.items():
-            self._batch.faults.append(Fault(self._loaded[number].position, *rejection.args))
+            self._batch.faults.append(Fault(self._loaded[number].position, *rejection))
         return [(self._loaded[number], self._changes.get(number, [])) for number in self._made]
 
     @property
@@ -178,7 +185,7 @@ class RecordMaker:
                 own: dict[str, Any] = {f"{_OBJECT}mask": self._masks(number, boxes)} if source.masks else {}
                 own |= self._keypoints(shot, boxes) if source.keypoints else {}
             except RejectedImageError as rejection:
-                self._rejections[number] = rejection.kept()
+                self._rejections[number] = rejection.args
                 continue
             for name, value in own.items():
                 entries[name].append((shot.position, value))
@@ -226,7 +233,7 @@ class RecordMaker:
         for owner, name in zip(owners, names, strict=True):
             if name not in self._labels and owner not in self._rejections:
                 message = explain_unknown(name, self._labels)
-                self._rejections[owner] = RejectedImageError(feature, "class not in the label map", message)
+                self._rejections[owner] = feature, "class not in the label map", message
         return names
 
     def _rows(self) -> Array:

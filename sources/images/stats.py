@@ -1,25 +1,51 @@
-"""What the annotations hold, as far as the plan depends on it."""
+"""What the annotations hold, as far as the plan depends on it. It grows with the classes, and with nothing else."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from shardwright.columns.packed import Packed
 from shardwright.sources.images.annotations import Classes
+
+
+class Declared(NamedTuple):
+    """A class in a file's list of classes."""
+
+    source: int
+    name: str
+    number: int | None
+    namesakes: frozenset[int]  # the ids that the list has for this name
+    may_move: bool  # as in `Classes`
 
 
 @dataclass
 class ImageStats:
-    declared: dict[int, list[tuple[int, Classes]]] = field(default_factory=dict)  # by work, each with its source
+    first: dict[Declared, tuple[int, int, int, str]] = field(default_factory=dict)  # chunk, list, position and file
+    times: Counter[Declared] = field(default_factory=Counter)
     used: set[tuple[int, str, int | None]] = field(default_factory=set)  # each class's source, name and id, as given
-    keys: dict[int, Packed[Any]] = field(default_factory=dict)  # by work: what identifies each image
-    stored: dict[int, list[str]] = field(default_factory=dict)  # by work: the files that hold its parsed annotations
     has_masks: bool = False
     keypoints: int = 0  # the most that an object has
 
+    @property
+    def declared(self) -> dict[Declared, str]:
+        """In the order of the input, each with the first file that has it."""
+        return {one: place[-1] for one, place in sorted(self.first.items(), key=lambda item: item[1])}
+
+    def declare(self, classes: Classes, source: int, chunk: int, position: int) -> None:
+        ids = defaultdict(set)
+        for name, number in classes.pairs:
+            if number is not None:
+                ids[name].add(number)
+        for at, (name, number) in enumerate(classes.pairs):
+            one = Declared(source, name, number, frozenset(ids[name]), classes.may_move)
+            self._add(one, (chunk, position, at, classes.file), 1)
+
     def merge(self, other: "ImageStats") -> None:
-        self.declared |= other.declared
+        for one, place in other.first.items():
+            self._add(one, place, other.times[one])
         self.used |= other.used
-        self.keys |= other.keys
-        self.stored |= other.stored
         self.has_masks |= other.has_masks
         self.keypoints = max(self.keypoints, other.keypoints)
+
+    def _add(self, one: Declared, place: tuple[int, int, int, str], times: int) -> None:
+        self.first[one] = min(self.first.get(one, place), place)
+        self.times[one] += times

@@ -14,6 +14,7 @@ from shardwright.columns.inference.stats import SchemaStats
 from shardwright.columns.packed import Packed
 from shardwright.settings.formats import IN_MEMORY
 from shardwright.sources import reader_for
+from shardwright.sources.images.source_ids import number_images
 from shardwright.sources.reader import Chunk
 from shardwright.sources.source_hash import find_config_hashes
 from shardwright.transforms.phases.running import Output, hand_out_chunks, known
@@ -55,11 +56,16 @@ def cut_inputs(group: Chunk, context: Context) -> Iterator[Output]:
 
 
 def prescan_chunk(chunk: Chunk, context: Context) -> Iterator[Output]:
-    yield Progress(chunks=[chunk], prescanned=prescan.prescan_chunk(chunk, context.job))
+    chunk, prescanned = prescan.prescan_chunk(chunk, context.job)
+    yield Progress(chunks=[chunk], prescanned=prescanned)
 
 
 def settle_prescan(progress: Progress) -> list[Task]:
     progress.job, progress.prescanned = prescan.settle_prescan(progress.prescanned, known(progress.job)), PrescanStats()
+    if own := (job := progress.job).prescan.plan:
+        progress.chunks, table, warnings = number_images(job.context, list(progress.chunks))
+        own = replace(own, files=[*own.files, table], warnings=[*own.warnings, *warnings])
+        progress.job = replace(job, prescan=replace(job.prescan, plan=own))
     return hand_out_chunks(progress)
 
 

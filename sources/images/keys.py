@@ -1,0 +1,78 @@
+"""What tells images apart: a table for each chunk, and the way to compare all of them with few in memory."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from shardwright.columns.scratch_tables import TableRef, count_groups, read_joined, read_tables, write_groups
+from shardwright.records.dtypes import Array
+from shardwright.records.names import encodable
+from shardwright.settings.source_spec import SourceSpec
+from shardwright.sources.context import ReadContext
+from shardwright.sources.images.annotations import AnnotatedImage
+from shardwright.sources.source_hash import hash_values
+
+TEXT = pa.large_string()
+_KEYS = pa.schema(
+    {
+        "name": TEXT,
+        "scope": TEXT,  # its source and its split, which tell images of one name apart
+        "original_id": TEXT,
+        "place": pa.large_binary(),  # which image it is about; null if it may not end up as that image's record
+        "file": TEXT,  # of the annotation
+        "boxes": pa.uint64(),  # a hash
+    }
+)
+
+
+def make_keys(images: list[AnnotatedImage], source: SourceSpec, source_number: int) -> pa.Table:
+    are_chosen = source.where or source.last or source.preprocess
+    columns = [
+        [encodable(image.name) for image in images],
+        [f"{source_number}/{image.split or ''}" for image in images],
+        [encodable(image.original_id or "") for image in images],
+        [None if are_chosen or image.rejection else image.place.encode(errors="surrogatepass") for image in images],
+        [encodable(image.origin.file) for image in images],
+        [hash_values([(box.label, box.numbers) for box in image.boxes]) for image in images],
+    ]
+    return pa.table(columns, schema=_KEYS)
+
+
+def read_keys(refs: list[TableRef]) -> Iterator[pa.Table]:
+    """With each image's position among all."""
+    start = 0
+    for table in read_tables(refs):
+        yield table.append_column("position", pa.array(np.arange(start, start + len(table))))
+        start += len(table)
+
+
+def with_hashes(table: pa.Table, column: str) -> pa.Table:
+    values = table[column].cast(pa.large_binary()).to_pylist()
+    return table.append_column("hash", pa.array(np.fromiter(map(xxh3_64_intdigest, values), np.uint64)))
+
+
+def by_hash(context: ReadContext, tables: Iterable[pa.Table], groups: int) -> Iterator[pa.Table]:
+    """So many tables, each with all the rows of some values of the column `hash`, in their order."""
+    refs: list[list[TableRef]] = [[] for _ in range(groups)]
+    for table in _in_parts(tables):
+        labels: Array = table["hash"].to_numpy() % groups
+        for group, ref in write_groups(context.new_scratch("image-keys"), table, labels):
+            refs[group].append(ref)
+    schema = table.schema
+    del table
+    for own in refs:
+        yield read_joined(own, schema)
+
+
+def _in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """As large as a group may be, or else there would be a small read for each chunk and group."""
+    held, rows = list[pa.Table](), 0
+    for table in tables:
+        if held and count_groups(rows + len(table)) > 1:
+            yield pa.concat_tables(held).combine_chunks()
+            held, rows = [], 0
+        held.append(table)
+        rows += len(table)
+    yield pa.concat_tables(held).combine_chunks()
