@@ -1,7 +1,7 @@
 """Runs the heavy steps of a local build in several processes, since threads would queue for the interpreter lock.
 
-The local runner's workers are threads. The first to have work does it here, and each further one hands its work to a
-helper process. Other runners start a process for each core themselves, so there the steps run in place.
+The local runner's workers are threads. The first to have work does it here, and each further one hands its work to
+another process. Other runners start a process for each core themselves, so there the steps run in place.
 """
 
 import contextlib
@@ -10,54 +10,32 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from shardwright.records.errors import ShardwrightError, TransientError
-from shardwright.records.helper import Helper, HelperEndedError
+from shardwright.inspection.processes import Pool, ProcessEndedError
+from shardwright.records.errors import TransientError
 
 WORTH_A_PROCESS = 1 << 20  # bytes of work
 
 
-class Workers:
-    """The helper processes of one build."""
+class Workers(Pool):
+    """The processes of one build."""
 
     def __init__(self) -> None:
+        super().__init__(_import_steps)
         self._here = threading.Lock()
-        self._all: list[Helper] = []
-        self._idle: list[Helper] = []
-
-    def warm_up(self) -> None:
-        self._idle.append(self._start())
-
-    def close(self) -> None:
-        self._idle.clear()
-        while self._all:
-            self._all.pop().stop()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        if self._here.acquire(blocking=False):
+        if not self.is_closed and self._here.acquire(blocking=False):
             try:
                 return function(*arguments)
             finally:
                 self._here.release()
         try:
-            helper = self._idle.pop()
-        except IndexError:
-            helper = self._start()
-        try:
-            result = helper.call("apply", function, *arguments)
-        except HelperEndedError as ended:
+            return super().call(function, *arguments)
+        except ProcessEndedError as ended:
             raise TransientError(
                 f"A worker process ended with status {ended}. If nothing above says why, it had too little memory: "
                 "try fewer workers, such as --direct_num_workers=2."
             ) from None
-        except (ShardwrightError, OSError):
-            self._idle.append(helper)
-            raise
-        self._idle.append(helper)
-        return result
-
-    def _start(self) -> Helper:
-        self._all.append(helper := Helper(__name__))
-        return helper
 
 
 _by_build: dict[str, Workers | None] = {}
@@ -80,12 +58,6 @@ def call_in_worker(token: str, size: int, function: Callable[..., Any], *argumen
     return workers.call(function, *arguments) if workers and size >= WORTH_A_PROCESS else function(*arguments)
 
 
-def start_up() -> None:
-    """In a helper, before its first call."""
-    for part in ("reusing", "sharding"):
-        importlib.import_module(f"shardwright.transforms.phases.{part}")
-
-
-def apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    """In a helper."""
-    return function(*arguments)
+def _import_steps() -> None:
+    for step in ("encode", "write"):
+        importlib.import_module(f"shardwright.builder.{step}")

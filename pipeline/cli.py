@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
+from shardwright.inspection.tuning import tune_process
 from shardwright.pipeline.commands import building, examining, history
 from shardwright.pipeline.commands.terminal import say, start_logging
-from shardwright.records.tuning import tune_process
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
@@ -103,7 +103,7 @@ def _interrupt(number: int, frame: object) -> None:
 
 def _leave(status: Any) -> None:
     """Ends at once: after Ctrl-C the workers' threads would go on, and unloading Beam takes a while."""
-    atexit._run_exitfuncs()  # which stop the helpers, and any job server that Beam has started
+    atexit._run_exitfuncs()  # which stop TensorFlow's process, and any job server that Beam has started
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     sys.stderr.flush()

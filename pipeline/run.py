@@ -144,7 +144,7 @@ def _staging(request: Request) -> Iterator[Callable[[], None]]:
                 raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
             yield lambda: kept.append(True)
     finally:
-        user_code.shut_down(request.token)
+        user_code.shut_down(request.token, for_good=True)
         with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to hide the outcome
             staging.abandon() if kept and staging.versions else _clear(staging)
         if is_new_folder:

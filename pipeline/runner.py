@@ -11,7 +11,6 @@ from typing import Any
 
 from shardwright.inspection import meter
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
-from shardwright.pipeline.overhead import less_overhead, remember_views
 from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.settings.request import Request
 from shardwright.transforms.submit.target import Target
@@ -131,13 +130,10 @@ def _keeping_interrupt() -> Iterator[None]:
 
 
 def _run_locally(transform: Any, options: Any) -> None:
-    import apache_beam as beam
-    from apache_beam.runners.portability.fn_api_runner import fn_runner
+    from shardwright.pipeline.local import local_pipeline
 
-    # DirectRunner's own batch engine: DirectRunner would first download Prism.
-    pipeline = beam.Pipeline(fn_runner.FnApiRunner(), _local_options(options))
-    remember_views(pipeline.options)
-    with less_overhead(), _without_noise(logging.getLogger(fn_runner.__name__)):
+    pipeline = local_pipeline(options)
+    with _without_noise(logging.getLogger(type(pipeline.runner).__module__)):
         _ = pipeline | transform
         try:
             pipeline.run().wait_until_finish()
@@ -145,18 +141,6 @@ def _run_locally(transform: Any, options: Any) -> None:
             if str(error).startswith("KeyboardInterrupt"):
                 raise KeyboardInterrupt from None
             raise
-
-
-def _local_options(options: Any) -> Any:
-    from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
-
-    direct = options.view_as(DirectOptions)
-    if (mode := direct.direct_running_mode) != "in_memory":
-        _log.warning("Workers run as threads: --direct_running_mode=%s would listen on every interface.", mode)
-    is_chosen = direct.direct_num_workers != 1 or any("direct_num_workers" in flag for flag in options._flags or ())
-    workers = (direct.direct_num_workers if is_chosen else 0) or _cores()
-    given = options.get_all_options(drop_default=True)
-    return PipelineOptions([], **given | {"direct_running_mode": "in_memory", "direct_num_workers": workers})
 
 
 def _is_wanted(record: logging.LogRecord) -> bool:
@@ -173,7 +157,3 @@ def _without_noise(logger: logging.Logger, *, errors: bool = False) -> Iterator[
         yield
     finally:
         logger.removeFilter(is_wanted)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -19,10 +19,9 @@ import pyarrow.parquet
 import pytest
 import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from shardwright.pipeline import build, run
-from shardwright.pipeline.overhead import less_overhead
+from shardwright.pipeline.local import local_pipeline
 from shardwright.records import storage
 
 ROOT = Path(__file__).parent.parent
@@ -53,9 +52,8 @@ def as_on_a_cluster(monkeypatch):
 
 def run_locally(assemble, workers=1, counts=None):
     """The elements of each PCollection that `assemble(pipeline)` gives. Fills `counts` with Shardwright's metrics."""
-    options = PipelineOptions([f"--direct_num_workers={workers}"])
-    pipeline = beam.Pipeline(FnApiRunner(), options)  # DirectRunner would download Prism
-    with less_overhead(), tempfile.TemporaryDirectory() as folder:
+    pipeline = local_pipeline(PipelineOptions([f"--direct_num_workers={workers}"]))
+    with tempfile.TemporaryDirectory() as folder:
         outputs = list(assemble(pipeline))
         for number, output in enumerate(outputs):
             _ = output | f"Keep {number}" >> beam.Map(_keep, f"{folder}/{number}")

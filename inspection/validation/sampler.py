@@ -1,69 +1,65 @@
-"""Runs the TensorFlow check in a helper process.
+"""Runs the TensorFlow check in a process of its own, which all builds share.
 
-In a process of its own, loading TensorFlow overlaps with the build, and its log lines and its claim on GPUs stay out
-of the caller's process.
+There, loading TensorFlow overlaps with the build, and its log lines and its claim on GPUs stay out of the caller's.
 """
 
 import atexit
+import functools
 import logging
+import os
 import sys
 import tempfile
 import threading
 from typing import IO, TYPE_CHECKING
 
+from shardwright.inspection.processes import Pool, ProcessEndedError
 from shardwright.records.errors import TransientError
-from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.records.reading.problems import Finding
 
 if TYPE_CHECKING:
     from shardwright.records.schema import Schema
 
-_lock = threading.RLock()
-_running: tuple[Helper, IO[bytes]] | None = None
+_lock = threading.Lock()  # one call at a time, so that TensorFlow is loaded once
 
 
 def warm_up() -> None:
-    """Starts the helper ahead of its first use. Where TensorFlow is loaded already, none is needed."""
-    global _running
-    with _lock:
-        if _running and not _running[0].is_ours:
-            _running = None
-        if _running is None and "tensorflow" not in sys.modules:
-            log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by shut_down)
-            is_verbose = logging.getLogger("shardwright").isEnabledFor(logging.DEBUG)
-            _running = Helper("shardwright.inspection.validation.sample", None if is_verbose else log), log
-
-
-@atexit.register
-def shut_down() -> None:
-    global _running
-    running, _running = _running, None
-    if running:
-        running[0].stop()
-        running[1].close()
+    """Starts the process ahead of its first use. Where TensorFlow is loaded already, none is needed."""
+    if "tensorflow" not in sys.modules:
+        with _lock:
+            _pool_of(os.getpid())[0].warm_up()
 
 
 def check_with_tensorflow(
     schema: "Schema", messages: list[bytes], digests: list[dict[str, int]], has_images: bool
 ) -> list[list[Finding]]:
-    with _lock:
-        warm_up()
-        if _running:
-            helper, log = _running
-            try:
-                return helper.call("check_sample", schema, messages, digests, has_images)
-            except HelperEndedError as ended:
-                log.seek(0)
-                last_words = log.read().decode(errors="replace").splitlines()[-5:]
-                shut_down()
-                raise TransientError(
-                    f"TensorFlow, which checks a sample of every shard, ended with status {ended}. "
-                    f"See whether `{sys.executable} -c 'import tensorflow'` works.",
-                    *last_words,
-                ) from None
-            except BaseException:
-                shut_down()  # its reply would be taken for the next one
-                raise
     from shardwright.inspection.validation.sample import check_sample
 
-    return check_sample(schema, messages, digests, has_images)
+    if "tensorflow" in sys.modules:
+        return check_sample(schema, messages, digests, has_images)
+    with _lock:
+        pool, log = _pool_of(os.getpid())
+        try:
+            return pool.call(check_sample, schema, messages, digests, has_images)
+        except ProcessEndedError as ended:
+            log.seek(0)
+            raise TransientError(
+                f"TensorFlow, which checks a sample of every shard, ended with status {ended}. "
+                f"See whether `{sys.executable} -c 'import tensorflow'` works.",
+                *log.read().decode(errors="replace").splitlines()[-5:],
+            ) from None
+
+
+@functools.cache
+def _pool_of(process_id: int) -> tuple[Pool, IO[bytes]]:
+    """A fork cannot share its parent's."""
+    log = tempfile.TemporaryFile()  # noqa: SIM115 (closed at exit)
+    pool = Pool(_load_kernels, None if logging.getLogger("shardwright").isEnabledFor(logging.DEBUG) else log)
+    atexit.register(log.close)
+    atexit.register(pool.close)
+    return pool, log
+
+
+def _load_kernels() -> None:
+    from shardwright.inspection.validation.sample import start_up
+
+    start_up()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from shardwright.inspection.tuning import importing
 from shardwright.pipeline.commands.terminal import (
     JsonFlag,
     VerboseFlag,
@@ -14,7 +15,6 @@ from shardwright.pipeline.commands.terminal import (
     warn,
     working,
 )
-from shardwright.records.tuning import importing
 
 
 def init(
@@ -28,11 +28,11 @@ def init(
     with working(as_json, "No config was written."):
         with importing():
             from shardwright.inspection.validation import sampler
-            from shardwright.pipeline import overhead
-            from shardwright.pipeline.init.proposing import describe_start, start_config
 
             sampler.warm_up()
-            overhead.import_beam_without_connectors()
+            import apache_beam  # noqa: F401 (while the collector is off)
+
+            from shardwright.pipeline.init.proposing import describe_start, start_config
         started = start_config(path, output, overwrites=force)
     tell(started, describe_start(started, output), as_json)
 
@@ -65,16 +65,15 @@ def build(
         with working(as_json, "Nothing was published."):
             workers = stack.enter_context(contextlib.closing(Workers()))
             with importing():
-                if is_local := not any(word.startswith("--runner") for word in words):
-                    workers.warm_up()  # the helpers load on another core meanwhile
-                from shardwright.builder import outcome
                 from shardwright.inspection.validation import sampler
-                from shardwright.pipeline import overhead, run, runner
+
+                if not any(word.startswith("--runner") for word in words):
+                    workers.warm_up()  # they load on other cores, while Beam does on this one
+                    sampler.warm_up()
+                from shardwright.builder import outcome
+                from shardwright.pipeline import run, runner
                 from shardwright.pipeline.summaries import build as summary
 
-                if is_local:
-                    sampler.warm_up()
-                    overhead.import_beam_without_connectors()
                 options, target = stack.enter_context(runner.using(words))
                 request = run.with_flags(
                     run.make_request(config, overrides or (), limit), full, dry_run, accept_schema_change

@@ -1,6 +1,5 @@
 """Finds and calls the user's functions. They run in helper processes, so that plain Python uses every core."""
 
-import atexit
 import contextlib
 import functools
 import importlib
@@ -8,23 +7,20 @@ import importlib.util
 import os
 import posixpath
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from importlib.machinery import SourceFileLoader
+from importlib import machinery
 from typing import Any
 
 from shardwright.columns.batch import Fault
 from shardwright.columns.snapshot import snapshot
+from shardwright.inspection.processes import Pool, ProcessEndedError
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, TransientError, suggest
-from shardwright.records.helper import Helper, HelperEndedError
 from shardwright.settings.request import Request
 from shardwright.sources.user_code.own_files import here, is_installed, module_file
 
-_lock = threading.Lock()
-_helpers: dict[Helper, str] = {}  # each with its build's token
-_busy: set[Helper] = set()
+_pools: dict[str, Pool] = {}  # by token
 
 
 class UserCodeError(Exception):
@@ -35,31 +31,24 @@ class UserCodeError(Exception):
 
 def call_in_helper(token: str, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Each build has helpers of its own, so it sees the user's modules as they are now."""
-    with _lock:
-        idle = (helper for helper, owner in _helpers.items() if owner == token and helper not in _busy)
-        helper = next(idle, None) or Helper(function.__module__, runs_user_code=True)
-        _helpers[helper] = token
-        _busy.add(helper)
     try:
-        return helper.call(function.__name__, *arguments)
-    except HelperEndedError as ended:
-        with _lock:
-            _helpers.pop(helper, None)
-        helper.stop()
+        return _pool_of(token).call(function, *arguments)
+    except ProcessEndedError as ended:
         raise TransientError(
             f"The process that ran your code ended with status {ended}, on {place} or an input soon after it. "
             "That is a crash in a library, an exit, or too little memory."
         ) from None
-    finally:
-        _busy.discard(helper)
 
 
-@atexit.register
-def shut_down(token: str | None = None) -> None:
-    with _lock:
-        for helper in [helper for helper, owner in _helpers.items() if token in (None, owner)]:
-            del _helpers[helper]
-            helper.stop()
+def shut_down(token: str, *, for_good: bool = False) -> None:
+    """After an interrupt, the runner's threads go on for a while. `for_good` keeps them from starting new helpers."""
+    _pool_of(token).close()
+    if not for_good:
+        _pools.pop(token, None)
+
+
+def _pool_of(token: str) -> Pool:
+    return _pools.setdefault(token, Pool(_ignore_own_bytecode, runs_user_code=True))
 
 
 def find_function(reference: str, request: Request) -> Callable[[Any], Any]:
@@ -73,7 +62,6 @@ def _find_function(reference: str, base: str, file: str | None, folders: tuple[s
     module_name, _, name = reference.rpartition(":")
     with contextlib.suppress(OSError):  # an installed module may run where the config's folder is not
         os.chdir(base)
-    _ignore_own_bytecode()
     is_file_name = file is not None and module_name.endswith(".py")
     sys.path[:0] = [posixpath.dirname(str(file)) if is_file_name else base, *folders]
     try:
@@ -89,17 +77,29 @@ def _find_function(reference: str, base: str, file: str | None, folders: tuple[s
     return function
 
 
-@functools.cache
+class _FromSource(machinery.SourceFileLoader):
+    """Python would run a cached copy after an edit that keeps a file's size and time, under the new config hash."""
+
+    def get_code(self, name: str) -> Any:
+        if name.startswith("shardwright."):
+            return super().get_code(name)
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
 def _ignore_own_bytecode() -> None:
-    """Python would run a cached copy after an edit that keeps a file's size and time, under the new fingerprint."""
-    sys.dont_write_bytecode, from_cache = True, SourceFileLoader.get_code
+    sys.path_hooks.insert(0, _finder_of_own_code)
+    sys.path_importer_cache.clear()
 
-    def get_code(loader: SourceFileLoader, name: str) -> Any:
-        if is_installed(loader.path) or name.startswith("shardwright."):
-            return from_cache(loader, name)
-        return loader.source_to_code(loader.get_data(loader.path), loader.path)
 
-    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+def _finder_of_own_code(folder: str) -> machinery.FileFinder:
+    if is_installed(folder) or not os.path.isdir(folder):
+        raise ImportError(folder)  # which leaves it to the next hook
+    return machinery.FileFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_FromSource, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
 
 
 def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any]]:
@@ -128,7 +128,7 @@ def _load_file(path: str) -> Any:
     """Under a name of its own: the user's parser.py or code.py must not be taken for Python's."""
     name = f"_user_{abs(hash(path))}"
     if name not in sys.modules:
-        spec: Any = importlib.util.spec_from_file_location(name, path)
+        spec: Any = importlib.util.spec_from_file_location(name, path, loader=_FromSource(name, path))
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]

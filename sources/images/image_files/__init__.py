@@ -30,7 +30,7 @@ def open_image(content: bytes, most_pixels: int) -> Iterator[ImageFile]:
             raise RejectedImageError(None, "too many pixels", message)
         yield image
     except Image.DecompressionBombError:
-        message = "is past `limits.image_pixels`. Tile it, or raise that."
+        message = "is past `limits.image_pixels`. Tile it, or raise that (for WebP and GIF, to 178,956,970 at most)."
         raise RejectedImageError(None, "too many pixels", message) from None
     except UnidentifiedImageError:
         message = "is not an image of a known format. Save it as JPEG or PNG."
@@ -53,4 +53,4 @@ def _open(content: bytes, most_pixels: int) -> ImageFile:
         return jpeg2000.Jpeg2000File(content)
     if header := netpbm.HEADER.match(content):
         return netpbm.NetpbmFile(content, header)
-    return CommonFile(content, most_pixels)
+    return CommonFile(content)

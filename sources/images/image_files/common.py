@@ -1,12 +1,13 @@
 """JPEG, PNG, BMP, GIF, WebP, AVIF, PBM and PFM. Pillow reads them, but cuts colour of more than 8 bits down to 8."""
 
+import contextlib
 import io
 import re
 import struct
 import warnings
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
 from shardwright.records.dtypes import Array
@@ -21,13 +22,25 @@ _AV1_DEPTH = re.compile(rb"av1C\x81.(.)", re.DOTALL)
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, which is not stored
 
 
+def _open(stream: io.BytesIO) -> Image.Image:
+    """Not by `Image.open`, whose limit would undercut the config's, and which takes a JPEG's previews for frames."""
+    start = stream.getvalue()[:16]
+    if start.startswith(b"\xff\xd8\xff"):
+        return JpegImageFile(stream)
+    Image.preinit()
+    for name in _FORMATS:
+        if name not in Image.OPEN:
+            Image.init()
+        opens, accepts = Image.OPEN[name]
+        with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
+            if accepts and accepts(start) is True:
+                return opens(stream, "")
+    raise UnidentifiedImageError
+
+
 class CommonFile(ImageFile):
-    def __init__(self, content: bytes, most_pixels: int) -> None:
-        if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit must not undercut the config's
-            Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, most_pixels)
-        stream = io.BytesIO(content)
-        # `open` would take a phone's previews and maps of depth, which follow its JPEG, for frames.
-        image = JpegImageFile(stream) if content.startswith(b"\xff\xd8\xff") else Image.open(stream, formats=_FORMATS)
+    def __init__(self, content: bytes) -> None:
+        image = _open(stream := io.BytesIO(content))
         self._content, self._image, self._header_end = content, image, stream.tell()
         self.kind = str(image.format).lower()
         self.size, self.bands = image.size, len(image.getbands())

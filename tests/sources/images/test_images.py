@@ -10,6 +10,7 @@ from pictures import by_name, decoded, extent, in_folder, noise, png_chunk, save
 from shardwright.pipeline.run import make_request
 from shardwright.records import DataError
 from shardwright.sources.images.finder import ImageFolder
+from shardwright.sources.images.image_files import read_samples
 
 BOX = [8, 16, 40, 24]
 OBJECT = {"bbox": [8, 16, 32, 8], "segmentation": [[8, 16, 40, 16, 40, 24, 8, 24]], "keypoints": [12, 20, 2, 0, 0, 0]}
@@ -285,3 +286,11 @@ def test_a_search_does_not_end_in_another_splits_folder(project):
     write_coco(project, {"absent.jpg": []}, "annotations/instances_val.json")
     with pytest.raises(DataError, match="image not found"):
         project.build("coco", "annotations/instances_val.json")
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP", "JPEG"])
+def test_pillows_limit_neither_undercuts_the_configs_nor_is_changed(monkeypatch, kind):
+    content = noise((20, 30), 0, kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read_samples(content, 600).size == 1800
+    assert Image.MAX_IMAGE_PIXELS == 10

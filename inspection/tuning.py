@@ -1,23 +1,20 @@
 """Settings for the processes that run only Shardwright's code. Those that run the user's are left alone."""
 
 import contextlib
-import ctypes
 import gc
 import os
+import sys
 from collections.abc import Iterator
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_process() -> None:
     """Call this before NumPy and Arrow are imported."""
     gc.set_threshold(100_000)  # batches make many objects and few cycles
-    # By default, each of a batch's large temporary arrays is mapped, zeroed by the kernel, and unmapped again.
-    with contextlib.suppress(OSError, AttributeError):  # only glibc has this
-        set_option = ctypes.CDLL(None).mallopt
-        set_option(_M_MMAP_THRESHOLD, 32 << 20)
-        set_option(_M_TRIM_THRESHOLD, 128 << 20)
-        set_option(_M_ARENA_MAX, 1)
+    sys.setswitchinterval(0.0002)  # each NumPy call gives up the interpreter lock, and would wait 5 ms to get it back
+    if sys.platform == "linux":
+        # glibc maps each large array anew, for the kernel to zero, unless it has seen a larger block of under 32 MiB
+        # freed: see M_MMAP_THRESHOLD in mallopt(3). This block's pages are never touched.
+        bytes(31 << 20)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
