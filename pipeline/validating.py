@@ -8,9 +8,9 @@ from dataclasses import replace
 from shardwright.inspection.foreign.examining import Examination, Forms, examine
 from shardwright.inspection.foreign.files import find_files, is_dataset
 from shardwright.inspection.foreign.forms import Form, declare
-from shardwright.inspection.foreign.table import BYTES
 from shardwright.inspection.validation.coverage import find_undecoded
 from shardwright.inspection.validation.dataset import Spreader, Verdict, in_threads, validate_dataset
+from shardwright.inspection.wire.table import BYTES
 from shardwright.records import storage
 from shardwright.records.dtypes import DTYPES
 from shardwright.records.errors import ConfigError, DataError, counted, suggest

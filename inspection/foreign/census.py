@@ -9,7 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from shardwright.inspection.foreign.forms import Form
-from shardwright.inspection.foreign.table import OTHER
+from shardwright.inspection.wire.table import OTHER
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import counted
 from shardwright.records.reading.problems import Problem

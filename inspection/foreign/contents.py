@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from shardwright.inspection.validation.mismatches import as_tensor
+from shardwright.inspection.wire.tensors import as_tensor
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import shown
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.inspection.foreign import contents
-from shardwright.inspection.foreign.fields import products_of
 from shardwright.inspection.foreign.fitting import ITEM_SIZES, Dimensions, Fitting
 from shardwright.inspection.foreign.forms import TENSOR_SHAPE, Form, stated_shapes, usual_channels
 from shardwright.inspection.foreign.scalars import ScalarSearch
-from shardwright.inspection.foreign.table import BYTES, FLOATS, UNSET, Lists, Table
-from shardwright.inspection.foreign.tensors import read_tensors
+from shardwright.inspection.wire.fields import products_of
+from shardwright.inspection.wire.table import BYTES, FLOATS, UNSET, Lists, Table
+from shardwright.inspection.wire.tensors import read_tensors
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 
 PER_BOX = "image/object/"

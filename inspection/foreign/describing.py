@@ -11,8 +11,8 @@ from shardwright.inspection.foreign.examining import Examination
 from shardwright.inspection.foreign.fitting import ITEM_SIZES
 from shardwright.inspection.foreign.forms import Form, forms_of_schema
 from shardwright.inspection.foreign.scalars import is_picture
-from shardwright.inspection.foreign.table import BYTES, INTEGERS, KINDS, UNSET
 from shardwright.inspection.foreign.values import KIND_DTYPES
+from shardwright.inspection.wire.table import BYTES, INTEGERS, KINDS, UNSET
 from shardwright.records.dtypes import DTYPES, dtypes_of_size
 from shardwright.records.errors import shown
 from shardwright.records.schema import Schema, Shape, format_shape, named_axes

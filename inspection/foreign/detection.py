@@ -8,7 +8,7 @@ from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.conventions import PER_BOX
 from shardwright.inspection.foreign.fitting import Misfit
 from shardwright.inspection.foreign.forms import Form
-from shardwright.inspection.foreign.table import BYTES, FLOATS, INTEGERS, KINDS, OTHER, UNSET, Table
+from shardwright.inspection.wire.table import BYTES, FLOATS, INTEGERS, KINDS, OTHER, UNSET, Table
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import counted
 
@@ -19,7 +19,7 @@ _TOLERANCE = 1e-5
 
 
 def has_boxes(table: Table) -> bool:
-    return any(key in table.features and not table.features[key].steps for key in CORNERS)
+    return any(map(table.context, CORNERS))
 
 
 def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
@@ -37,7 +37,7 @@ def class_pairs(table: Table) -> Iterator[tuple[tuple[str, int], int]]:
     if LABEL in table.features and TEXT in table.features:
         labels, texts = table.features[LABEL].of_kind(INTEGERS), table.features[TEXT].of_kind(BYTES)
         agrees = table.counts(LABEL) == table.counts(TEXT)
-        agrees &= _marks(table, labels.rows) & _marks(table, texts.rows) & (labels.steps is texts.steps is None)
+        agrees &= table.marks(labels.rows) & table.marks(texts.rows) & (labels.steps is texts.steps is None)
         ids, coded = (
             labels.take(agrees[labels.rows]).numbers(),
             texts.take(agrees[texts.rows]).strings().dictionary_encode(),
@@ -73,12 +73,12 @@ def _check_lengths(table: Table) -> Iterator[Misfit]:
 
 
 def _check_boxes(table: Table) -> Iterator[Misfit]:
-    if not all(key in table.features and not table.features[key].steps for key in CORNERS):
+    if not all(map(table.context, CORNERS)):
         return
     counts, usable = table.counts(CORNERS[0]), np.ones(len(table), bool)
     for key in CORNERS:
         lists = table.features[key]
-        usable &= (table.counts(key) == counts) & _marks(table, lists.of_kind(FLOATS).rows)
+        usable &= (table.counts(key) == counts) & table.marks(lists.of_kind(FLOATS).rows)
         if not (lists.kinds == FLOATS).any() and len(others := lists.take(lists.kinds != UNSET)):
             message = f"{key} is stored as {KINDS[others.kinds[0]]}, but the API reads fractions from a float_list."
             yield Misfit(key, "not floats", others.rows, lambda _, message=message: message)  # type: ignore[misc]
@@ -112,14 +112,8 @@ def _check_boxes(table: Table) -> Iterator[Misfit]:
 
 
 def _check_presence(table: Table) -> Iterator[Misfit]:
-    images = table.features.get(IMAGE)
-    rows = np.zeros(0, int) if images is None else images.rows[(images.kinds == BYTES) & (images.sizes > 0)]
-    lacking = np.flatnonzero(~_marks(table, rows) & (table.messages != OTHER))
+    images = table.features.get(IMAGE, table.context(IMAGE))
+    rows = images.rows[(images.kinds == BYTES) & (images.sizes > 0)]
+    lacking = np.flatnonzero(~table.marks(rows) & (table.messages != OTHER))
     message = f"the record has no image: {IMAGE} is missing or empty."
     yield from _found(IMAGE, "no image", lacking, lambda _: message, warns=not has_boxes(table))
-
-
-def _marks(table: Table, rows: Array) -> Array:
-    marks = np.zeros(len(table), bool)
-    marks[rows] = True
-    return marks

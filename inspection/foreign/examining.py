@@ -12,16 +12,16 @@ from shardwright.inspection import meter
 from shardwright.inspection.foreign import contents, detection
 from shardwright.inspection.foreign.census import MOST_KEYS, Census, KeyCensus
 from shardwright.inspection.foreign.conventions import infer_forms
-from shardwright.inspection.foreign.fields import count_codes
 from shardwright.inspection.foreign.files import Files, manifest_of
 from shardwright.inspection.foreign.forms import Form, forms_of_schema
 from shardwright.inspection.foreign.numbering import check_numbering
 from shardwright.inspection.foreign.salvage import Loss, find_compression, salvage
 from shardwright.inspection.foreign.scalars import role_of
 from shardwright.inspection.foreign.scan import Brief, message_of, scan_file
-from shardwright.inspection.foreign.table import BYTES, INTEGERS, UNSET, join_messages, read_table
 from shardwright.inspection.validation.coverage import HOW_TO_DECODE, describe_undecoded
 from shardwright.inspection.validation.dataset import CHECKING, Spreader, Verdict, in_threads
+from shardwright.inspection.wire.fields import count_codes
+from shardwright.inspection.wire.table import BYTES, INTEGERS, UNSET, join_messages, read_table
 from shardwright.records import storage
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE
 from shardwright.records.errors import counted, shown, some_of

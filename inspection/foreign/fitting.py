@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright.inspection.foreign import contents
-from shardwright.inspection.foreign.fields import count_codes, products_of
 from shardwright.inspection.foreign.forms import Form, stated_shapes
-from shardwright.inspection.foreign.table import BYTES, INTEGERS, KINDS, UNSET, Lists, Steps, Table
-from shardwright.inspection.foreign.tensors import Tensors, read_tensors
 from shardwright.inspection.validation.mismatches import (
-    as_tensor,
     describe_size,
     describe_tensor,
     explain_bytes,
     explain_count,
     spell_shape,
 )
+from shardwright.inspection.wire.fields import count_codes, products_of
+from shardwright.inspection.wire.table import BYTES, INTEGERS, KINDS, UNSET, Lists, Steps, Table
+from shardwright.inspection.wire.tensors import Tensors, as_tensor, read_tensors
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 from shardwright.records.errors import counted, shown
 from shardwright.records.schema import format_shape, named_axes

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwright.inspection.foreign import contents
-from shardwright.inspection.foreign.fields import as_shapes
-from shardwright.inspection.foreign.table import BYTES, FLOATS, UNSET, Table
-from shardwright.inspection.foreign.tensors import read_tensors
+from shardwright.inspection.wire.fields import as_shapes
+from shardwright.inspection.wire.table import BYTES, FLOATS, UNSET, Table
+from shardwright.inspection.wire.tensors import read_tensors
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, KIND_FIELDS, Array
 from shardwright.records.schema import MAX_RANK, Encoding, Schema, Shape
 
@@ -121,9 +121,7 @@ def likely_encoding(given: Assumption, found: Form) -> Encoding:
 
 def stated_shapes(table: Table, key: str, dtype: str | None) -> tuple[Array, Array, Array]:
     """For each record: whether it has a shape under that key, the shape, and its rank."""
-    has_shape, ranks = np.zeros(len(table), bool), np.zeros(len(table), np.int64)
-    if (lists := table.features.get(key)) is None or lists.steps:
-        return has_shape, as_shapes(ranks[:0], ranks), ranks
+    lists = table.context(key)
     if dtype is None:
         kinds = np.bincount(lists.kinds, minlength=4)
         lists = lists.of_kind(FLOATS + int(kinds[FLOATS:].argmax()))
@@ -142,5 +140,5 @@ def stated_shapes(table: Table, key: str, dtype: str | None) -> tuple[Array, Arr
         itemsize = DTYPES[dtype].itemsize
         lists = lists.take((lists.sizes % itemsize == 0) & (lists.sizes <= MAX_RANK * itemsize))
         sizes, counts = lists.packed().view(dtype).astype(np.int64), lists.sizes // itemsize
-    has_shape[lists.rows], ranks[lists.rows] = True, counts
-    return has_shape, as_shapes(np.maximum(sizes, -1), ranks), ranks
+    ranks = table.by_record(lists, counts)
+    return table.marks(lists.rows), as_shapes(np.maximum(sizes, -1), ranks), ranks

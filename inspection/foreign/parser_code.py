@@ -10,8 +10,8 @@ from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.describing import Description
 from shardwright.inspection.foreign.examining import Examination
 from shardwright.inspection.foreign.forms import TENSOR_SHAPE
-from shardwright.inspection.foreign.table import BYTES, UNSET
 from shardwright.inspection.foreign.values import KIND_DTYPES
+from shardwright.inspection.wire.table import BYTES, UNSET
 from shardwright.records import storage
 from shardwright.records.dtypes import DTYPES, SIGNED_TWINS
 from shardwright.records.errors import DataError

@@ -15,7 +15,7 @@ from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.detection import IMAGE, has_boxes
 from shardwright.inspection.foreign.fitting import Misfit
 from shardwright.inspection.foreign.forms import Form
-from shardwright.inspection.foreign.table import BYTES, Table
+from shardwright.inspection.wire.table import BYTES, Table
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import shown
 from shardwright.records.jpeg_header import plain_jpeg_size

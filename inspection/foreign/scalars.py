@@ -12,7 +12,7 @@ import numpy as np
 
 from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.forms import Form, usual_channels
-from shardwright.inspection.foreign.table import BYTES, Lists, Table
+from shardwright.inspection.wire.table import BYTES, Lists, Table
 from shardwright.records.dtypes import DTYPES, Array
 
 # In the order that axes usually have. A name's role is the first whose pattern its words match.

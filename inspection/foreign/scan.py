@@ -12,13 +12,13 @@ import pyarrow as pa
 from shardwright.inspection.foreign import contents, detection, pictures
 from shardwright.inspection.foreign.census import MOST_KEYS, Census, FileSummary, Group, KeyCensus
 from shardwright.inspection.foreign.conventions import infer_forms
-from shardwright.inspection.foreign.fields import count_codes
 from shardwright.inspection.foreign.fitting import Dimensions, Fitting, Misfit
 from shardwright.inspection.foreign.forms import Form
 from shardwright.inspection.foreign.salvage import Loss, find_compression, salvage
-from shardwright.inspection.foreign.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
 from shardwright.inspection.foreign.values import DECODED_GROWTH, decode
 from shardwright.inspection.validation.dataset import CHECKING
+from shardwright.inspection.wire.fields import count_codes
+from shardwright.inspection.wire.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.errors import shown
 from shardwright.records.reading.frames import Frames

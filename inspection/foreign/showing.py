@@ -13,8 +13,8 @@ from shardwright.inspection.foreign.examining import first_messages
 from shardwright.inspection.foreign.files import Files
 from shardwright.inspection.foreign.fitting import Dimensions, Fitting
 from shardwright.inspection.foreign.forms import Form
-from shardwright.inspection.foreign.table import KINDS, OTHER, Table, join_messages, read_table
 from shardwright.inspection.foreign.values import decode
+from shardwright.inspection.wire.table import KINDS, OTHER, Table, join_messages, read_table
 
 _VALUES, _CHARACTERS, _STEPS = 8, 80, 4
 _MOST_DECODED = 1 << 28  # a TensorProto can stand for any number of values

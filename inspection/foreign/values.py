@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from shardwright.inspection.foreign.fitting import Dimensions, Fitting
 from shardwright.inspection.foreign.forms import Form
-from shardwright.inspection.foreign.table import BYTES, FLOATS, INTEGERS, join_messages, read_table
-from shardwright.inspection.foreign.tensors import Tensors, values_of
+from shardwright.inspection.wire.table import BYTES, FLOATS, INTEGERS, join_messages, read_table
+from shardwright.inspection.wire.tensors import Tensors, values_of
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 
 KIND_DTYPES = {BYTES: "bytes", FLOATS: "float32", INTEGERS: "int64"}

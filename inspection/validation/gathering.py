@@ -7,8 +7,9 @@ from itertools import zip_longest
 
 import numpy as np
 
+from shardwright.inspection.validation.record import RecordChecks
 from shardwright.inspection.validation.sampling import GOLDEN, BoxSample, FeatureSample
-from shardwright.inspection.validation.screen import Screening
+from shardwright.inspection.wire.table import Lists
 from shardwright.records.decoding import Decoder
 from shardwright.records.dtypes import Array
 from shardwright.records.reading.frames import Frames
@@ -21,19 +22,10 @@ _SAMPLE_BYTES, _LEAST_SAMPLE = 8 << 20, 4
 @dataclass
 class _Feature:
     present: int = 0
-    largest_shape: list[int] | None = None
+    largest_shape: list[int] = field(default_factory=list)
     classes: Counter[int] = field(default_factory=Counter)
     not_finite: int = 0
     sample: FeatureSample = field(default_factory=FeatureSample)
-
-    def note(self, records: int, shape: list[int]) -> None:
-        self.present += records
-        known = shape if self.largest_shape is None else self.largest_shape
-        self.largest_shape = list(map(max, zip_longest(known, shape, fillvalue=1)))
-
-    def count(self, ids: Array) -> None:
-        distinct, counts = np.unique(ids, return_counts=True)
-        self.classes.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
 
 
 class Gatherer:
@@ -48,33 +40,26 @@ class Gatherer:
         affordable = max(_LEAST_SAMPLE, _SAMPLE_BYTES * records // max(1, size))
         self._stride = max(1, -(-records // min(sample, affordable)))
 
-    def add(self, frames: Frames, screening: Screening) -> None:
+    def add(self, frames: Frames, checks: RecordChecks) -> None:
         """Only for records that are all sound."""
-        are_lists = all(self._schema.features[name].encoding == "list" for name in self._class_features)
-        screened = screening.passed & are_lists
         for name, own in self._features.items():
-            span, (sizes, ranks) = screening.lists[name], screening.shapes[name]
-            if (counted := screened & span.present).any():
-                rank = int(ranks.max(initial=0, where=counted))
-                own.note(
-                    int(counted.sum()), [int(sizes[:, axis].max(initial=0, where=counted)) for axis in range(rank)]
-                )
-                if name in self._class_features:
-                    ids, counts = screening.scan.all_integers(screening.scan.packed(span), signed=True)
-                    own.count(ids[np.repeat(counted, counts)])
-                elif (feature := self._schema.features[name]).type.can_be_nan:
-                    own.not_finite += _count_not_finite(_all_floats(screening, name, feature, counted))
-        for position in np.flatnonzero(~screened).tolist():
-            for name, values in self._decode(frames.message(position)).items():
-                self._features[name].note(1, list(values.shape))
-                if name in self._class_features:
-                    self._features[name].count(values)
-                elif self._schema.features[name].type.can_be_nan:
-                    self._features[name].not_finite += _count_not_finite(values)
+            feature, (lists, shapes) = self._schema.features[name], checks.found[name]
+            if not len(lists):
+                continue
+            largest = shapes.max(axis=0).tolist()
+            pairs = zip_longest(own.largest_shape if own.present else largest, largest, fillvalue=1)
+            own.largest_shape, own.present = list(map(max, pairs)), own.present + len(lists)
+            if name in self._class_features:
+                ids, counts = np.unique(_numbers(lists, shapes, feature), return_counts=True)
+                own.classes.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
+            elif feature.type.can_be_nan:
+                with np.errstate(invalid="ignore"):
+                    is_finite = np.isfinite(_numbers(lists, shapes, feature))
+                own.not_finite += is_finite.size - int(np.count_nonzero(is_finite))
         first, stride = frames.first_record, self._stride
-        strides = np.arange(first // stride, (first + len(screened)) // stride + 1)
+        strides = np.arange(first // stride, (first + len(checks.table)) // stride + 1)
         chosen = strides * stride + (strides * GOLDEN % 1 * stride).astype(np.int64) - first  # data can be periodic
-        for position in chosen[(chosen >= 0) & (chosen < len(screened))].tolist():
+        for position in chosen[(chosen >= 0) & (chosen < len(checks.table))].tolist():
             for name, values in self._decode(frames.message(position)).items():
                 self._features[name].sample.add(values)
                 if name == "bbox" and self._boxes:
@@ -86,19 +71,14 @@ class Gatherer:
 
     def _statistics_of(self, name: str, own: _Feature) -> FeatureStatistics:
         found = own.sample.statistics(own.present, has_fixed_shape=self._schema.features[name].fixed_shape is not None)
-        found.largest_shape, found.not_finite = own.largest_shape or [], own.not_finite
+        found.largest_shape, found.not_finite = own.largest_shape, own.not_finite
         if name in self._class_features:
             found.classes, found.values = dict(sorted(own.classes.items())), None
         return found
 
 
-def _all_floats(screening: Screening, name: str, feature: Feature, chosen: Array) -> Array:
-    """In every encoding, a feature's list ends with its values."""
-    dtype = np.dtype("<f4") if feature.encoding == "list" else feature.type.numpy
-    ends, sizes = screening.lists[name].end[chosen], screening.shapes[name][0][chosen]
-    return screening.scan.gather(ends - sizes.prod(axis=1) * dtype.itemsize, ends)[0].view(dtype)
-
-
-def _count_not_finite(values: Array) -> int:
-    with np.errstate(invalid="ignore"):
-        return values.size - int(np.count_nonzero(np.isfinite(values)))
+def _numbers(lists: Lists, shapes: Array, feature: Feature) -> Array:
+    if feature.encoding == "list":
+        return lists.numbers()
+    starts = lists.ends - shapes.prod(axis=1) * feature.type.itemsize  # raw bytes and a tensor end with the values
+    return lists.wire.gather(starts, lists.ends)[0].view(feature.type.numpy)

@@ -3,11 +3,9 @@
 import math
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
+from shardwright.inspection.wire.tensors import as_tensor
 from shardwright.records.dtypes import DTYPES_BY_CODE, dtypes_of_size
 from shardwright.records.errors import counted
-from shardwright.records.messages import TensorProto
 from shardwright.records.schema import format_shape
 
 
@@ -39,14 +37,6 @@ def describe_size(itemsize: int) -> str:
 
 def spell_shape(shape: list[int]) -> str:
     return format_shape(None if size < 0 else size for size in shape)
-
-
-def as_tensor(content: bytes) -> Any:
-    try:
-        tensor = TensorProto.FromString(content)
-    except DecodeError:
-        return None
-    return tensor if tensor.dtype in DTYPES_BY_CODE and tensor.HasField("tensor_shape") else None
 
 
 def describe_tensor(tensor: Any) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shardwright.inspection.validation.gathering import Gatherer
-from shardwright.inspection.validation.images import ImageRules, check_image_record
-from shardwright.inspection.validation.record import check_record
+from shardwright.inspection.validation.images import check_images
+from shardwright.inspection.validation.record import RecordChecks
 from shardwright.inspection.validation.sampler import check_with_tensorflow
-from shardwright.inspection.validation.screen import screen_records
+from shardwright.inspection.wire.table import read_table
 from shardwright.records import storage
 from shardwright.records.digests import ShardDigests
 from shardwright.records.dtypes import Array
@@ -18,7 +18,7 @@ from shardwright.records.manifest import Compression, Shard, StoredFile, Task
 from shardwright.records.reading import frames as framing
 from shardwright.records.reading.index import NO_INDEX, parse_index
 from shardwright.records.reading.inflating import Source
-from shardwright.records.reading.problems import CRC_MISMATCH, Problem, ShardReport
+from shardwright.records.reading.problems import Problem, ShardReport
 from shardwright.records.schema import Schema
 
 
@@ -31,10 +31,6 @@ class Expectations:
     compression: Compression
     task: Task | None = None
     labels: dict[str, int] | None = None
-
-    @property
-    def images(self) -> ImageRules | None:
-        return ImageRules(self.labels or {}, self.task == "detection") if self.task else None
 
 
 @dataclass
@@ -136,25 +132,18 @@ def _check_records(
 def _check_frames(
     frames: framing.Frames, expected: Expectations, report: ShardReport, gatherer: Gatherer | None
 ) -> set[int]:
-    images, faulty = expected.images, set()
-    screening = screen_records(frames.content, frames.starts, frames.ends, expected.schema, images)
-    for position in np.flatnonzero(~(frames.is_intact & screening.passed)).tolist():
-        if report.is_full:
-            break
-        if frames.is_intact[position]:
-            record = frames.message(position)
-            findings = list(check_record(record, expected.schema))
-            if images and not findings:
-                findings += check_image_record(record, images)
-        else:
-            findings = [(None, CRC_MISMATCH)]
-        for feature, message in findings:
-            number = frames.first_record + position
-            report.problems.append(Problem(report.file, number, frames.offset(position), feature, message))
-            faulty.add(position)
+    if report.is_full:
+        return set()
+    checks = RecordChecks(read_table(frames.content, frames.starts, frames.ends), frames.is_intact, expected.schema)
+    if expected.task:
+        check_images(checks, expected.labels or {}, has_boxes=expected.task == "detection")
+    for position in sorted(checks.findings):
+        if not report.is_full:
+            place = report.file, frames.first_record + position, frames.offset(position)
+            report.problems += [Problem(*place, *finding) for finding in checks.findings[position]]
     if gatherer and not report.problems:
-        gatherer.add(frames, screening)
-    return faulty
+        gatherer.add(frames, checks)
+    return set(checks.findings)
 
 
 def _read_digests(folder: str, shard: Shard) -> dict[int, dict[str, int]]:

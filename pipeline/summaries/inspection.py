@@ -7,8 +7,8 @@ from typing import Any
 from shardwright.inspection.foreign.describing import Description, describe_range
 from shardwright.inspection.foreign.examining import Examination
 from shardwright.inspection.foreign.repair import Repair
-from shardwright.inspection.foreign.table import KINDS, UNSET
 from shardwright.inspection.validation.dataset import Verdict
+from shardwright.inspection.wire.table import KINDS, UNSET
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import DataError, as_lines, counted, shown
 from shardwright.records.quoting import as_word, as_yaml

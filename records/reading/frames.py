@@ -13,7 +13,7 @@ from shardwright.records.reading.inflating import Decompressed, Source
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 # The checks of a chunk have a fixed cost, so it holds many records, but few enough to stay in the cache.
-_CHUNK_RECORDS, _LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 8192, 4 << 20, 30 << 20
+_CHUNK_RECORDS, _LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 4096, 2 << 20, 30 << 20
 LARGEST_MESSAGE = 2**31 - 1  # protobuf's own limit
 FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES
 _RESTART_CRC = bytes(8) + bytes.fromhex("54641f64")  # takes the CRC's register from 0 to its initial value

@@ -7,7 +7,7 @@ from shardwright.records.errors import as_lines, counted, shown
 Finding = tuple[str | None, str]  # the feature, and a message
 
 CRC_MISMATCH = "the record's bytes do not match their CRC: they changed after it was written."
-_KEPT_A_SHARD = 100
+KEPT_A_SHARD = 100
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ShardReport:
     @property
     def is_full(self) -> bool:
         """A shard that is wrong throughout would otherwise give a problem a record."""
-        return len(self.problems) >= _KEPT_A_SHARD
+        return len(self.problems) >= KEPT_A_SHARD
 
 
 def describe_problems(problems: list[Problem], most: int = 10) -> str:

@@ -6,7 +6,7 @@ from shardwright.columns.selection import Selection
 from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.forms import Assumption, Form, likely_encoding
 from shardwright.inspection.foreign.scalars import is_picture
-from shardwright.inspection.foreign.table import UNSET
+from shardwright.inspection.wire.table import UNSET
 from shardwright.records.dtypes import DTYPES, dtypes_of_size
 from shardwright.records.errors import shown
 from shardwright.settings.dataset import Settings

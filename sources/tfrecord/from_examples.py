@@ -11,8 +11,8 @@ from shardwright.inspection.foreign import contents
 from shardwright.inspection.foreign.fitting import Dimensions, Fitting
 from shardwright.inspection.foreign.forms import Form
 from shardwright.inspection.foreign.scan import is_utf8
-from shardwright.inspection.foreign.table import OTHER, Lists, Steps, Table
 from shardwright.inspection.foreign.values import decode
+from shardwright.inspection.wire.table import OTHER, Lists, Steps, Table
 from shardwright.records.dtypes import DTYPES
 from shardwright.records.encoding.column import Column, offsets_of
 from shardwright.records.errors import shown

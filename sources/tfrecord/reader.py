@@ -14,7 +14,7 @@ from shardwright.inspection.foreign.conventions import infer_forms
 from shardwright.inspection.foreign.examining import find_forms
 from shardwright.inspection.foreign.files import choose_tfrecords, manifest_of
 from shardwright.inspection.foreign.salvage import Loss, find_compression, salvage
-from shardwright.inspection.foreign.table import UNSET, read_table
+from shardwright.inspection.wire.table import UNSET, read_table
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.quoting import as_word

@@ -1,22 +1,57 @@
-"""Each check of a single record fires, and the quick screen never passes what protobuf would fault."""
+"""Each check of a single record fires, and the verdicts are those that protobuf's own parse leads to."""
+
+import math
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 
 from generated import datasets, encode
-from shardwright.inspection.validation.record import check_record
-from shardwright.inspection.validation.screen import screen_records
+from shardwright.inspection.validation.record import RecordChecks
+from shardwright.inspection.wire.table import join_messages, read_table
+from shardwright.records.messages import Example, TensorProto
 from shardwright.records.schema import Schema, make_feature
 from support import messages_in
 
 
-def screen(messages, schema):
-    ends = np.cumsum([len(message) + 16 for message in messages]) - 4
-    content = b"".join(bytes(12) + message + bytes(4) for message in messages)
-    return screen_records(content, ends - [len(message) for message in messages], ends, schema).passed
+def check(messages, schema):
+    return RecordChecks(read_table(*join_messages(messages)), np.ones(len(messages), bool), schema)
+
+
+def check_record(message, schema):
+    return check([message], schema).findings.get(0, [])
+
+
+def fits_by_protobuf(message, schema):
+    """Whether each key is the schema's, and each feature has the count of values that its shape needs."""
+    try:
+        stored = {entry.key: entry.value for entry in Example.FromString(message).features.feature}
+        known = set(schema.dimensions)
+        for one in schema.features.values():
+            known |= (keys := {one.keys.values, one.keys.shape} - {None})
+            if one.optional and keys.isdisjoint(stored):
+                continue
+            shape = list(stored[one.keys.shape].int64_list.value) if one.keys.shape else []
+            for wanted, size in zip(shape if one.shape == "any" else one.shape, shape, strict=True):
+                sizes = stored[wanted].int64_list.value if isinstance(wanted, str) else [wanted]
+                assert size >= 0 and list(sizes) in ([None], [size])
+            kind = one.type.list_kind if one.encoding == "list" else "bytes_list"
+            values, needed = getattr(stored[one.keys.values], kind).value, math.prod(shape)
+            assert stored[one.keys.values].WhichOneof("kind") == kind
+            if one.encoding == "tensor":
+                (proto,) = map(TensorProto.FromString, values)
+                assert (proto.dtype, [dim.size for dim in proto.tensor_shape.dim]) == (one.type.tensor_code, shape)
+                values = proto.string_val if one.type.is_text else [proto.tensor_content]
+            if one.encoding == "list" or one.type.is_text:
+                assert len(values) == needed
+            else:
+                assert list(map(len, values)) == [needed * one.type.itemsize]
+    except (DecodeError, AssertionError, KeyError, ValueError):
+        return False
+    return stored.keys() <= known
 
 
 def example(**lists):
@@ -63,6 +98,11 @@ FAULTS = {
     "wrong tensor dtype": (TENSOR, {"x": [tensor([1], tf.int32)], "x_shape": [1]}, "TensorProto of int32 [1]"),
     "wrong tensor shape": (TENSOR, {"x": [tensor([[1]], tf.float32)], "x_shape": [1]}, "TensorProto of float32 [1, 1]"),
     "raw read as tensor": (TENSOR, {"x": [b"\xff" * 4], "x_shape": [1]}, "do not parse as a TensorProto"),
+    "a tensor that only stands for its values": (
+        TENSOR,
+        {"x": [tf.make_tensor_proto(1.0, shape=[2]).SerializeToString()], "x_shape": [2]},
+        "x has 0 values, but its shape [2] needs 2",
+    ),
     "too few strings": (("string", (None,), "list"), {"x": [b"a"], "x_shape": [2]}, "1 value, but"),
 }
 
@@ -72,7 +112,7 @@ def test_a_fault_is_named(kind, lists, expected):
     schema, message = Schema(features={"x": make_feature("x", *kind)}), example(**lists)
     ((_, found),) = check_record(message, schema)
     assert expected in found
-    assert not screen([message], schema).any()
+    assert not fits_by_protobuf(message, schema)
 
 
 @pytest.mark.parametrize(
@@ -89,13 +129,12 @@ def test_row_lengths_add_up(outer, inner, expected):
     features = {name: make_feature(name, "int64", (None,)) for name in ("x", "outer", "inner")}
     schema = Schema(features=features | {"x": features["x"].model_copy(update={"row_lengths": ("outer", "inner")})})
     message = example(x=[7, 8, 9], x_shape=[3], outer=outer, outer_shape=[2], inner=inner, inner_shape=[len(inner)])
-    assert [expected in found for _, found in check_record(message, schema)] == [True] * bool(expected)
-    assert screen([message], schema).all() == (expected is None)
+    assert [expected in found for _, found in check_record(message, schema)] == ([True] if expected else [])
 
 
-def test_the_screen_passes_the_sound_twin_of_those_faults():
+def test_the_sound_twin_of_those_faults_passes():
     schema = Schema(features={"x": make_feature("x", *LIST)})
-    assert screen([example(x=[1, 300, 3], x_shape=[3], n=[3])], schema).all()
+    assert not check_record(example(x=[1, 300, 3], x_shape=[3], n=[3]), schema)
 
 
 def test_what_is_no_example_is_named():
@@ -106,13 +145,11 @@ def test_what_is_no_example_is_named():
 @given(datasets())
 def test_sound_records_pass(dataset):
     schema, messages = dataset[0], list(messages_in(encode(*dataset)))
-    assert not any(list(check_record(message, schema)) for message in messages)
-    if not any(feature.type.is_text for feature in schema.features.values()):  # long lists are left to protobuf
-        assert screen(messages, schema).all()
+    assert check(messages, schema).is_sound.all() and all(fits_by_protobuf(one, schema) for one in messages)
 
 
 @given(datasets(), st.integers(0, 2**32))
-def test_the_screen_passes_nothing_that_protobuf_faults(dataset, seed):
+def test_nothing_passes_that_protobuf_faults(dataset, seed):
     schema, random, damaged = dataset[0], np.random.default_rng(seed), []
     for message in list(messages_in(encode(*dataset))) * 10:
         changed = bytearray(message)
@@ -123,5 +160,5 @@ def test_the_screen_passes_nothing_that_protobuf_faults(dataset, seed):
                 random.integers(4)
             ]
         damaged.append(bytes(changed))
-    for message, passed in zip(damaged, screen(damaged, schema), strict=True):
-        assert not passed or not list(check_record(message, schema))
+    for message, passed in zip(damaged, check(damaged, schema).is_sound, strict=True):
+        assert not passed or fits_by_protobuf(message, schema)

@@ -1,8 +1,5 @@
 """Each check of a detection record fires when the code that makes records is faulty."""
 
-import itertools
-import re
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,9 +7,9 @@ from PIL import Image
 from pictures import noise, saved, write_coco
 from shardwright.builder import encode
 from shardwright.columns.from_objects import columns_from_values
-from shardwright.inspection.validation.images import ImageRules, check_image_record
-from shardwright.inspection.validation.record import check_record
-from shardwright.inspection.validation.screen import screen_records
+from shardwright.inspection.validation.images import check_images
+from shardwright.inspection.validation.record import RecordChecks
+from shardwright.inspection.wire.table import join_messages, read_table
 from shardwright.records import DataError
 from shardwright.records.schema import Schema
 from shardwright.sources.images.records import RecordMaker
@@ -71,24 +68,25 @@ def test_per_box_features_of_different_lengths(build, monkeypatch):
 
 
 @pytest.mark.parametrize("has_boxes", [True, False])
-def test_the_screen_passes_sound_image_records_and_none_that_protobuf_faults(project, has_boxes):
+def test_a_changed_size_class_or_box_is_found_in_its_own_record_alone(project, has_boxes):
     boxes = [{"bbox": [1, 2, 30, 10]}, {"bbox": [0, 0, 40, 20], "category_id": 2}]
     write_coco(project, {"cat/a.jpg": boxes, "dog/b.jpg": [], "dog/c.jpg": boxes[1:]})
     dataset = project.build(*(("coco", "coco.json") if has_boxes else ("image_folder", ".")))
-    schema, rules = Schema.model_validate(dataset.manifest["schema"]), ImageRules(dataset.manifest["labels"], has_boxes)
-    sound = list(messages_in(dataset.shards()[0].read_bytes()))
+    schema, sound = (
+        Schema.model_validate(dataset.manifest["schema"]),
+        list(messages_in(dataset.shards()[0].read_bytes())),
+    )
 
-    def screen(messages):
-        ends = np.cumsum(list(map(len, messages)))
-        return screen_records(b"".join(messages), ends - list(map(len, messages)), ends, schema, rules).passed
+    def faulty(messages):
+        checks = RecordChecks(read_table(*join_messages(messages)), np.ones(len(messages), bool), schema)
+        check_images(checks, dataset.manifest["labels"], has_boxes=has_boxes)
+        return list(checks.findings)
 
-    assert screen(sound).all()
-    faulted = 0
-    for key in ("bbox", "label", "image/width", "image/height", "class/label", "class/text", "bbox/xmin", "bbox/ymax"):
-        for start in (match.end() for match in re.finditer(key.encode() + b"\x12", sound[0])):
-            for at, bit in itertools.product(range(start + 5, start + 1 + sound[0][start])[:16], (1, 40, 128)):
-                changed = sound[0][:at] + bytes([sound[0][at] ^ bit]) + sound[0][at + 1 :]
-                if not list(check_record(changed, schema)) and list(check_image_record(changed, rules)):
-                    faulted += 1
-                    assert not screen([sound[2], changed, sound[1]])[1]
-    assert faulted > 10
+    assert not faulty(sound)
+    message = max(sound, key=len)
+    boxed = ("bbox", f"{OBJECT}class/label", f"{OBJECT}class/text", f"{OBJECT}bbox/xmax", "image/width", "image/height")
+    for key in boxed if has_boxes else ("label", "image/class/label", "image/class/text"):
+        start = message.index(bytes([len(key)]) + key.encode() + b"\x12") + len(key) + 2
+        last = start + message[start]  # of the key's last value
+        changed = message[:last] + bytes([message[last] ^ 8]) + message[last + 1 :]
+        assert faulty([sound[2], changed, sound[1]]) == [1], key

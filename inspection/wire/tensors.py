@@ -4,11 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from shardwright.inspection.foreign.fields import as_shapes, products_of
-from shardwright.inspection.foreign.table import Lists
-from shardwright.inspection.validation.mismatches import as_tensor
-from shardwright.records.dtypes import DTYPES_BY_CODE, Array
+from shardwright.inspection.wire.fields import as_shapes, products_of
+from shardwright.inspection.wire.table import Lists
+from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
+from shardwright.records.messages import TensorProto
 from shardwright.records.schema import MAX_RANK
 
 _ITEM_SIZES = np.array([DTYPES_BY_CODE[code].itemsize if code in DTYPES_BY_CODE else 0 for code in range(256)])
@@ -29,6 +30,7 @@ class Tensors(NamedTuple):
     shapes: Array
     ranks: Array
     counts: Array  # of the values that each holds or stands for; a fraction, if its bytes are not whole values
+    held: Array  # of those, how many it has as its content or as strings
     is_plain: Array  # its values are the bytes in the range below
     starts: Array
     ends: Array
@@ -40,24 +42,35 @@ def read_tensors(lists: Lists) -> Tensors:
     codes = wire.byte(lists.starts + 1).astype(np.int64)
     has_shape, shape_starts, shape_ends = wire.optional(np.minimum(lists.starts + 2, limits), limits, 2)
     is_sound, ranks, starts, ends = wire.repeated(shape_starts, shape_ends, 2)
-    is_number, sizes, after = wire.varint(starts + 1)
-    is_size = (starts == ends) | (is_number & (wire.byte(starts) == 8) & (after == ends))
-    owners, sizes = np.repeat(np.arange(len(lists)), ranks), sizes * (ends > starts)
+    tags, sizes, after = wire.header(starts)
+    is_size = (starts == ends) | ((tags == 8) & (after == ends))
+    owners, sizes = np.repeat(np.arange(len(lists)), ranks), np.where(ends > starts, sizes, 0)
     is_sound[owners[~is_size]] = False
-    has_content, starts, ends = wire.optional(shape_ends, limits, 4)
-    is_plain = is_sound & has_shape & has_content & (ends == limits) & (ends > starts) & (ranks <= MAX_RANK)
-    is_plain &= (wire.byte(lists.starts) == 8) & (_ITEM_SIZES[codes] > 0)
-    codes, ranks = codes * is_plain, ranks * is_plain
-    shapes, counts = as_shapes(sizes[is_plain[owners]], ranks), (ends - starts) / np.maximum(_ITEM_SIZES[codes], 1)
-
-    others = {at: as_tensor(lists.first_string(at)) for at in np.flatnonzero(~is_plain).tolist()}
+    _, starts, ends = wire.optional(shape_ends, limits, 4)
+    is_text, itemsizes = codes == DTYPES["bytes"].tensor_code, _ITEM_SIZES[codes]
+    are_strings, strings, _, _ = wire.repeated(np.where(is_text, shape_ends, limits), limits, 8)
+    is_read = is_sound & has_shape & (ranks <= MAX_RANK) & (wire.byte(lists.starts) == 8)
+    is_read &= np.where(is_text, are_strings, (itemsizes > 0) & (ends == limits))
+    codes, ranks = np.where(is_read, codes, 0), np.where(is_read, ranks, 0)
+    shapes, is_plain = as_shapes(sizes[is_read[owners]], ranks), is_read & (ends > starts)
+    held = np.where(is_text, strings, (ends - starts) / np.maximum(itemsizes, 1))
+    counts = np.where(is_plain, held, np.maximum(held, products_of(shapes)))
+    others = {at: as_tensor(lists.first_string(at)) for at in np.flatnonzero(~is_read & (lists.sizes > 0)).tolist()}
     known = {at: shape for at, tensor in others.items() if tensor and (shape := _shape_of(tensor)) is not None}
     more_axes = max(map(len, known.values()), default=0) - shapes.shape[1]
     shapes = np.pad(shapes, [(0, 0), (0, max(0, more_axes))], constant_values=1)
     for at, shape in known.items():
         codes[at], ranks[at], shapes[at, : len(shape)] = others[at].dtype, len(shape), shape
-        counts[at] = _count_of(others[at], products_of(shapes[at : at + 1])[0])
-    return Tensors(codes, shapes, ranks, counts, is_plain, starts, ends)
+        held[at], counts[at] = _counts_of(others[at], products_of(shapes[at : at + 1])[0])
+    return Tensors(codes, shapes, ranks, counts, held, is_plain, starts, ends)
+
+
+def as_tensor(content: bytes) -> Any:
+    try:
+        tensor = TensorProto.FromString(content)
+    except DecodeError:
+        return None
+    return tensor if tensor.dtype in DTYPES_BY_CODE and tensor.HasField("tensor_shape") else None
 
 
 def values_of(content: bytes) -> Array:
@@ -77,10 +90,11 @@ def _shape_of(tensor: Any) -> list[int] | None:
     return shape if len(shape) <= MAX_RANK and min(shape, default=0) >= 0 else None
 
 
-def _count_of(tensor: Any, needed: float) -> float:
+def _counts_of(tensor: Any, needed: float) -> tuple[float, float]:
+    dtype = DTYPES_BY_CODE[tensor.dtype]
     if tensor.tensor_content:
-        return len(tensor.tensor_content) / (DTYPES_BY_CODE[tensor.dtype].itemsize or math.inf)
-    return max(needed, len(_listed_values(tensor)))
+        return (held := len(tensor.tensor_content) / (dtype.itemsize or math.inf)), held
+    return len(tensor.string_val) if dtype.is_text else 0, max(needed, len(_listed_values(tensor)))
 
 
 def _listed_values(tensor: Any) -> Array:

@@ -5,15 +5,14 @@ protobuf, which decides what it is and writes it anew. A property test holds the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from google.protobuf.message import DecodeError
 
-from shardwright.inspection.foreign.fields import Fields, runs_of
-from shardwright.inspection.validation.wire import OVERLONG_VARINT, count_marks, join_varints
+from shardwright.inspection.wire.fields import Fields, count_marks, join_varints, runs_of
 from shardwright.records.dtypes import KIND_FIELDS, Array
 from shardwright.records.messages import SequenceExample
 
@@ -22,6 +21,7 @@ KINDS = ("unset", *KIND_FIELDS)
 OTHER, EMPTY, EXAMPLE, SEQUENCE = range(4)  # an empty message could be of any type
 LIST_PREFIX = "feature_lists/"  # for a feature list whose key the context has too
 _FEW = 8
+_OVERLONG_VARINT = bytes(10)  # that many bytes in a row that end no number
 
 
 class Steps(NamedTuple):
@@ -49,8 +49,8 @@ class Lists:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: Array) -> "Lists":
-        if chosen.dtype == bool and chosen.all():
+    def take(self, chosen: Array | slice) -> "Lists":
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
             return self
         names = ("rows", "kinds", "counts", "starts", "ends", "first_strings")
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
@@ -74,9 +74,7 @@ class Lists:
             return self.packed().view("<f4")
         if self.counts.max(initial=0) <= _FEW and (self.sizes == self.counts).all():  # as in shapes: a byte each
             return self.wire.byte(runs_of(self.starts, self.counts)).astype(np.int64)
-        content = self.packed()
-        lasts = np.flatnonzero(content < 0x80)
-        return join_varints(content, lasts, np.diff(lasts, prepend=-1), 10)
+        return join_varints(self.packed())
 
     def string_ranges(self) -> tuple[Array, Array]:
         chosen = runs_of(self.first_strings, self.counts)
@@ -89,25 +87,45 @@ class Lists:
 @dataclass(frozen=True)
 class Table:
     messages: Array  # each record's type
-    features: dict[str, Lists] = field(default_factory=dict)
+    features: dict[str, Lists]
+    _no_lists: Lists
 
     def __len__(self) -> int:
         return len(self.messages)
 
+    def context(self, key: str) -> Lists:
+        """None at all if no record has the key, or if it is that of a feature list."""
+        lists = self.features.get(key, self._no_lists)
+        return self._no_lists if lists.steps else lists
+
+    def by_record(self, lists: Lists, values: Array, absent: int = 0) -> Array:
+        """From a value for each of some lists of the context to one for each record."""
+        if len(lists) == len(self):
+            return values
+        spread = np.full(len(self), absent)
+        spread[lists.rows] = values
+        return spread
+
+    def aligned(self, key: str, kind: int) -> Lists:
+        """A list for each record, which is empty where the record has none of that kind."""
+        lists, names = self.context(key).of_kind(kind), ("counts", "starts", "ends", "first_strings")
+        spread: dict[str, Any] = {name: self.by_record(lists, getattr(lists, name)) for name in names}
+        return replace(lists, rows=np.arange(len(self)), kinds=self.by_record(lists, lists.kinds, kind), **spread)
+
     def scalars(self, key: str) -> Array:
         """Each record's one integer under the key, or -1."""
-        scalars = np.full(len(self), -1)
-        if (lists := self.features.get(key)) is not None and not lists.steps:
-            single = lists.take((lists.kinds == INTEGERS) & (lists.counts == 1))
-            scalars[single.rows] = np.maximum(single.numbers(), -1)
-        return scalars
+        lists = self.context(key)
+        single = lists.take((lists.kinds == INTEGERS) & (lists.counts == 1))
+        return self.by_record(single, np.maximum(single.numbers(), -1), -1)
 
     def counts(self, key: str) -> Array:
         """Each record's count of values under the key."""
-        counts = np.zeros(len(self), np.int64)
-        if (lists := self.features.get(key)) is not None and not lists.steps:
-            counts[lists.rows] = lists.counts
-        return counts
+        return self.by_record(lists := self.context(key), lists.counts)
+
+    def marks(self, rows: Array) -> Array:
+        marks = np.zeros(len(self), bool)
+        marks[rows] = True
+        return marks
 
 
 def read_table(content: bytes | memoryview, starts: Array, ends: Array) -> Table:
@@ -164,13 +182,13 @@ class _Reader:
                 own = lists.take(runs_of(firsts[entries], counts[entries]))
                 steps = Steps(key, rows[entries], counts[entries])
                 features[LIST_PREFIX * (key in features) + key] = replace(own, steps=steps)
-        return Table(messages * self._is_usual, features)
+        return Table(np.where(self._is_usual, messages, OTHER), features, lists.take(slice(0)))
 
     def _require(self, condition: Array, rows: Array) -> None:
         if not condition.all():
             self._is_usual[rows[~condition]] = False
 
-    def _entries(self, starts: Array, ends: Array) -> tuple[Array, list[tuple[str, Array]], Array, Array]:
+    def _entries(self, starts: Array, ends: Array) -> tuple[Array, list[tuple[str, Array | slice]], Array, Array]:
         """Of each record's map: the entries' records, which entries each key has, and the ranges of their values."""
         is_sound, counts, starts, ends = self._wire.repeated(starts, ends)
         self._is_usual &= is_sound
@@ -178,7 +196,12 @@ class _Reader:
         _, key_starts, key_ends = self._wire.optional(starts, ends, 1)
         has_value, value_starts, value_ends = self._wire.optional(key_ends, ends, 2)
         self._require(has_value & (value_ends == ends), rows)
-        return rows, list(self._by_key(rows, self._wire.strings(key_starts, key_ends))), value_starts, value_ends
+        keys, width = self._wire.strings(key_starts, key_ends), int(counts.max(initial=0))
+        if width and (counts == width).all() and keys[width:].equals(keys[:-width]):  # as one writer leaves them
+            first = list(self._by_key(rows[:width], keys[:width]))
+            if len(first) == width:
+                return rows, [(key, slice(at, None, width)) for key, (at,) in first], value_starts, value_ends
+        return rows, list(self._by_key(rows, keys)), value_starts, value_ends
 
     def _by_key(self, rows: Array, keys: pa.Array) -> Iterator[tuple[str, Array]]:
         coded = keys.dictionary_encode()
@@ -193,10 +216,10 @@ class _Reader:
 
     def _lists(self, rows: Array, starts: Array, ends: Array) -> Lists:
         wire, is_set = self._wire, ends > starts
-        tags, (is_length, lengths, inner) = wire.byte(starts), wire.varint(starts + 1)
-        is_list = is_set & is_length & (inner + lengths == ends) & (tags & 7 == 2) & (tags >= 8) & (tags < 32)
+        tags, lengths, inner = wire.header(starts)
+        is_list = is_set & (inner + lengths == ends) & (tags & 7 == 2) & (tags >= 8) & (tags < 32)
         self._require(is_list == is_set, rows)
-        kinds, inner = (tags >> 3) * is_list, np.where(is_list, inner, ends)
+        kinds, inner = np.where(is_list, tags >> 3, UNSET), np.where(is_list, inner, ends)
         _, starts, firsts_end = wire.optional(inner, ends, 1)
         is_text, sizes = kinds == BYTES, firsts_end - starts
         self._require((is_text | (firsts_end == ends)) & ((kinds != FLOATS) | (sizes & 3 == 0)), rows)
@@ -214,6 +237,7 @@ class _Reader:
         content, bounds = self._wire.gather(starts, ends)
         is_last = content < 0x80
         self._require((self._wire.byte(ends - 1) < 0x80) | (starts == ends), rows)
-        if (at := is_last.tobytes().find(OVERLONG_VARINT)) >= 0:  # protobuf then judges all from there on
+        has_long = not is_last[: len(is_last) & ~3].view(np.uint32).all()  # which is far quicker than the search
+        if has_long and (at := is_last.tobytes().find(_OVERLONG_VARINT)) >= 0:  # protobuf judges all from there on
             self._is_usual[rows[bounds.searchsorted(at, side="right") - 1 :]] = False
         return count_marks(is_last, bounds)

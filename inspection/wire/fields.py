@@ -1,23 +1,61 @@
-"""Steps through the fields of many messages at once, in whatever order they come."""
+"""Protobuf's wire format, read at many positions of one buffer at once."""
 
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 
-from shardwright.inspection.validation.wire import Wire
 from shardwright.records.dtypes import Array
 
 _FEWEST_WORTH_A_STEP = 24  # messages; for fewer, NumPy's cost for each call is more than a plain loop's
 
 
-class Fields(Wire):
+class Fields:
+    def __init__(self, content: bytes | memoryview) -> None:
+        self.content, self._bytes = content, np.frombuffer(content if len(content) > 1 else bytes(2), np.uint8)
+
+    def byte(self, positions: Array) -> Array:
+        return self._bytes.take(positions, mode="clip")
+
+    def header(self, positions: Array) -> tuple[Array, Array, Array]:
+        """The tag at each position, the varint that follows it, and its end. The tag is 0 if that has over 35 bits."""
+        tags, values, after = self.byte(positions), self._bytes[1:].take(positions, mode="clip"), positions + 2
+        longer, shift = np.flatnonzero(values > 0x7F), 7
+        if len(longer):
+            values = (values & 0x7F).astype(np.int64)
+        while len(longer) and shift <= 28:
+            byte = self.byte(ends := after[longer]).astype(np.int64)
+            values[longer] |= (byte & 0x7F) << shift
+            after[longer], longer, shift = ends + 1, longer[byte > 0x7F], shift + 7
+        tags[longer] = 0
+        return tags, values, after
+
     def optional(self, positions: Array, limits: Array, number: int) -> tuple[Array, Array, Array]:
-        """As `field`, within the limits. Where the field is not there, the range is empty and at the position."""
-        is_there, starts, ends = self.field(positions, number)
-        is_there &= ends <= limits
+        """Whether length-delimited field `number` is at each position and within its limit, and the range of its bytes.
+
+        Where it is not, the range is empty and at the position.
+        """
+        tags, lengths, starts = self.header(positions)
+        ends = starts + lengths
+        is_there = (tags == (number << 3 | 2)) & (ends <= limits)
         if is_there.all():
             return is_there, starts, ends
         return is_there, np.where(is_there, starts, positions), np.where(is_there, ends, positions)
+
+    def strings(self, starts: Array, ends: Array) -> pa.Array:
+        """A copy of each range. They must ascend."""
+        if not len(starts):
+            return pa.array([], pa.large_binary())
+        # As an Arrow array, every other string is a range and the rest are the gaps between them.
+        cuts = np.maximum.accumulate(np.column_stack([starts, ends]).ravel())
+        buffers = [None, pa.py_buffer(cuts), pa.py_buffer(self.content)]
+        return pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, buffers).take(np.arange(0, len(cuts), 2))
+
+    def gather(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The ranges' bytes end to end, and where each starts."""
+        strings = self.strings(starts, ends)
+        bounds = np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1)
+        return np.frombuffer(strings.buffers()[2] or b"", np.uint8, bounds[-1]), bounds
 
     def repeated(self, starts: Array, ends: Array, number: int = 1) -> tuple[Array, Array, Array, Array]:
         """Whether each range holds that field alone, how often it does, and the ranges of all those, in order."""
@@ -63,14 +101,35 @@ class Fields(Wire):
         return bounds
 
 
+def join_varints(content: Array) -> Array:
+    """The numbers, of whole varints of up to 10 bytes that lie end to end."""
+    lasts = np.flatnonzero(content < 0x80)
+    widths = np.diff(lasts, prepend=-1)
+    numbers, firsts = np.zeros(len(lasts), np.int64), lasts - widths + 1
+    for byte in range(min(10, int(widths.max(initial=0)))):
+        digits = content.take(firsts + byte, mode="clip") & 0x7F
+        numbers |= (digits * (byte < widths)).astype(np.int64) << 7 * byte
+    return numbers
+
+
+def count_marks(marks: Array, bounds: Array) -> Array:
+    """How many marks lie between each bound and the next. Counted 64 at a time, as the bits of a word."""
+    words = np.zeros(len(marks) // 64 + 1, "<u8")
+    packed = np.packbits(marks, bitorder="little")
+    words.view(np.uint8)[: len(packed)] = packed
+    before = np.concatenate([[0], np.cumsum(np.bitwise_count(words), dtype=np.int64)])
+    word, below = bounds >> 6, (np.uint64(1) << (bounds & 63).astype(np.uint64)) - np.uint64(1)
+    return np.diff(before[word] + np.bitwise_count(words[word] & below))
+
+
 def runs_of(firsts: Array, counts: Array) -> Array:
     """For each first, that many consecutive numbers from it."""
     return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
 
-def as_shapes(sizes: Array, ranks: Array) -> Array:
+def as_shapes(sizes: Array, ranks: Array, least_rank: int = 0) -> Array:
     """Sizes that are end to end, as one row a shape. Axes past a shape's rank are 1."""
-    shapes = np.ones((len(ranks), int(ranks.max(initial=0))), np.int64)
+    shapes = np.ones((len(ranks), int(ranks.max(initial=least_rank))), np.int64)
     shapes[np.arange(shapes.shape[1]) < ranks[:, None]] = sizes
     return shapes
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples import example, sequence_example, tensor
-from shardwright.inspection.foreign import table as tables
-from shardwright.inspection.foreign.table import KINDS, join_messages, read_table
-from shardwright.inspection.foreign.tensors import read_tensors, values_of
+from shardwright.inspection.wire import table as tables
+from shardwright.inspection.wire.table import KINDS, join_messages, read_table
+from shardwright.inspection.wire.tensors import read_tensors, values_of
 from support import assert_same
 
 VALUES = st.one_of(

@@ -1,0 +1,1 @@
+"""Reads many serialized Examples at once, for validation and for other tools' files."""
