@@ -133,7 +133,7 @@ def fingerprint_own_files(job: Job) -> list[InputFile]:
     request, label_map = job.request, job.settings.label_map
     home = replace(request, base=here(request))
     paths = [*find_own_code(request).files, *([here(request, label_map)] if isinstance(label_map, str) else [])]
-    files = [describe_file(home, path, home.base) for path in paths if storage.is_file(path)]
+    files = [describe_file(home.base, path, home.base) for path in paths if storage.is_file(path)]
     for pattern in dict.fromkeys(pattern for source in job.settings.each_source for pattern in source.depends_on):
         files += find_files(home, here(request, pattern) if pattern.startswith(("/", "~")) else pattern, ("",))
     return list(map(_fingerprint, files)) if request.limit is None else []

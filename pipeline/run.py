@@ -12,13 +12,13 @@ from shardwright.builder.outcome import BuildResult, read_outcome
 from shardwright.builder.workers import Workers, serving
 from shardwright.inspection.validation import sampler
 from shardwright.pipeline import runner
-from shardwright.pipeline.config import read_config
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.records.reading.options import check_count
 from shardwright.records.staging import Staging, sweep
 from shardwright.records.versions import latest_version
 from shardwright.settings.checking import check_config
+from shardwright.settings.config_file import read_config
 from shardwright.settings.request import Request
 from shardwright.sources.user_code import functions as user_code
 from shardwright.transforms.submit.prepare import prepare

@@ -25,7 +25,7 @@ def validate_paths(
     with _spreader(paths, flags) as spread:
         root, assumptions = storage.resolve(paths[0]), []
         if schema is not None:
-            from shardwright.pipeline.config import read_features
+            from shardwright.settings.config_file import read_features
 
             assumptions = [spec.assumption(name) for name, spec in read_features(storage.resolve(schema)).items()]
 

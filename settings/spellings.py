@@ -5,6 +5,8 @@ import re
 import string
 from typing import Any
 
+import webencodings
+
 from shardwright.records.schema import MAX_RANK, Dimension, Shape
 from shardwright.settings.durations import parse_duration
 
@@ -82,6 +84,14 @@ def parse_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError(f"give an encoding such as cp1252, shift_jis or utf-16-le, not {name!r}") from None
     return codecs.lookup(name).name
+
+
+def codec_of(start: bytes, encoding: str | None) -> str:
+    """Python's name of it. If there is a mark, one that takes the mark off."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # which the web's standard does not have
+        return "utf-32"
+    _, marked = webencodings.decode(start[:3], "latin1")
+    return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(marked.name, encoding or "utf-8")
 
 
 def as_list(names: Any) -> Any:

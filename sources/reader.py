@@ -99,14 +99,19 @@ class Reader(ABC):
         """The inputs of one path, with all else that is there accounted for."""
         request = self.context.request
         files = find_files(request, pattern, self.suffixes, split, self.choose_files)
-        files = live_files(request, files, self.account) if self.is_table else files
+        if self.is_table:
+            files = live_files(request.base, files, self.account, reads_delta=self.source.format == "parquet")
         if not self.has_images and files[0].path != storage.resolve(pattern, request.base):
             paths = [file.path for file in files]
-            self.warnings += check_sets(request, paths, self.account, may_end_early=self.may_end_early)
+            self.warnings += check_sets(request.base, paths, self.account, may_end_early=self.may_end_early)
         return files
 
     def choose_files(self, listing: Listing) -> set[str]:
-        return Sorter(self.context.request, self.account, self.suffixes, self.mark, self.is_table).inputs_of(listing)
+        return self.sorter(self.suffixes).inputs_of(listing)
+
+    def sorter(self, suffixes: tuple[str, ...]) -> Sorter:
+        base, settings = self.context.request.base, self.context.settings
+        return Sorter(base, settings, self.account, suffixes, self.mark, self.is_table)
 
     def _once_each(self, files: list[Input]) -> list[Input]:
         repeats = set()

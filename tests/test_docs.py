@@ -13,9 +13,9 @@ import typer
 import yaml
 
 from shardwright.pipeline.cli import app
-from shardwright.pipeline.config_schema import config_schema
 from shardwright.pipeline.flags import parse_options
 from shardwright.settings.checking import check_config
+from shardwright.settings.json_schema import config_schema
 from support import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,7 +8,7 @@ import typer
 
 from examples import answer
 from shardwright.pipeline.cli import app
-from shardwright.pipeline.config_schema import config_schema
+from shardwright.settings.json_schema import config_schema
 from support import ROOT
 
 

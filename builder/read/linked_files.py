@@ -137,7 +137,7 @@ class Links:
             return self._paths(position, spec, drops_point_zero=True)  # pandas writes ids so once one is missing
         if not found and not may_lack:
             raise _LinkError(
-                "file not found", f"has no file {shown_name(request, path)}. Add it, or set `optional: true`."
+                "file not found", f"has no file {shown_name(request.base, path)}. Add it, or set `optional: true`."
             )
         return found
 
@@ -150,7 +150,7 @@ class Links:
             return values[0] if values else None
         for path, value in zip(paths, values, strict=True):
             if isinstance(value, np.ndarray) and value.shape != np.shape(values[0]):
-                first, other = (shown_name(self._context.request, one) for one in (paths[0], path))
+                first, other = (shown_name(self._context.request.base, one) for one in (paths[0], path))
                 message = (
                     f"is a sequence, but {first} is {list(np.shape(values[0]))} and {other} is {list(value.shape)}."
                 )
@@ -158,7 +158,7 @@ class Links:
         return values
 
     def _read(self, path: str, spec: FeatureSpec) -> Any:
-        content, name = storage.read(path), shown_name(self._context.request, path)
+        content, name = storage.read(path), shown_name(self._context.request.base, path)
         self._batch.files.append(InputFile.holding(content, name))
         try:
             if content.startswith(b"\x93NUMPY"):

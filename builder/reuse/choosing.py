@@ -62,7 +62,7 @@ def choose_rows(batch: Batch, job: Job, choice: Choice, most_records: int) -> It
     files: dict[str, InputFile] = {}
     for start in range(0, len(named_paths), _FILES_AHEAD):
         storage.fetch_ahead(some := named_paths[start : start + _FILES_AHEAD])
-        files |= {path: InputFile.at(path, shown_name(job.request, path), storage.size(path)) for path in some}
+        files |= {path: InputFile.at(path, shown_name(job.request.base, path), storage.size(path)) for path in some}
     for position, row in enumerate(batch.rows.tolist()):
         contents = [[(files[path].path, files[path].fingerprint) for path in named] for named in paths[position]]
         source_hashes.append(hash_values(batch.origin(position).source_hash, row, contents))

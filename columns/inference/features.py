@@ -1,4 +1,4 @@
-"""Settles the schema from the config, the survey of the inputs and the published version."""
+"""Settles the schema from the config, what the inputs hold, and the published version."""
 
 import re
 from collections.abc import Mapping

@@ -17,7 +17,7 @@ def given_shape(feature: Feature) -> Shape:
 
 
 def as_observed(settings: Settings, previous: Manifest) -> SchemaStats:
-    """What a survey of the published version's inputs found, as far as its schema shows."""
+    """What the published version's inputs held, as far as its schema shows."""
     stats, published, declared = SchemaStats(), previous.record_schema.features, settings.features or {}
     for name in published:
         if name in declared or previous.summaries[name].inferred or settings.has_images:

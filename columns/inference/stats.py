@@ -16,7 +16,7 @@ from shardwright.records.encoding.column import Column
 class SchemaStats:
     classes: dict[str, set[str]] = field(default_factory=dict)  # by feature
     columns: dict[str, Observation] = field(default_factory=dict)
-    first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # work and position: the features' order
+    first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # chunk and position: the features' order
 
     def add_batch(self, chunk: int, batch: Batch) -> None:
         self.add(chunk, observe_batch(batch))

@@ -49,7 +49,7 @@ class Examination:
         problems = [one for group in (*census.damage.values(), *census.faults.values()) for one in group.problems()]
         places = {file.file: number for number, file in enumerate(census.files)}
         problems.sort(key=lambda one: (places[one.file], one.record or 0, one.feature or ""))
-        problems += check_numbering(self.files) if not self.files.is_named else ()
+        problems += check_numbering(self.files.paths, self.files.name_of) if not self.files.is_named else ()
         records = sum(file.records for file in census.files)
         warnings, unchecked = [*self.files.warnings, *self._warnings()], list(self._unchecked())
         checked = "Every record was checked: its CRCs, and its values against the shapes that are stored with them."

@@ -4,10 +4,9 @@ import itertools
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from shardwright.inspection.foreign.files import Files
 from shardwright.records import storage
 from shardwright.records.errors import counted
 from shardwright.records.reading.problems import Problem
@@ -15,9 +14,9 @@ from shardwright.records.reading.problems import Problem
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})[-_]of[-_]([0-9]{1,9})((?![0-9]).*)", re.DOTALL)
 
 
-def check_numbering(files: Files) -> Iterator[Problem]:
+def check_numbering(paths: list[str], name_of: Callable[[str], str] = str) -> Iterator[Problem]:
     """Of the sets such as `train-00003-of-00012` that the files belong to, as far as their folders hold them."""
-    asked = dict.fromkeys((folder, _set_of(name)) for folder, name in map(posixpath.split, files.paths))
+    asked = dict.fromkeys((folder, _set_of(name)) for folder, name in map(posixpath.split, paths))
     held = defaultdict[tuple[str, _Set | None], list[str]](list)
     for folder in {folder for folder, own in asked if own}:
         for match in filter(None, map(_NUMBERED.fullmatch, storage.list_names(folder))):
@@ -26,7 +25,7 @@ def check_numbering(files: Files) -> Iterator[Problem]:
     for folder, own in asked:
         if own is None:
             continue
-        start, count, numbers = files.name_of(f"{folder}/{own.stem}"), int(own.total), held[folder, own]
+        start, count, numbers = name_of(f"{folder}/{own.stem}"), int(own.total), held[folder, own]
         totals[f"{start}*{own.suffix}"].append(str(count))
         spread = [number for (_, other), its in held.items() if other == own for number in its]  # over several folders
         numbers = spread if len(spread) == len(set(spread)) else numbers

@@ -1,6 +1,5 @@
 """Renders the facts. Names and values from the data pass through the template's escaping, and go in no other way."""
 
-import contextlib
 import functools
 import importlib.resources
 
@@ -13,22 +12,17 @@ from shardwright.inspection.report.facts import Facts
 from shardwright.records.errors import counted, format_size, shown
 
 REPORT = "report.html"
-_TEMPLATE = f"shardwright-report-{jinja2.__version__}"
 
 
 def render(facts: Facts) -> bytes:
     """The same facts give the same bytes, so that a step that is retried writes the same file."""
-    return template().render(facts=facts, answer=find_answer(facts)).encode(errors="backslashreplace")
+    return _template().render(facts=facts, answer=find_answer(facts)).encode(errors="backslashreplace")
 
 
 @functools.cache
-def template() -> jinja2.Template:
-    files, cache = importlib.resources.files(__package__), None
-    with contextlib.suppress(OSError, RuntimeError):  # where there is no private temporary folder
-        cache = jinja2.FileSystemBytecodeCache()  # compiling takes longer than all the rest of a report
+def _template() -> jinja2.Template:
+    files = importlib.resources.files(__package__)
     environment = jinja2.Environment(
-        loader=jinja2.DictLoader({_TEMPLATE: files.joinpath("page.html").read_text("utf-8")}),
-        bytecode_cache=cache,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -38,7 +32,4 @@ def template() -> jinja2.Template:
     environment.filters |= {"number": format_number, "whole": "{:,}".format, "size": format_size, "text": shown}
     style = files.joinpath("page.css").read_text("utf-8")
     environment.globals |= {"counted": counted, "histogram": histogram, "colour_of": colour_of, "style": style}
-    try:
-        return environment.get_template(_TEMPLATE)
-    except OSError:  # a full disk
-        return environment.overlay(bytecode_cache=None).get_template(_TEMPLATE)
+    return environment.from_string(files.joinpath("page.html").read_text("utf-8"))

@@ -87,6 +87,6 @@ def build(
 
 def schema(verbose: VerboseFlag = False) -> None:
     """Print the JSON Schema of the config, from which editors complete and check it."""
-    from shardwright.pipeline.config_schema import config_schema
+    from shardwright.settings.json_schema import config_schema
 
     say(*json.dumps(config_schema(), indent=1).splitlines())

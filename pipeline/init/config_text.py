@@ -1,18 +1,19 @@
 """A draft as commented YAML."""
 
+import pathlib
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from shardwright.columns.inference.published import given_shape
-from shardwright.pipeline.config_schema import SCHEMA_FILE
 from shardwright.pipeline.init.drafts import Draft
 from shardwright.records.errors import printable, shown, some_of
 from shardwright.records.manifest import Manifest
 from shardwright.records.quoting import as_yaml
 
+SCHEMA_FILE = pathlib.Path(__file__).parents[1] / "config.schema.json"  # what `shardwright schema` prints
 _WIDTH, _MOST_FEATURES = 116, 40
-_USUAL = {
+_SUGGESTED = {
     "splits": ({"train": 0.9, "validation": 0.1}, "A record keeps its split as more data arrives."),
     "max_rejects": (0, "How many faulty records may be left out: a count, or a share such as 0.1%."),
 }
@@ -32,11 +33,11 @@ def write_config(draft: Draft, found: str, name: str, manifest: Manifest | None,
         lines += (f"  {line}" for line in _comment(shown(f"Classes: {', '.join(manifest.labels)}", 300)))
         lines.append("  # rename_classes: {old: new}")
     for key, value in draft.settings.items():
-        lines += ["", *_entry(key, value, draft.remarks.get(key) or _USUAL.get(key, (None, ""))[1])]
+        lines += ["", *_entry(key, value, draft.remarks.get(key) or _SUGGESTED.get(key, (None, ""))[1])]
     if manifest and not manifest.task and "features" not in draft.settings:
         lines += ["", "# The features are inferred. Declare them to have each record held to them:"]
         lines += (f"# {line}" for line in _features(manifest))
-    for key, (value, meaning) in _USUAL.items():
+    for key, (value, meaning) in _SUGGESTED.items():
         if key not in draft.settings and not (key == "splits" and manifest and len(manifest.splits) > 1):
             lines += ["", *_comment(meaning), *(f"# {line}" for line in _entry(key, value, ""))]
     return "\n".join(

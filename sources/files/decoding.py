@@ -1,17 +1,16 @@
 """Turns the bytes of every text input into text: packed or not, and in the encoding of its mark or of the config."""
 
-import codecs
 import contextlib
 import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
-import webencodings
 from xopen import xopen
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError, ShardwrightError
 from shardwright.settings.growth import GROWTH, check_growth
+from shardwright.settings.spellings import codec_of
 
 PACKINGS = (".gz", ".bz2", ".xz", ".zst")
 ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252 or utf-16-le."
@@ -68,7 +67,7 @@ def open_text(
 ) -> Iterator[TextIO]:
     """A byte order mark counts for more than `encoding`. `errors` applies to UTF-8 alone."""
     with open_bytes(path, growth) as stream:
-        codec = _codec_of(start := stream.read(4), encoding)
+        codec = codec_of(start := stream.read(4), encoding)
         stream.seek(0)
         try:
             if codec == "utf-8" and b"\0" in start:  # UTF-16 with no mark, which would pass for UTF-8
@@ -97,7 +96,7 @@ def read_start(path: str, size: int) -> tuple[bytes, bool]:
 def look_at(path: str, encoding: str | None = None) -> Start:
     """Enough of a text to tell its form, however faulty it is."""
     start, is_packed = read_start(path, START_BYTES)
-    codec = _codec_of(start, encoding)
+    codec = codec_of(start, encoding)
     with contextlib.suppress(UnicodeError):  # some codecs replace nothing
         return Start(start.decode(codec, errors="replace"), "utf-8" in codec and not is_packed)
     return Start("", False)
@@ -105,11 +104,3 @@ def look_at(path: str, encoding: str | None = None) -> Start:
 
 def start_of(path: str, encoding: str | None = None) -> str:
     return look_at(path, encoding).text
-
-
-def _codec_of(start: bytes, encoding: str | None) -> str:
-    """Python's name of it. If there is a mark, one that takes the mark off."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # which the web's standard does not have
-        return "utf-32"
-    _, marked = webencodings.decode(start[:3], "latin1")
-    return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(marked.name, encoding or "utf-8")

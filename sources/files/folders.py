@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from shardwright.records import storage
 from shardwright.records.storage.finding import is_broken_link, is_litter
-from shardwright.settings.request import Request
+from shardwright.settings.dataset import Settings
 from shardwright.sources.accounting import Account
 from shardwright.sources.files.decoding import PACKINGS, open_bytes, read_start
 from shardwright.sources.files.listing import Listing, is_part, shown_name, with_packings
@@ -37,7 +37,8 @@ def is_description(path: str) -> bool:
 
 @dataclass(frozen=True)
 class Sorter:
-    request: Request
+    base: str
+    settings: Settings
     account: Account
     suffixes: tuple[str, ...]
     mark: bytes  # with which each file of the format starts, if there is any
@@ -48,7 +49,7 @@ class Sorter:
         own = {path for path in others if self._is_input(path)}
         hidden = self._hidden(listing, found | own)
         found, others = (found | own) - hidden, others - own
-        if self.request.settings.source.ignore and not self.request.settings.has_images:
+        if self.settings.source.ignore and not self.settings.has_images:
             found -= (ignored := {path for path in found if self.account.ignores(self._shown(path))})
             for path in ignored:
                 self.account.leave_out("in `source.ignore`", self._shown(path))
@@ -79,9 +80,9 @@ class Sorter:
         return paths - twins
 
     def account_for(self, others: Collection[str], inputs: set[str]) -> None:
-        settings, endings = self.request.settings, with_packings(self.suffixes)
+        endings = with_packings(self.suffixes)
         # Files that records name are used, though they are no inputs.
-        are_unused = not (settings.has_images or any(spec.file for spec in (settings.features or {}).values()))
+        are_unused = not (self.settings.has_images or self.settings.has_linked_files)
         names = {_PACKED.sub("", posixpath.basename(path)) for path in inputs} if others else set()
         opening = _opening(min(inputs)) if others and inputs and are_unused and self.is_table else b""
         for path in sorted(others):
@@ -125,7 +126,7 @@ class Sorter:
 
     def _hidden(self, listing: Listing, paths: set[str]) -> set[str]:
         """A name that starts with _ is as often a class or an id, so it hides only what Hadoop's tools wrote."""
-        start, ending = len(listing.root), "/" * self.is_table  # which makes a file count as a folder does
+        start, ending = len(listing.root), "/" if self.is_table else ""  # a file then counts as a folder does
         marked = {path for path in paths if path.find("/_", start) >= 0 or "/beam-temp-" in path}
         if not marked or any(part.startswith("_") for part in listing.parts):
             return set()
@@ -156,7 +157,7 @@ class Sorter:
         return any(stem.lower().endswith(self.suffixes) or (self.is_table and is_part(stem)) for stem in stems)
 
     def _are_equal(self, *paths: str) -> bool:
-        growth = self.request.settings.limits.growth
+        growth = self.settings.limits.growth
         with open_bytes(paths[0], growth) as one, open_bytes(paths[1], growth) as other:
             while (part := one.read(storage.CHUNK_BYTES)) == other.read(storage.CHUNK_BYTES):
                 if not part:
@@ -167,7 +168,7 @@ class Sorter:
         self.account.refuse(self._shown(path), self._shown(path), cause)
 
     def _shown(self, path: str) -> str:
-        return shown_name(self.request, path)
+        return shown_name(self.base, path)
 
 
 def members_of(path: str) -> Iterator[str]:

@@ -74,7 +74,7 @@ def find_files(
     """The files of a path, a folder or a glob, in natural order. `suffixes` picks among those of a folder."""
     path, skips = as_stored(storage.resolve(pattern, request.base)), skips_outputs(request)
     if storage.is_file(path):
-        return [describe_file(request, path, posixpath.dirname(path), split)]
+        return [describe_file(request.base, path, posixpath.dirname(path), split)]
     root, parts = split_glob(path)
     endings = with_packings(suffixes)
     found, others = set[str](), set[str]()
@@ -88,7 +88,7 @@ def find_files(
             found.add(match)
     found = choose(Listing(root, parts, found - {request.config_path}, others - {request.config_path}))
     named = compile_pattern("/".join(parts)) if any(map(FIELD.search, parts)) else None
-    files = [describe_file(request, file, root, split) for file in sorted(found, key=natural_order)]
+    files = [describe_file(request.base, file, root, split) for file in sorted(found, key=natural_order)]
     files = [
         file._replace(fields=own) if own else file for file in files if (own := fields_of(file.key, named)) is not None
     ]
@@ -112,8 +112,8 @@ def is_part(name: str, suffixes: tuple[str, ...] = ()) -> bool:
     return bool(_PART.fullmatch(name) or (numbered and ("." not in stem or stem.endswith(suffixes))))
 
 
-def describe_file(request: Request, path: str, root: str, split: str | None = None) -> Input:
-    name = shown_name(request, path)
+def describe_file(base: str, path: str, root: str, split: str | None = None) -> Input:
+    name = shown_name(base, path)
     try:
         return Input(path, name, path.removeprefix(root).lstrip("/"), storage.size(path), split)
     except FileNotFoundError:
@@ -124,8 +124,9 @@ def describe_file(request: Request, path: str, root: str, split: str | None = No
         ) from None
 
 
-def shown_name(request: Request, path: str) -> str:
-    return encodable(_shortest(path, request.base))
+def shown_name(base: str, path: str) -> str:
+    """As messages and the manifest show it: from `base`, the config's folder, where that is shorter."""
+    return encodable(_shortest(path, base))
 
 
 def read_twice(files: list[Input]) -> Iterator[tuple[Input, Input]]:

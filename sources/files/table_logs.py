@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.settings.request import Request
 from shardwright.sources.accounting import Account
 from shardwright.sources.files.listing import Input, shown_name
 
@@ -21,7 +20,7 @@ _COMMIT = re.compile(r"_(started|committed)_(?:vacuum)?(\d+)")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
 
 
-def live_files(request: Request, files: list[Input], account: Account) -> list[Input]:
+def live_files(base: str, files: list[Input], account: Account, *, reads_delta: bool) -> list[Input]:
     """`files` are those of one path."""
     by_folder = defaultdict[str, list[Input]](list)
     for file in files:
@@ -32,9 +31,9 @@ def live_files(request: Request, files: list[Input], account: Account) -> list[I
             below[above] += own
     live = {file.path: file for file in files}
     for folder, own in sorted(below.items()):
-        log, names = _Log(request, account, folder, root), _names_in(folder)
+        log, names = _Log(base, account, folder, root), _names_in(folder)
         own = [live[file.path] for file in own if file.path in live]
-        if "_delta_log" in names and request.settings.source.format == "parquet":
+        if "_delta_log" in names and reads_delta:
             kept = log.of_delta(own)
         elif "_spark_metadata" in names:
             kept = log.of_stream(own)
@@ -46,9 +45,7 @@ def live_files(request: Request, files: list[Input], account: Account) -> list[I
                 account.leave_out("file that its table's log does not count", live.pop(path).name)
             live |= {file.path: file for file in kept}
     if not live:
-        raise DataError(
-            f"{shown_name(request, root)}: the table's log counts none of these files. Check `source.path`."
-        )
+        raise DataError(f"{shown_name(base, root)}: the table's log counts none of these files. Check `source.path`.")
     return list(live.values())
 
 
@@ -70,9 +67,9 @@ def _names_in(folder: str) -> list[str]:
 
 
 class _Log:
-    def __init__(self, request: Request, account: Account, folder: str, root: str) -> None:
-        self._request, self._account, self._folder, self._root = request, account, folder, root
-        self._place = shown_name(request, folder)
+    def __init__(self, base: str, account: Account, folder: str, root: str) -> None:
+        self._base, self._account, self._folder, self._root = base, account, folder, root
+        self._place = shown_name(base, folder)
 
     def of_delta(self, files: list[Input]) -> list[Input]:
         from shardwright.sources.files.delta import read_log
@@ -153,7 +150,7 @@ class _Log:
         self._account.refuse(name, self._place, cause)
 
     def _refuse_missing(self, path: str) -> None:
-        name = shown_name(self._request, path)
+        name = shown_name(self._base, path)
         self._account.refuse(
             name, self._place, f"the table's log lists {name}, which is not in it. Copy the table again."
         )

@@ -85,7 +85,7 @@ class ImageFolder:
 
     @property
     def _shown(self) -> str:
-        return shown_name(self._request, self.path)
+        return shown_name(self._request.base, self.path)
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -86,7 +86,7 @@ class Pending:
         if size > limit:
             message = f"has an image of {size:,} bytes, and the limit is {limit:,}. Raise `limits.record_size`."
             raise RejectedImageError(None, "too large", message)
-        content, name = storage.read(image.path), shown_name(self._context.request, image.path)
+        content, name = storage.read(image.path), shown_name(self._context.request.base, image.path)
         self._files.append(InputFile.holding(content, name))
         self._hashes[-1] = xxh3_64_intdigest(content)
         if image.rejection:

@@ -154,7 +154,7 @@ class ImageReader(Reader):
         for image, source_id in images:
             file = None
             if image.path and (size := storage.size(image.path)) <= self.record_limit:
-                file = InputFile.at(image.path, shown_name(self.context.request, image.path), size)
+                file = InputFile.at(image.path, shown_name(self.context.request.base, image.path), size)
             hashed.append((hasher.source_hash(image, source_id, file), image.origin.number, file))
         return hashed, bool(notes or chunk.left_out)
 

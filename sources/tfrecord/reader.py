@@ -21,7 +21,6 @@ from shardwright.records.quoting import as_word
 from shardwright.records.reading.frames import FOOTER_BYTES, FramingError, read_frames
 from shardwright.settings.growth import check_growth
 from shardwright.sources.files.changing import changed_error
-from shardwright.sources.files.folders import Sorter
 from shardwright.sources.files.listing import Input, Listing, shown_name
 from shardwright.sources.reader import Range, Reader
 from shardwright.sources.source_hash import hash_values
@@ -108,11 +107,11 @@ class TFRecordReader(Reader):
         found = sorted(super().choose_files(listing))
         paths, unknown = choose_tfrecords(found)
         if found and not paths:
-            names = some_of((shown_name(self.context.request, path) for path in unknown or found), 5)
+            names = some_of((shown_name(self.context.request.base, path) for path in unknown or found), 5)
             raise ConfigError(
                 f"`source.path` matches no TFRecord file, going by names and first bytes. It has {names}."
             )
-        sorter = Sorter(self.context.request, self.account, _USUAL_SUFFIXES, self.mark, self.is_table)
+        sorter = self.sorter(_USUAL_SUFFIXES)
         sorter.account_for(unknown, set(paths))
         return sorter.without_twins(set(paths))
 

@@ -38,7 +38,7 @@ class VocReader(ImageReader):
         for folder in sorted(folders) if self.source.images is None else ():
             for name in storage.list_names(folder):
                 if composed(strip_suffix(name)) not in stems and strip_suffix(name) != name and not is_litter(name):
-                    shown = shown_name(self.context.request, f"{folder}/{name}")
+                    shown = shown_name(self.context.request.base, f"{folder}/{name}")
                     yield Note(
                         shown, "image with no XML of its name", "It gives no record, unless a <filename> names it."
                     )

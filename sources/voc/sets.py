@@ -84,9 +84,9 @@ class ImageSets:
             lines = read_text(path, self._reader.source.encoding).splitlines() if name in splits else []
             ids = {_id_of(line, self._ids) for line in map(str.strip, lines) if line}
             if ids and (splits[name] in _USUAL_LISTS or not ids.isdisjoint(self._ids)):
-                yield splits[name], describe_file(request, path, root), ids
+                yield splits[name], describe_file(request.base, path, root), ids
             elif folder != root:
-                account.leave_out("list in ImageSets that gives no split", shown_name(request, path))
+                account.leave_out("list in ImageSets that gives no split", shown_name(request.base, path))
 
 
 def _splits_of(names: list[str]) -> dict[str, str]:

@@ -63,7 +63,7 @@ class Pairing:
         names = finder.by_folder(list(dict.fromkeys(filter(None, folders))))
         side_files: list[Input] = []
         for one in {one.path: one for one in names.values()}.values():
-            holder = describe_file(self._request, one.path, "") if one.path else inputs[0]
+            holder = describe_file(self._request.base, one.path, "") if one.path else inputs[0]
             place = holder.name if one.path else "`source.names`"
             classes = Classes(list(one.by_number.values()), [n + 1 for n in one.by_number], place, may_move=False)
             items = [classes, *(() if side_files else self._notes)]
@@ -124,15 +124,15 @@ class Pairing:
         for image, label in labels.items():
             rivals = tuple(owners[label]) if label and len(owners[label]) > 1 else ()
             pair = Pair(image.removeprefix(folder.path + "/"), None if rivals else image, label, rivals)
-            yield describe_file(self._request, label or image, home, split)._replace(detail=pair)
+            yield describe_file(self._request.base, label or image, home, split)._replace(detail=pair)
 
     def _from_list(self, entry: Entry, home: str, split: str) -> Iterator[Input]:
         for line in self._lines(entry.path):
             if image := locate_image(entry.root, entry.path, line):
                 pair = Pair(image.removeprefix(entry.root + "/"), image, _label_of(image))
-                yield describe_file(self._request, pair.label or image, home, split)._replace(detail=pair)
+                yield describe_file(self._request.base, pair.label or image, home, split)._replace(detail=pair)
             else:
-                listing = describe_file(self._request, entry.path, home, split)
+                listing = describe_file(self._request.base, entry.path, home, split)
                 yield listing._replace(key=line, detail=Pair(line, None, None))
 
     def _from_labels(self, labels: list[Input]) -> Iterator[Input]:
@@ -211,7 +211,7 @@ class Pairing:
         self._notes[Note(self._shown(path), reason, "It gives no record.")] = None
 
     def _shown(self, path: str) -> str:
-        return shown_name(self._request, path)
+        return shown_name(self._request.base, path)
 
 
 def _labels_of(image: str) -> list[str]:

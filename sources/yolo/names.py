@@ -14,10 +14,10 @@ from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.quoting import as_yaml
 from shardwright.settings.request import Request
+from shardwright.settings.yaml_faults import explain_fault, require_modest
 from shardwright.sources.accounting import Account
 from shardwright.sources.files.decoding import read_text
 from shardwright.sources.files.listing import shown_name
-from shardwright.sources.files.yaml_faults import explain_fault, require_modest
 
 YAML = (".yaml", ".yml")
 _NAMES_FILE = re.compile(r"(?i)[^.].*\.names|classes\.txt|_darknet\.labels")
@@ -131,7 +131,7 @@ class NameFinder:
         return Names(names, path, _keypoint_values(fields))
 
     def _shown(self, path: str | None) -> str:
-        return shown_name(self._request, path) if path else "`source.names`"
+        return shown_name(self._request.base, path) if path else "`source.names`"
 
 
 def read_yaml(path: str, encoding: str | None) -> dict[str, Any]:

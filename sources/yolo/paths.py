@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 def find_entries(
     request: Request, folders: Folders, account: Account, path: str, fields: dict[str, Any], only_split: str | None
 ) -> list[Entry]:
-    home, shown, prefix = posixpath.dirname(path), shown_name(request, path), _slashed(fields.get("path", ""))
+    home, shown, prefix = posixpath.dirname(path), shown_name(request.base, path), _slashed(fields.get("path", ""))
     # CVAT names a split as its user did.
     lists = [key for key, value in fields.items() if key not in _NO_SPLITS and str(value).endswith(".txt")]
     keys = list(dict.fromkeys([*(key for key in _SPLIT_KEYS if key in fields), *filter(is_file_name_part, lists)]))
@@ -59,9 +59,9 @@ def find_entries(
                 place = Place(place.path if place else root)
             elif literal and not (place and not place.lost and (configured or is_roboflows)):
                 around = posixpath.commonprefix([f"{home}/", f"{literal}/"]).rpartition("/")[0]
-                remedy = as_yaml("." if around == request.base else shown_name(request, around or "/"))
+                remedy = as_yaml("." if around == request.base else shown_name(request.base, around or "/"))
                 raise DataError(
-                    f"{shown}: `{key}: {written}` leads to {shown_name(request, literal)}, and no images are read "
+                    f"{shown}: `{key}: {written}` leads to {shown_name(request.base, literal)}, and no images are read "
                     f"from outside its folder unasked. To read them, set `source.images: {remedy}`. If that is an "
                     "old copy, correct the path."
                 )

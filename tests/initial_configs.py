@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import yaml
 
 from shardwright.pipeline import build
-from shardwright.pipeline.config_schema import config_schema
 from shardwright.pipeline.init.proposing import start_config
+from shardwright.settings.json_schema import config_schema
 from support import Dataset
 
 

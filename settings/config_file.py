@@ -7,12 +7,12 @@ from typing import Any
 import yaml
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.errors import ConfigError
 from shardwright.settings.checking import Location, check_config
 from shardwright.settings.dataset import Settings
 from shardwright.settings.feature_spec import FeatureSpec
-from shardwright.sources.files.decoding import read_text
-from shardwright.sources.files.yaml_faults import explain_fault, require_modest
+from shardwright.settings.spellings import codec_of
+from shardwright.settings.yaml_faults import explain_fault, require_modest
 
 
 def read_config(path: str, overrides: Sequence[str] = ()) -> Settings:
@@ -43,8 +43,10 @@ def _read(path: str, kind: str, wanted: str) -> tuple[dict[str, Any], dict[Locat
     if not storage.is_file(path):
         raise ConfigError(f"There is no {kind} file at {path}.")
     try:
-        text = read_text(path)
-    except DataError:
+        text = (content := storage.read(path)).decode(codec_of(content, None))
+        if "\0" in text[:4]:  # UTF-16 with no mark, which passes for UTF-8
+            raise UnicodeError
+    except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Give a YAML or JSON {kind}, saved as UTF-8.") from None
     fields, lines = _parse(text, path)
     if not isinstance(fields, dict):
@@ -103,13 +105,12 @@ def _override(fields: dict[str, Any], override: str) -> Location:
     *parents, last = key.split(".")
     section: Any = fields
     for parent in parents:
-        if isinstance(section, list):
-            if not parent.isdecimal() or int(parent) >= len(section):
-                raise ConfigError(f"--set {key}: after a list's key comes a position in it, such as source.0.path.")
-            section = section[int(parent)]
-        else:
+        if isinstance(section, dict):
             section[parent] = section[parent] if isinstance(section.get(parent), dict | list) else {}
             section = section[parent]
+        else:
+            is_position = isinstance(section, list) and parent.isdecimal() and int(parent) < len(section)
+            section = section[int(parent)] if is_position else None
     if not isinstance(section, dict):
         raise ConfigError(f"--set {key}: after a list's key comes a position in it, such as source.0.path.")
     section[last] = value

@@ -1,7 +1,7 @@
 import pytest
 
-from shardwright.pipeline.config import read_config
 from shardwright.records import ConfigError
+from shardwright.settings.config_file import read_config
 
 START = "source: {format: jsonl, path: a}\noutput: out\n"
 

@@ -4,9 +4,9 @@ import h5py
 import numpy as np
 import pytest
 import yaml
-from starting import save, started
 
 from examples import command
+from initial_configs import save, started
 from pictures import noise, write_detection_set
 from shardwright.pipeline import build
 from shardwright.pipeline.init import trial

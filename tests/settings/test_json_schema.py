@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from examples import command
-from shardwright.pipeline.config_schema import SCHEMA_FILE
+from shardwright.pipeline.init.config_text import SCHEMA_FILE
 from support import ROOT
 
 SCHEMA = json.loads(SCHEMA_FILE.read_text())

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
-from starting import save, started
 
+from initial_configs import save, started
 from pictures import noise, saved, write_coco
 from shardwright.pipeline.init import trial
 from shardwright.records import DataError

@@ -1,13 +1,10 @@
 """The config's JSON Schema: the settings' own, with the spellings and the meanings that their types do not show."""
 
-import pathlib
 from typing import Any
 
 from shardwright.records.dtypes import DTYPES
 from shardwright.settings.dataset import Settings, SplitByColumn
 from shardwright.settings.formats import FORMATS
-
-SCHEMA_FILE = pathlib.Path(__file__).with_name("config.schema.json")  # what `shardwright schema` prints
 
 
 def _any_of(*options: Any) -> dict[str, Any]:
