@@ -46,7 +46,7 @@ def shard_bytes(folder):
 def as_on_a_cluster(monkeypatch):
     """Builds take a cluster's paths through the graph, on the local runner."""
     monkeypatch.setattr(
-        run, "prepare", lambda request, *_, **__: replace(request, site=replace(request.site, is_local=False))
+        run, "prepare", lambda request, *_, **__: replace(request, env=replace(request.env, is_local=False))
     )
 
 

@@ -2,24 +2,27 @@
 
 Shuffled runs each span all keys, so plain reading grows as runs x windows. While that is little, a shard is just told
 where the runs are. Past that, one machine first merges the runs in groups, into runs that each span few keys. A cluster
-cuts each run by window, and sends the pieces through the runner's own shuffle.
+cuts each run by shard, and sends the pieces through the runner's own shuffle.
 """
 
+import contextlib
 import math
+import struct
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwright.builder.job import Job
 from shardwright.builder.shuffle import layout
 from shardwright.builder.shuffle.layout import Window
-from shardwright.builder.shuffle.spill import Run, append_run, read_run, read_windows, write_block
+from shardwright.builder.shuffle.spill import Run, append_run, read_run, read_windows
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import binary_array, bounds_of, content_of, offsets_of
 
 # On a disk, a slice of a run takes about as long as reading and writing this much once more.
 BYTES_A_SLICE = 24 << 10
@@ -27,19 +30,26 @@ FEW_SLICES = 2000
 _MOST_REREADS = 3  # of a run on shared storage, which is fetched whole for each slice
 _ALL = 2**62
 
-
-class Piece(NamedTuple):
-    """A run's records of one window, on their way through the runner's shuffle."""
-
-    order: tuple[int, int]
-    low: int
-    high: int
-    content: bytes
+# A piece is a count, a header for each record, and then each record's strings. An empty gap or digest is null.
+_COUNT = struct.Struct("<I")
+_NUMBERS = {"key": pa.uint64(), "row": pa.int64(), "stamp": pa.uint64(), "size": pa.int64()}
+_STRINGS = {
+    "frame": pa.large_binary(),
+    "gap": pa.large_binary(),
+    "file": pa.large_string(),
+    "digests": pa.large_binary(),
+}
+_HEADER = np.dtype(
+    [
+        *{"chunk": "<i8", "flush": "<u4", "key": "<u8", "row": "<i8", "stamp": "<u8", "size": "<u4"}.items(),
+        ("lengths", "<u4", len(_STRINGS)),
+    ]
+)
 
 
 @dataclass(frozen=True)
 class Routes:
-    """The windows of one lane, in order. Those on either side of a shard's end can share a bucket."""
+    """The windows of one partition, in order. Those on either side of a shard's end can share a bucket."""
 
     lows: Array
     highs: Array
@@ -78,31 +88,76 @@ def refer(runs: list[Run], routes: Routes) -> dict[int, list[Run]]:
     return by_shard
 
 
-def merge(runs: list[Run], job: Job) -> list[Run]:
+def merge(runs: list[Run], path: str) -> list[Run]:
     """The same records, in runs that do not overlap. The given ones are consecutive in input order."""
     low, end = min(run.low for run in runs), max(run.high for run in runs) + 1
     parts = -(-sum(run.size for run in runs) // layout.WINDOW_BYTES)
     bounds = sorted({low + (end - low) * part // parts for part in range(parts + 1)})
-    path, windows = job.new_scratch("runs"), [Window(start, stop - 1, 0, _ALL) for start, stop in pairwise(bounds)]
+    windows = [Window(start, stop - 1, 0, _ALL) for start, stop in pairwise(bounds)]
     with storage.create(path) as stream:
         tables = (table.combine_chunks() for table in read_windows(runs, windows) if len(table))
         return [append_run(stream, path, runs[0].order, table.to_batches()[0]) for table in tables]
 
 
-def scatter(run: Run, routes: Routes) -> Iterator[tuple[int, Piece]]:
-    """Each piece, with the number of its shard."""
+def scatter(run: Run, routes: Routes) -> Iterator[tuple[int, bytes]]:
+    """The number of each shard that needs some of the run, and its piece. At scale, most pieces hold one record."""
     block = read_run(run)
-    keys = block["key"].to_numpy()
-    # From the records and not from the windows, of which there can be far more.
-    spans = np.unique(np.column_stack(routes.spans(keys, keys)), axis=0).tolist()
-    for window in sorted({window for first, last in spans for window in range(first, last)}):
-        start, stop = keys.searchsorted(routes.lows[window]), keys.searchsorted(routes.highs[window], side="right")
-        write_block(sink := pa.BufferOutputStream(), block.slice(start, stop - start))
-        piece = Piece(run.order, int(keys[start]), int(keys[stop - 1]), sink.getvalue().to_pybytes())
-        yield int(routes.shards[window]), piece
+    strings = [block[name].cast(pa.large_binary()).fill_null(b"") for name in _STRINGS]
+    headers = np.empty(len(block), _HEADER)
+    headers["chunk"], headers["flush"] = run.order
+    headers["lengths"] = np.column_stack([np.diff(bounds_of(own)) for own in strings])
+    for name in _NUMBERS:
+        headers[name] = block[name].to_numpy()
+    joined = pc.binary_join_element_wise(*strings, pa.scalar(b"", pa.large_binary()))
+    content, bounds = content_of(joined), bounds_of(joined)
+
+    first, last = routes.spans(headers["key"], headers["key"])
+    lowest, highest = routes.shards[first], routes.shards[last - 1]
+    shards = np.arange(lowest[0], highest[-1] + 1)
+    spans = np.column_stack([shards, highest.searchsorted(shards), lowest.searchsorted(shards, side="right")])
+    for shard, start, stop in spans[spans[:, 1] < spans[:, 2]].tolist():
+        parts = _COUNT.pack(stop - start), headers[start:stop].tobytes(), content[bounds[start] : bounds[stop]].data
+        yield shard, b"".join(parts)
 
 
-def receive(piece: Piece, stream: BinaryIO, path: str) -> Run:
-    """Puts a piece into a file on the worker's own disk, since a shard can be larger than its memory."""
-    start = stream.tell()
-    return Run(piece.order, piece.low, piece.high, path, start, stream.write(piece.content))
+@contextlib.contextmanager
+def receive(pieces: Iterable[bytes]) -> Iterator[list[Run]]:
+    """One shard's pieces, in any order, as runs that do not overlap. Only this process can read them.
+
+    They lie on the worker's disk, since a shard can be larger than its memory, in files with no name, which even a
+    kill does not leave behind.
+    """
+    with tempfile.TemporaryFile() as stream:
+        path, blocks = f"/dev/fd/{stream.fileno()}", enumerate(_sort_pieces(pieces))
+        runs = [append_run(stream, path, (0, number), block) for number, block in blocks]
+        stream.flush()
+        yield runs
+
+
+def _sort_pieces(pieces: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
+    """By key, and then in input order, as blocks of a window's size."""
+    with tempfile.TemporaryFile() as header_file, tempfile.TemporaryFile() as string_file:
+        for piece in pieces:
+            end = _COUNT.size + _COUNT.unpack_from(piece)[0] * _HEADER.itemsize
+            header_file.write(piece[_COUNT.size : end])
+            string_file.write(memoryview(piece)[end:])
+        if not header_file.tell():
+            return
+        headers, content = np.memmap(header_file, _HEADER, "r"), np.memmap(string_file, np.uint8, "r")
+    sizes = headers["lengths"].sum(axis=1, dtype=np.int64)
+    records, order = (
+        binary_array(content, offsets_of(sizes)),
+        np.lexsort([headers["flush"], headers["chunk"], headers["key"]]),
+    )
+    windows = offsets_of(sizes[order] + _HEADER.itemsize)[:-1] // layout.WINDOW_BYTES
+    for own in np.split(order, np.flatnonzero(np.diff(windows)) + 1):
+        yield _block_of(headers[own], content_of(records.take(own)))
+
+
+def _block_of(headers: Array, content: Array) -> pa.RecordBatch:
+    columns = {name: pa.array(headers[name], kind) for name, kind in _NUMBERS.items()}
+    strings = binary_array(content, offsets_of(headers["lengths"].ravel()))
+    for number, (name, kind) in enumerate(_STRINGS.items()):
+        is_null = (headers["lengths"][:, number] == 0) & (name != "file")
+        columns[name] = strings.take(pa.array(np.arange(number, len(strings), len(_STRINGS)), mask=is_null)).cast(kind)
+    return pa.record_batch(columns)

@@ -1,7 +1,6 @@
 """From the spilled records to shards that are checked and published."""
 
 import itertools
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from shardwright.builder import publish, write
 from shardwright.builder.shuffle import routes
-from shardwright.builder.shuffle.routes import Piece, Routes
+from shardwright.builder.shuffle.routes import Routes
 from shardwright.builder.shuffle.spill import Run
 from shardwright.builder.shuffle.splits import Partition
 from shardwright.columns.packed import Packed
@@ -53,24 +52,30 @@ def regroup_runs(item: write.ShardPlan | write.Linking | Regrouping, context: Co
     elif isinstance(item, write.ShardPlan):
         yield Task(str(item.number), item)
     elif context.job.request.env.is_local:
-        by_shard = routes.refer(routes.merge(item.runs, context.job), context.routes[item.partition])
+        by_shard = routes.refer(
+            routes.merge(item.runs, context.job.new_scratch("runs")), context.routes[item.partition]
+        )
         yield from (Task(str(shard), Packed(runs)) for shard, runs in by_shard.items())
     else:
         pieces = (one for run in item.runs for one in routes.scatter(run, context.routes[item.partition]))
         yield from (Task(str(shard), piece) for shard, piece in pieces)
 
 
-def receive_shard(items: Iterable[write.ShardPlan | Piece | Packed[Run]], run_step: Callable[[Any], Any]) -> Any:
+def receive_shard(items: Iterable[write.ShardPlan | bytes | Packed[Run]], run_step: Callable[[Any], Any]) -> Any:
     """Collects all that was sent to one shard, in any order, and runs the step that writes it."""
-    planned, runs = None, list[Run]()
-    with tempfile.NamedTemporaryFile(prefix="shardwright-shard-") as received:
+    plans, runs = list[write.ShardPlan](), list[Run]()
+
+    def pieces() -> Iterator[bytes]:
         for item in items:
-            if isinstance(item, write.ShardPlan):
-                planned = item
+            if isinstance(item, bytes):
+                yield item
+            elif isinstance(item, write.ShardPlan):
+                plans.append(item)
             else:
-                runs += [routes.receive(item, received.file, received.name)] if isinstance(item, Piece) else item  # type: ignore[arg-type]
-        received.flush()
-        return run_step(replace(known(planned), runs=known(planned).runs + runs))
+                runs.extend(item)
+
+    with routes.receive(pieces()) as received:
+        return run_step(replace(plans[0], runs=plans[0].runs + runs + received))
 
 
 def write_shard(planned: write.ShardPlan, context: Context) -> Iterator[Output]:
