@@ -6,10 +6,13 @@ import shutil
 import numpy as np
 import pytest
 
-from examples import answer
+from examples import answer, command
+from pictures import noise
+from shardwright.pipeline import build
 from shardwright.records import DataError, Records, load
 from shardwright.records.dtypes import DTYPES
-from support import ROOT, assert_same
+from shardwright.sources import source_hash
+from support import ROOT, Dataset, assert_same
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 
@@ -61,3 +64,42 @@ def test_a_newer_format_says_to_upgrade(tmp_path, read):
     manifest.write_text(json.dumps({"format_version": 3}))
     with pytest.raises(DataError, match="Upgrade Shardwright"):
         read(tmp_path / "copy")
+
+
+@pytest.fixture
+def growing(tmp_path, monkeypatch):
+    """A config, its inputs, and what was built of them."""
+    monkeypatch.setattr(source_hash, "ENCODER_VERSION", 2)  # which is part of its config hash
+    return shutil.copytree(FIXTURES / "growing", tmp_path / "copy")
+
+
+def rebuild(folder, **options):
+    return Dataset(build(folder / "boxes.yaml", ["--direct_num_workers=1"], **options))
+
+
+def test_it_is_built_upon(growing):
+    old = rebuild(growing)
+    assert not old.result.is_new and old.manifest["format_version"] == 1
+    (growing / "images/4.jpg").write_bytes(noise())
+    new = rebuild(growing)
+    assert new.manifest["format_version"] == 2 and not new.manifest.keys() & {"inputs", "recipes"}
+    assert new.manifest["config_hashes"] == old.manifest["recipes"]
+    assert new.result.reasons == ["1 input changed: images/4.jpg"]
+    assert new.result.shards == {"written": 1, "reused": 1} and new.shards()[0].samefile(old.shards()[0])
+    assert sorted(new.column("image/source_id", "test")) == sorted(old.column("image/source_id", "test"))
+    assert [one["path"] for one in new.inputs] == [one["path"] for one in old.manifest["inputs"]]
+    assert answer("validate", new.folder)["ok"]
+
+
+def test_it_is_compared_with_format_2_rolled_back_to_and_pruned(growing):
+    root, (old,) = growing / "built", growing.glob("built/2*")
+    (growing / "images/0.jpg").rename(growing / "images/5.jpg")
+    (growing / "train.json").write_text((growing / "train.json").read_text().replace("0.jpg", "5.jpg"))
+    new = rebuild(growing).folder
+    first, last, changed = ["images/0.jpg"], ["images/5.jpg"], ["train.json"]
+    assert answer("diff", old, new)["inputs"] == {"added": last, "removed": first, "changed": changed}
+    assert answer("diff", new, old)["inputs"] == {"added": first, "removed": last, "changed": changed}
+    assert command("rollback", root).exit_code == 0 and (root / "LATEST").read_text().strip() == old.name
+    assert command("rollback", root, "--release").exit_code == 0
+    newest = rebuild(growing, full=True).folder
+    assert command("prune", root, "--keep", 1).exit_code == 0 and list(root.glob("2*")) == [newest]
