@@ -169,9 +169,7 @@ def _take_apart(value: Any) -> tuple[Any, ...]:
     """The name of its maker, and that one's arguments."""
     kind, is_of_pandas = type(value), type(value).__module__.startswith("pandas")
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        dtype = (
-            "bfloat16" if value.dtype.kind == "V" and value.dtype.name == "bfloat16" else dtype_to_descr(value.dtype)
-        )
+        dtype = "bfloat16" if value.dtype.type.__name__ == "bfloat16" else dtype_to_descr(value.dtype)
         return "array", dtype, list(value.shape), np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
     if isinstance(value, np.generic):
         return "scalar", np.asarray(value)
@@ -183,10 +181,10 @@ def _take_apart(value: Any) -> tuple[Any, ...]:
         return "int", hex(value)
     if isinstance(value, datetime):
         return "Timestamp" if is_of_pandas else "datetime", value.isoformat(), getattr(value.tzinfo, "key", None)
+    if isinstance(value, timedelta) and is_of_pandas:  # which counts nanoseconds
+        return "Timedelta", str(value)
     if isinstance(value, timedelta):
-        return (
-            ("Timedelta", str(value)) if is_of_pandas else ("timedelta", value.days, value.seconds, value.microseconds)
-        )
+        return "timedelta", value.days, value.seconds, value.microseconds
     if kind in (tuple, set, frozenset):
         return kind.__name__, list(value)
     if kind in (complex, date, time, Decimal, UUID):

@@ -66,11 +66,11 @@ def test_a_newer_format_says_to_upgrade(tmp_path, read):
         read(tmp_path / "copy")
 
 
-@pytest.fixture
-def growing(tmp_path, monkeypatch):
-    """A config, its inputs, and what was built of them."""
+@pytest.fixture(params=sorted(FIXTURES.parent.glob("format-*/growing")), ids=lambda folder: folder.parent.name)
+def growing(request, tmp_path, monkeypatch):
+    """A config, its inputs, and what was built of them, in each format that has such a fixture."""
     monkeypatch.setattr(source_hash, "ENCODER_VERSION", 2)  # which is part of its config hash
-    return shutil.copytree(FIXTURES / "growing", tmp_path / "copy")
+    return shutil.copytree(request.param, tmp_path / "copy")
 
 
 def rebuild(folder, **options):
@@ -79,15 +79,14 @@ def rebuild(folder, **options):
 
 def test_it_is_built_upon(growing):
     old = rebuild(growing)
-    assert not old.result.is_new and old.manifest["format_version"] == 1
+    assert not old.result.is_new
     (growing / "images/4.jpg").write_bytes(noise())
     new = rebuild(growing)
     assert new.manifest["format_version"] == 2 and not new.manifest.keys() & {"inputs", "recipes"}
-    assert new.manifest["config_hashes"] == old.manifest["recipes"]
     assert new.result.reasons == ["1 input changed: images/4.jpg"]
     assert new.result.shards == {"written": 1, "reused": 1} and new.shards()[0].samefile(old.shards()[0])
     assert sorted(new.column("image/source_id", "test")) == sorted(old.column("image/source_id", "test"))
-    assert [one["path"] for one in new.inputs] == [one["path"] for one in old.manifest["inputs"]]
+    assert [one["path"] for one in new.inputs] == [*(f"images/{n}.jpg" for n in range(5)), "test.json", "train.json"]
     assert answer("validate", new.folder)["ok"]
 
 
