@@ -52,7 +52,7 @@ class Dates(NamedTuple):
         parts, (month, day) = self.parts, self.month_and_day(order)
         has_time, half = pc.not_equal(parts["hour"], ""), pc.ascii_lower(parts["half"]).to_numpy(zero_copy_only=False)
         hour = _whole(pc.if_else(has_time, parts["hour"], "0"))
-        hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
+        hour = np.where(half == "", hour, hour % 12 + np.where(half == "pm", 12, 0))
         time = pc.if_else(
             has_time, pc.binary_join_element_wise(" ", _padded(hour), parts["rest"], parts["zone"], ""), ""
         )

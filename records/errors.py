@@ -59,6 +59,11 @@ def some_of(names: Iterable[str], most: int = 20) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
+def first_of(items: list[str], total: int) -> str:
+    """The first few of so many."""
+    return ", ".join([*items, "..."] if total > len(items) else items)
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
@@ -73,7 +78,7 @@ def format_size(size: float) -> str:
 
 def shown(text: str, most: int = 200) -> str:
     """The start of a name or a value from a file."""
-    return printable(text[:most]) + "..." * (len(text) > most)
+    return printable(text[:most] + "..." if len(text) > most else text)
 
 
 def printable(text: str) -> str:

@@ -21,7 +21,6 @@ _MESSAGES = {
     "Feature": {"bytes_list": (1, "BytesList"), "float_list": (2, "FloatList"), "int64_list": (3, "Int64List")},
     "Entry": {"key": (1, "text"), "value": (2, "Feature")},
     "Features": {"feature": (1, "Entry*")},
-    "Example": {"features": (1, "Features")},
     "ShallowFeatures": {"feature": (1, "FeatureEntry*")},  # a map to features that are still serialized
     "ShallowExample": {"features": (1, "ShallowFeatures")},
     "FeatureList": {"feature": (1, "Feature*")},
@@ -74,7 +73,6 @@ def _declare() -> dict[str, Any]:
 
 
 _CLASSES = _declare()
-Example = _CLASSES["shardwright.Example"]
 LabelMap = _CLASSES["shardwright.LabelMap"]
 SequenceExample = _CLASSES["shardwright.SequenceExample"]
 ShallowExample = _CLASSES["shardwright.ShallowExample"]

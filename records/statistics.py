@@ -42,17 +42,9 @@ class Distribution(BaseModel):
         below = np.cumsum(weights[order])
         quantiles = points[order][below.searchsorted(_middles() * below[-1])].tolist() if len(points) else []
         share = sum(part.count * part.not_finite for part in parts) / count
-        lowest = min((part.low for part in parts if part.quantiles), default=None)
-        highest = max((part.high for part in parts if part.quantiles), default=None)
+        lowest = min((part.lowest for part in parts if part.lowest is not None), default=None)
+        highest = max((part.highest for part in parts if part.highest is not None), default=None)
         return Distribution(count=count, quantiles=quantiles, not_finite=share, lowest=lowest, highest=highest)
-
-    @property
-    def low(self) -> float:
-        return self.quantiles[0] if self.lowest is None else self.lowest
-
-    @property
-    def high(self) -> float:
-        return self.quantiles[-1] if self.highest is None else self.highest
 
     @property
     def median(self) -> float:

@@ -17,12 +17,7 @@ from pydantic import (
 )
 
 from shardwright.records.manifest import Compression, Task
-from shardwright.records.schema import (
-    MAX_RANK,
-    Feature,
-    Schema,
-    make_feature,
-)
+from shardwright.records.schema import MAX_RANK, Feature, Schema, make_feature
 from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
 from shardwright.settings import spellings
 from shardwright.settings.feature_spec import FeatureSpec

@@ -2,19 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    PlainValidator,
-    StrictBool,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
 
-from shardwright.records.schema import (
-    Encoding,
-    check_dtype,
-    check_encoding,
-)
+from shardwright.records.schema import Encoding, check_dtype, check_encoding
 from shardwright.settings import spellings
 from shardwright.settings.section import Section
 

@@ -2,15 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    PlainValidator,
-    PositiveInt,
-    StrictBool,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, PlainValidator, PositiveInt, StrictBool, field_validator, model_validator
 
 from shardwright.records.errors import suggest
 from shardwright.settings import spellings

@@ -35,7 +35,7 @@ _SMALL_FILE_BYTES = 32 << 10
 _MAGIC_BYTES, _LONGEST_HEADER = 8, 1 << 20
 
 
-class NpyArray:
+class NpyArray(StoredArray):
     """An array in an .npy stream, read by ranges."""
 
     def __init__(self, stream: IO[bytes], size: int, shown: str, path: str | None = None) -> None:
@@ -49,9 +49,7 @@ class NpyArray:
             shape, self._is_fortran, dtype = _parse_header(header)
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise DataError(f"{shown}: it is not an npy array ({error}). Check `source.format`.") from None
-        self.shape: tuple[int, ...] = shape
-        self._dtype: np.dtype[Any] = dtype
-        self._start = len(header)
+        self.shape, self.dtype, self._start = shape, dtype, len(header)
         needed = math.prod(shape) * dtype.itemsize
         if min(shape, default=0) < 0 or (not dtype.hasobject and size - self._start < needed):
             raise DataError(
@@ -64,19 +62,11 @@ class NpyArray:
                 "np.stack, or save each in a file of its own."
             )
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
-
-    def read_all(self) -> Array:
-        values = self._read(0, math.prod(self.shape))
-        return values.reshape(self.shape, order="F" if self._is_fortran else "C")
-
-    def read_rows(self, start: int, stop: int) -> Array:
-        rows, inner = self.shape[0], self.shape[1:]
+    def __getitem__(self, index: Any) -> Array:
+        if index is Ellipsis or index.stop - index.start == self.shape[0]:
+            return self._read(0, math.prod(self.shape)).reshape(self.shape, order="F" if self._is_fortran else "C")
+        start, stop, (rows, *inner) = index.start, index.stop, self.shape
         width = math.prod(inner)
-        if stop - start == rows:
-            return self.read_all()
         if not self._is_fortran:
             return self._read(start * width, (stop - start) * width).reshape(stop - start, *inner)
         # In Fortran order the first axis is the fastest, so a row is spread over the whole file.
@@ -86,7 +76,6 @@ class NpyArray:
         return strips.reshape(*reversed(inner), stop - start).T
 
     def verbatim(self, start: int, rows: Array) -> list[Verbatim]:
-        """Where the rows that `read_rows` gave from `start` lie in the file."""
         if self._path is None or self._is_fortran or self.dtype.kind not in "biufc":
             return []
         offsets = np.arange(len(rows) + 1) * rows[:1].nbytes
@@ -117,11 +106,8 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         stream = io.BytesIO(_with_escapes(stream.read()))
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, is_fortran, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
-    if (
-        any(isinstance(size, bool) for size in shape)
-        or math.prod(filter(None, shape)) >> 62
-        or len(shape) > MAX_RANK + 1
-    ):
+    is_too_large = math.prod(filter(None, shape)) >> 62 or len(shape) > MAX_RANK + 1
+    if is_too_large or any(isinstance(size, bool) for size in shape):
         raise ValueError(f"its shape is {str(shape)[:80]}")
     return shape, is_fortran, dtype
 
@@ -170,9 +156,6 @@ class NpyReader(ArrayReader):
     def is_worth_keeping(self, chunk: Chunk) -> bool:
         return self.source.records == "files" and chunk.size <= _SMALL_FILE_BYTES * len(chunk.ranges)
 
-    def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
-        return array.verbatim(start, rows) if isinstance(array, NpyArray) else []
-
     def _array_name(self, files: list[Input]) -> str:
         declared, previous = self.context.settings.features or {}, self.context.previous
         dimensions = {size for spec in declared.values() for size in spec.shape or ()}
@@ -181,11 +164,8 @@ class NpyReader(ArrayReader):
         }
         if len(columns) == 1:
             return columns.pop()
-        if (
-            previous
-            and has_published_sources(self.context.settings, previous)
-            and not (previous.config.get("features") or self.source.preprocess)
-        ):
+        is_same = has_published_sources(self.context.settings, previous)
+        if previous and is_same and not (previous.config.get("features") or self.source.preprocess):
             return next(iter(previous.record_schema.features))  # a second file must not rename the feature
         stems = {posixpath.splitext(posixpath.basename(file.path))[0] for file in files}
         return encodable(stems.pop()) if len(stems) == 1 else UNNAMED

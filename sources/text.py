@@ -35,9 +35,9 @@ class Lines(NamedTuple):
 class TextReader(Reader):
     is_table = True
 
+    @abstractmethod
     def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
         """Moves the stream past any header. Returns what `parse` needs of it, and how many lines it took."""
-        return None, 0
 
     @abstractmethod
     def whole_records(self, block: bytes, header: Any) -> int:
@@ -75,7 +75,7 @@ class TextReader(Reader):
             batch = Batch.of(origin, np.array([piece.first_row]), piece.split)
             batch.faults.append(self.too_large(0, piece.size))
         else:
-            batch = self.parse(storage.read(piece.detail.path, piece.detail.start, piece.size), origin, piece)
+            batch = self.parse(text_of(piece), origin, piece)
         if len(batch):
             yield batch
 
@@ -107,6 +107,10 @@ class TextReader(Reader):
 def _parts(text: TextIO) -> Iterator[str]:
     while part := text.read(storage.CHUNK_BYTES):
         yield part + text.readline(storage.CHUNK_BYTES)
+
+
+def text_of(piece: Range) -> bytes:
+    return storage.read(piece.detail.path, piece.detail.start, piece.size)
 
 
 def count_lines(text: bytes) -> int:

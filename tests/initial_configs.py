@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from shardwright.pipeline import build
-from shardwright.pipeline.init.proposing import start_config
+from shardwright.pipeline.init.proposing import propose_config
 from shardwright.settings.json_schema import config_schema
 from support import Dataset
 
@@ -16,7 +16,7 @@ from support import Dataset
 def started(project, path="data"):
     """What `init` says, and the dataset that its config builds."""
     config = project.folder / "shardwright.yaml"
-    start = start_config(str(project.folder / path), str(config), overwrites=True)
+    start = propose_config(str(project.folder / path), str(config), overwrites=True)
     jsonschema.validate(yaml.safe_load(config.read_text()), config_schema())
     return start, Dataset(build(config, ["--direct_num_workers=1"]))
 

@@ -56,11 +56,8 @@ def settle_features(
             is_ragged = spec.ragged
             is_unseen = name not in declared and stats.columns.get(column, Observation()) == Observation()
             if is_unseen and name in published:  # it may be absent from every published record too
-                dtype, shape, is_ragged = (
-                    published[name].dtype,
-                    given_shape(published[name]),
-                    bool(published[name].row_lengths),
-                )
+                before = published[name]
+                dtype, shape, is_ragged = before.dtype, given_shape(before), bool(before.row_lengths)
             elif not spec.is_declared:
                 known = published_observation(previous, published, name)
                 dtype, shape = _complete(name, spec, stats, known, warnings)
@@ -83,15 +80,15 @@ def settle_features(
             features[name] = make_feature(name, dtype, shape, spec.encoding, optional=optional, shape_key=shape_key)
             was_optional = name in published and published[name].optional
             marks = free_name(f"{name}_is_null", taken) if is_other and "/" in name and shape else None
+            is_text = (dtype, shape) == ("string", ())
+            order_before = previous.summaries[name].dates if previous and name in published else None
             bindings[name] = Binding(
                 column,
                 default,
                 is_inferred=spec.dtype is None and not spec.classes,
                 null_marks=marks,
                 classes=ids,
-                dates=_date_order(settings, previous, name, spec, stats, published)
-                if (dtype, shape) == ("string", ())
-                else None,
+                dates=_date_order(settings, spec, name, stats, order_before) if is_text else None,
                 optional_if_missing=is_other and not was_optional,
             )
             if marks:
@@ -114,28 +111,18 @@ def settle_features(
 
 
 def _date_order(
-    settings: Settings,
-    previous: Manifest | None,
-    name: str,
-    spec: FeatureSpec,
-    stats: SchemaStats,
-    published: dict[str, Feature],
+    settings: Settings, spec: FeatureSpec, name: str, stats: SchemaStats, before: Order | None
 ) -> Order | None:
     """Only text formats have no type for a date, and what the user's code gives is as it is meant."""
     sources, seen = settings.each_source, stats.columns.get(spec.source_column(name), Observation())
-    if (
-        spec.dtype
-        or spec.file
-        or seen.is_from_path
-        or any(one.format not in _TEXT or one.preprocess for one in sources)
-    ):
+    are_texts = all(one.format in _TEXT and not one.preprocess for one in sources)
+    if spec.dtype or spec.file or seen.is_from_path or not are_texts:
         return None
     stated = {one.day_first for one in sources} - {None}
     if len(stated) > 1:
         raise ConfigError(
             "`day_first` is true for one source and false for another. Write the dates of one as 2024-01-31."
         )
-    before = previous.summaries[name].dates if previous and name in published else None
     return seen.cells.date_order(name, ("day_first" if stated.pop() else "month_first") if stated else None, before)
 
 
@@ -187,11 +174,8 @@ def settle_images(
     features, bindings, warnings = dict(kept), {name: plan.bindings[name] for name in kept}, list(plan.warnings)
     if _other_columns(settings, previous, added, {}):
         more = settle_features(settings, previous, added, doubts)
-        features, bindings, warnings = (
-            features | more.schema.features,
-            bindings | more.bindings,
-            warnings + more.warnings,
-        )
+        features, bindings = features | more.schema.features, bindings | more.bindings
+        warnings += more.warnings
     if lost := plan.schema.features.keys() - kept.keys():
         warnings.append(f"`preprocess` left out {some_of(sorted(lost), 5)}, so the checks of {plan.task} do not run.")
     return replace(

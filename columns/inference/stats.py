@@ -55,11 +55,8 @@ class SchemaStats:
         for parent in parents_of(name):
             lists = self.columns.get(parent, Observation())
             if lists.least_rank or lists.holds_objects:
-                seen.merge(
-                    Observation(
-                        least_rank=lists.least_rank, sizes=lists.sizes[: max(len(seen.sizes), lists.least_rank)]
-                    )
-                )
+                sizes = lists.sizes[: max(len(seen.sizes), lists.least_rank)]
+                seen.merge(Observation(least_rank=lists.least_rank, sizes=sizes))
         return seen
 
     @property

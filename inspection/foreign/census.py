@@ -11,7 +11,7 @@ import numpy as np
 from shardwright.inspection.foreign.forms import Form
 from shardwright.inspection.wire.table import OTHER
 from shardwright.records.dtypes import Array
-from shardwright.records.errors import counted
+from shardwright.records.errors import counted, first_of
 from shardwright.records.reading.problems import Problem
 
 LISTED = 5  # more records than this with one fault are given as one problem
@@ -35,9 +35,9 @@ class Group:
 
     def as_one(self) -> Problem:
         first, *others = self.first
-        places = ", ".join(f"{one.record}{f' of {one.file}' * (one.file != first.file)}" for one in others)
-        more = f" The same in {counted(self.count - 1, 'more record')}: {places}{', ...' * (self.count > LISTED)}"
-        return replace(first, message=first.message + more * bool(others), count=self.count)
+        places = [str(one.record) if one.file == first.file else f"{one.record} of {one.file}" for one in others]
+        more = f" The same in {counted(self.count - 1, 'more record')}: {first_of(places, self.count - 1)}"
+        return replace(first, message=first.message + more if others else first.message, count=self.count)
 
     def problems(self) -> list[Problem]:
         return self.first if self.count <= LISTED else [self.as_one()]
@@ -89,8 +89,9 @@ class KeyCensus:
 
     def add_shapes(self, shapes: Array, ranks: Array) -> None:
         self.ranks.add(ranks)
-        for axis in range(int(ranks.max(initial=0))):
-            self.axes += [Bounds()] * (axis == len(self.axes))
+        rank = int(ranks.max(initial=0))
+        self.axes += [Bounds() for _ in range(len(self.axes), rank)]
+        for axis in range(rank):
             self.axes[axis].add(shapes[ranks > axis, axis])
 
     def add_values(self, values: Array) -> None:

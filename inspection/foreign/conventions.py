@@ -97,7 +97,7 @@ def _plain_form(key: str, lists: Lists) -> Form:
     if content != contents.RAW:
         return form
     size, count = Counter(lists.sizes.tolist()).most_common(1)[0]
-    usual_size = size * (2 * count > len(lists))
+    usual_size = size if 2 * count > len(lists) else 0
     # The odd record must not spoil the guess.
     is_usual = lists.sizes == size if usual_size else lists.sizes % 4 == 0
     usual = lists.take(is_usual | (np.mean(is_usual) < (0.5 if usual_size else 0.85)))
@@ -143,7 +143,7 @@ def _with_shape_key(form: Form, lists: Lists, table: Table, key: str) -> tuple[F
     amounts = lists.counts if is_list else lists.sizes
     if shapes.shape[1] == 2 and not is_open.any():  # a height and a width, of an image in colour
         for size in (1,) if is_list else ITEM_SIZES[:4]:
-            if (fitting := share(amounts * (needed > 0) - (needed == 0), 3 * size)) > 0.5:
+            if (fitting := share(np.where(needed > 0, amounts, -1), 3 * size)) > 0.5:
                 form = replace(form, channels=usual_channels(3))
                 return form if is_list else _as_raw(form, lists.take(amounts == needed * 3 * size), size), fitting
     if len(set(amounts.tolist())) == 1 and len(set(needed.tolist())) > 2 and len(lists) - as_list * len(lists) > 2:

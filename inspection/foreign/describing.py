@@ -61,7 +61,7 @@ class Description:
             "records": seen.records,
             "optional": self.is_optional,
             "dtype": None if form.kind == UNSET else self.dtype,
-            "dtypes": self.dtypes or [self.dtype] * (form.kind != UNSET),
+            "dtypes": self.dtypes or ([] if form.kind == UNSET else [self.dtype]),
             "encoding": form.encoding,
             "shape": self.whole_shape,
             "shape_key": form.shape_key,
@@ -70,12 +70,8 @@ class Description:
             "not_finite": seen.not_finite,
             "notes": self.notes,
         }
-        for suffix, bounds in (
-            ("_len", seen.lengths),
-            ("_steps", seen.steps),
-            ("_bytes", seen.sizes),
-            ("", seen.values),
-        ):
+        ranges = {"_len": seen.lengths, "_steps": seen.steps, "_bytes": seen.sizes, "": seen.values}
+        for suffix, bounds in ranges.items():
             fields |= {f"min{suffix}": bounds.low if bounds else None, f"max{suffix}": bounds.high if bounds else None}
         return fields
 
@@ -136,18 +132,14 @@ def _describe(form: Form, seen: KeyCensus, examples: int, shape_of: str | None) 
         shape = (None,)
     if form.encoding == "raw" and not form.dtype:
         sizes = [form.itemsize * form.channels[0] / channels for channels in (1, 2, 3, 4) if form.channels]
-        dtype, dtypes = (
-            str(form.guess),
-            [name for size in dict.fromkeys([form.itemsize, *sizes]) for name in dtypes_of_size(size)],
-        )
+        dtypes = [name for size in dict.fromkeys([form.itemsize, *sizes]) for name in dtypes_of_size(size)]
+        dtype = str(form.guess)
     elif form.encoding == "list" and form.content == contents.RAW and not (form.is_declared or shape_of):
         dtypes = [name for size in ITEM_SIZES if seen.divisor % size == 0 for name in dtypes_of_size(size)]
         if is_single and form.guess in dtypes and not form.has_shape:
             dtype, itemsize = str(form.guess), DTYPES[str(form.guess)].itemsize
-            form, shape = (
-                replace(form, encoding="raw", itemsize=itemsize),
-                ((seen.sizes.only or 0) // itemsize or None,),
-            )
+            form = replace(form, encoding="raw", itemsize=itemsize)
+            shape = ((seen.sizes.only or 0) // itemsize or None,)
     if dtype == "bytes" and seen.is_utf8 and not form.is_declared and form.content != contents.NOTHING:
         dtype = "string"
     return Description(form, seen, dtype, shape, is_optional, dtypes, shape_of)

@@ -1,6 +1,6 @@
 """The checks of records that have the Object Detection API's keys."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,13 +35,9 @@ def check_detection(table: Table, image_form: Form | None) -> Iterator[Misfit]:
 def class_pairs(table: Table) -> Iterator[tuple[tuple[str, int], int]]:
     """Each class name with each id that it has, and how often."""
     if LABEL in table.features and TEXT in table.features:
-        labels, texts = table.features[LABEL].of_kind(INTEGERS), table.features[TEXT].of_kind(BYTES)
-        agrees = table.counts(LABEL) == table.counts(TEXT)
-        agrees &= table.marks(labels.rows) & table.marks(texts.rows) & (labels.steps is texts.steps is None)
-        ids, coded = (
-            labels.take(agrees[labels.rows]).numbers(),
-            texts.take(agrees[texts.rows]).strings().dictionary_encode(),
-        )
+        labels, texts = table.aligned(LABEL, INTEGERS), table.aligned(TEXT, BYTES)
+        agrees = labels.counts == texts.counts
+        ids, coded = labels.take(agrees).numbers(), texts.take(agrees).strings().dictionary_encode()
         distinct, numbers = np.unique(ids, return_inverse=True)
         names = coded.dictionary.to_pylist()
         pairs = np.unique(coded.indices.to_numpy().astype(np.int64) * len(distinct) + numbers, return_counts=True)
@@ -52,14 +48,9 @@ def class_pairs(table: Table) -> Iterator[tuple[tuple[str, int], int]]:
         yield from ((("", int(number)), count) for number, count in zip(ids.tolist(), counts.tolist(), strict=True))
 
 
-def _found(key: str, cause: str, rows: Array, explain: Callable[[int], str], *, warns: bool = False) -> list[Misfit]:
-    return [Misfit(key, cause, rows, explain, warns)] if len(rows) else []
-
-
 def _check_lengths(table: Table) -> Iterator[Misfit]:
     boxes = np.sort([table.counts(key) for key in CORNERS], axis=0)[2]  # what most corners say
-    masks = table.features.get(f"{PER_BOX}mask")
-    more = [*_ALSO_PER_BOX, *["mask"] * bool(masks and (masks.kinds == BYTES).any())]
+    more = (*_ALSO_PER_BOX, "mask") if table.context(f"{PER_BOX}mask").of_kind(BYTES) else _ALSO_PER_BOX
     for key in (*CORNERS, LABEL, TEXT, *(PER_BOX + name for name in more)):
         counts = table.counts(key)
         is_needed = key in CORNERS or (key == LABEL and counts.any())
@@ -69,7 +60,7 @@ def _check_lengths(table: Table) -> Iterator[Misfit]:
             found, wanted = counted(counts[rows[at]], "value"), counted(boxes[rows[at]], "box", "boxes")
             return f"{key} has {found}, but the record has {wanted}."
 
-        yield from _found(key, "not one a box", rows, explain)
+        yield Misfit(key, "not one a box", rows, explain)
 
 
 def _check_boxes(table: Table) -> Iterator[Misfit]:
@@ -103,12 +94,12 @@ def _check_boxes(table: Table) -> Iterator[Misfit]:
             return f"box {number} ({sides}) {words}"
 
         key = CORNERS[marks[faulty[0]].argmax()] if len(faulty) else ""
-        yield from (one._replace(feature=key) for one in _found(key, words, rows[faulty], explain))
+        yield Misfit(key, words, rows[faulty], explain)
     if (labels := table.features.get(LABEL)) is not None:
         labels = labels.of_kind(INTEGERS)
         message = f"{LABEL} has an id below 1. The Object Detection API takes 0 for the background."
         below = np.repeat(labels.rows, labels.counts)[labels.numbers() < 1]
-        yield from _found(LABEL, "id below 1", below, lambda _: message, warns=True)
+        yield Misfit(LABEL, "id below 1", below, lambda _: message, is_warning=True)
 
 
 def _check_presence(table: Table) -> Iterator[Misfit]:
@@ -116,4 +107,4 @@ def _check_presence(table: Table) -> Iterator[Misfit]:
     rows = images.rows[(images.kinds == BYTES) & (images.sizes > 0)]
     lacking = np.flatnonzero(~table.marks(rows) & (table.messages != OTHER))
     message = f"the record has no image: {IMAGE} is missing or empty."
-    yield from _found(IMAGE, "no image", lacking, lambda _: message, warns=not has_boxes(table))
+    yield Misfit(IMAGE, "no image", lacking, lambda _: message, is_warning=not has_boxes(table))

@@ -139,9 +139,8 @@ def find_forms(paths: list[str]) -> Forms:
 
 def first_messages(path: str, records: int, size: int) -> Iterator[tuple[int, int, bytes]]:
     """Each with its number and its offset. They end with the one that reaches `size` bytes."""
-    for part in salvage(path, find_compression(path)):
-        for position in range(0 if isinstance(part, Loss) else len(part.starts)):
-            assert not isinstance(part, Loss)
+    for part in (part for part in salvage(path, find_compression(path)) if not isinstance(part, Loss)):
+        for position in range(len(part.starts)):
             yield part.first_record + position, part.offset(position), (message := part.message(position))
             records, size = records - 1, size - len(message)
             if records <= 0 or size <= 0:
@@ -171,12 +170,8 @@ def _by_majority(form: Form, own: KeyCensus | None) -> Form:
 
 def _is_unexplained_media(form: Form) -> bool:
     is_array = form.has_shape or form.guess or form.inner_shape
-    return (
-        form.kind == BYTES
-        and form.content != contents.TEXT
-        and not is_array
-        and contents.may_be_media(form.key, form.content)
-    )
+    is_opaque = form.kind == BYTES and form.content != contents.TEXT and not is_array
+    return is_opaque and contents.may_be_media(form.key, form.content)
 
 
 def _needs_checks(form: Form, census: Census) -> bool:
@@ -187,10 +182,8 @@ def _needs_checks(form: Form, census: Census) -> bool:
 def _rare_amounts(form: Form, own: KeyCensus) -> Iterator[Problem]:
     """They are sound, but fail a reader that takes the usual amount for granted."""
     groups = own.amounts or {}
-    total, usual = (
-        sum(group.count for group in groups.values()),
-        max(groups, key=lambda one: groups[one].count, default=-1),
-    )
+    total = sum(group.count for group in groups.values())
+    usual = max(groups, key=lambda one: groups[one].count, default=-1)
     if usual < 0 or groups[usual].count < (1 - _RARE) * total:
         return
     name, unit = shown(form.key), "byte" if form.content == contents.RAW and form.is_single else "value"
@@ -207,11 +200,10 @@ def _unexplained_arrays(forms: Forms) -> Iterator[str]:
     roles = {role_of(key): key for key, form in forms.items() if form.kind == INTEGERS and form.is_single}
     is_explained = any(form.has_shape or form.content in contents.IMAGES for form in forms.values())
     used = {size for form in forms.values() for size in form.shape or ()}
+    depth = roles.get("channels") or roles.get("depth")
     for key, form in forms.items() if {"height", "width"} <= roles.keys() else ():
         if form.content == contents.RAW and form.is_single and not is_explained:
             area = shown(f"{roles['height']} x {roles['width']}")
             yield f"The bytes of {shown(key)} do not fit {area} in most records, in any dtype."
-        elif (
-            form.channels and form.shape and (depth := roles.get("channels") or roles.get("depth")) not in {None, *used}
-        ):
+        elif form.channels and form.shape and depth not in {None, *used}:
             yield f"{shown(key)} fits {counted(form.channels[0], 'channel')}, but {shown(str(depth))} differs."

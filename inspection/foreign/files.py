@@ -1,7 +1,6 @@
 """Finds the TFRecord files that some paths mean."""
 
 import contextlib
-import itertools
 import json
 import posixpath
 import re
@@ -50,11 +49,7 @@ def find_files(patterns: Sequence[str]) -> Files:
             root, own = posixpath.dirname(path), [path]
         else:
             root, parts = split_glob(path)
-            own = [
-                one
-                for match in expand(root, parts)
-                for one in (files_below(match) if storage.is_folder(match) else [match])
-            ]
+            own = [one for at in expand(root, parts) for one in (files_below(at) if storage.is_folder(at) else [at])]
         if not own:
             names = some_of(storage.list_names(root), 8) or "nothing"
             raise ConfigError(f"{pattern} matches no file. {root} holds {names}.")
@@ -62,10 +57,8 @@ def find_files(patterns: Sequence[str]) -> Files:
         found |= dict.fromkeys(sorted(own, key=natural_order))
     is_named = len(patterns) == 1 and list(found) == [storage.resolve(patterns[0])]
     paths, unknown = (list(found), []) if is_named else choose_tfrecords(list(found))
-    shared = itertools.takewhile(
-        lambda parts: len(set(parts)) == 1, zip(*(one.split("/") for one in roots), strict=False)
-    )
-    files = Files("/".join(parts[0] for parts in shared) or "/", paths, [], is_named)
+    shared = posixpath.commonprefix([one.split("/") for one in roots])  # by parts, and `commonpath` breaks a URL
+    files = Files("/".join(shared) or "/", paths, [], is_named)
     if not paths:
         raise ConfigError(
             f"{' '.join(patterns)} holds no TFRecord file, going by names and first bytes, and no dataset. "

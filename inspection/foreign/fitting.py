@@ -23,6 +23,7 @@ from shardwright.records.errors import counted, shown
 from shardwright.records.schema import format_shape, named_axes
 
 ITEM_SIZES = (1, 2, 4, 8, 16)
+_DECODED_GROWTH = 16
 _LEAST_TO_JUDGE, _MOST_JUDGED = 16, 200  # bytes of a record, and records of a table
 
 
@@ -74,6 +75,11 @@ class Fitting:
             self._check_against(form.shape)
         if form.encoding == "list" and form.dtype and form.kind == INTEGERS and "int64" not in form.dtype:
             self._check_range(form.dtype)
+
+    @property
+    def is_decodable(self) -> Array:
+        """A TensorProto can stand for any number of values."""
+        return self.fits & (self.tensors.counts <= _DECODED_GROWTH * self.lists.sizes) if self.tensors else self.fits
 
     def shape_of(self, entry: int) -> list[int]:
         return self.shapes[entry, : self.ranks[entry]].tolist()
@@ -216,15 +222,11 @@ class Fitting:
             self._dimensions[size][steps.rows[known < 0]] = steps.counts[known < 0]
 
         def explain(at: int) -> str:
-            wanted = (
-                "a scalar"
-                if size == ()
-                else f"{shown(size) + ' = ' if isinstance(size, str) else ''}{known[faulty[at]]}"
-            )
+            wanted = f"{shown(size)} = {known[faulty[at]]}" if isinstance(size, str) else size
             found = counted(steps.counts[faulty[at]], "step")
-            return f"{self._name} is a feature list of {found}; {self._basis} {wanted}."
+            return f"{self._name} is a feature list of {found}; {self._basis} {'a scalar' if size == () else wanted}."
 
-        self.misfits += [Misfit(self.form.key, "wrong steps", steps.rows[faulty], explain)] * bool(len(faulty))
+        self.misfits.append(Misfit(self.form.key, "wrong steps", steps.rows[faulty], explain))
 
     def _check_amounts(self) -> None:
         """Where one size is open, the amount of values settles it."""
@@ -257,9 +259,8 @@ class Fitting:
                 message += " If the bytes are an array, declare its dtype."
         if not form.shape_key and named_axes(form.shape or ()):
             guessed = "" if form.is_declared else ", going by the other records"
-            message += (
-                f" That shape is {shown(format_shape([*(form.shape or ()), *{*form.channels[:1]} - {1}]))}{guessed}."
-            )
+            whole = [*(form.shape or ()), *{*form.channels[:1]} - {1}]
+            message += f" That shape is {shown(format_shape(whole))}{guessed}."
         return message
 
     def _check_against(self, shape: tuple[int | str | None, ...]) -> None:

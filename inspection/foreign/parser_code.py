@@ -45,7 +45,7 @@ def write_code(examination: Examination, features: dict[str, Description]) -> st
     files = [file for file in examination.census.files if file.message not in (None, "other")]
     compression = Counter(file.compression for file in files).most_common(1)[0][0]
     paths = [posixpath.join(examination.files.root, file.file) for file in files if file.compression == compression]
-    remark = "  # those of another compression are left out" * (len(paths) < len(files))
+    remark = "  # those of another compression are left out" if len(paths) < len(files) else ""
     return write_parser(readable, _spell_files(paths) + remark, compression)
 
 
@@ -85,11 +85,8 @@ class _Writer:
             value = self._optional(one, notes) if one.is_optional else self._value(one)
         if one.form.content in contents.IMAGES:
             notes.append(f"A {one.form.content}: tf.io.decode_image(..., expand_animations=False) gives its pixels.")
-        comments = [
-            f"# {line}"
-            for note in notes
-            for line in textwrap.wrap(ascii(note)[1:-1] if not note.isascii() else note, 110)
-        ]
+        escaped = (note if note.isascii() else ascii(note)[1:-1] for note in notes)
+        comments = [f"# {line}" for note in escaped for line in textwrap.wrap(note, 110)]
         return [*comments, f"record[{one.form.key!a}] = {value}"]
 
     def _stored(self, key: str, *, as_scalar: bool = False) -> str:

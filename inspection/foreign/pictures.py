@@ -69,9 +69,7 @@ def check_pictures(table: Table, key: str, quotas: Array, counts: Counter[tuple[
 
 def _rows_called_raw(table: Table) -> set[int]:
     """TF-Slim's readers take those for plain pixels."""
-    if "image/format" not in table.features:
-        return set()
-    formats = table.features["image/format"].of_kind(BYTES)
+    formats = table.context("image/format").of_kind(BYTES)
     formats = formats.take(formats.sizes == len(b"raw"))
     return {row for at, row in enumerate(formats.rows.tolist()) if formats.first_string(at).lower() == b"raw"}
 
@@ -92,7 +90,7 @@ def _measure(content: bytes, kind: str) -> tuple[int, int] | None:
     if kind == "PNG image":
         size, header_end, marker = struct.unpack_from(">II", content, 16), 24, b"IEND"
     elif image := _open(stream := io.BytesIO(content), kind):
-        size, header_end, marker = image.size, stream.tell(), b"\xff\xd9" * (kind == "JPEG image")
+        size, header_end, marker = image.size, stream.tell(), b"\xff\xd9" if kind == "JPEG image" else b""
     else:
         return None
     if marker and content.rfind(marker, header_end) < 0:

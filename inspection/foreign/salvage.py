@@ -164,15 +164,12 @@ def _skip_damage(window: _Window, record: int, length: int | None, largest: int)
     window.skip((_extent_by_crc(window) if length is None else _extent_by_length(window, length)) or 1)
     block = _LEAST_SPAN
     while len(content := window.fill(block)[:block]) and not len(found := find_headers(content)):
-        window.skip(len(content) - (HEADER_BYTES - 1) * (len(content) == block))
+        window.skip(block - (HEADER_BYTES - 1) if len(content) == block else len(content))  # it may cut a header
         block = min(2 * block, _NEARBY_BYTES)
     window.skip(int(found[0]) if len(content) else 0)
 
-    size, has_ended, loss = (
-        window.offset - start,
-        not len(content),
-        functools.partial(Loss, record, start, window.offset),
-    )
+    size, has_ended = window.offset - start, not len(content)
+    loss = functools.partial(Loss, record, start, window.offset)
     if length is None and has_ended and not start and size >= HEADER_BYTES:
         return loss("not a TFRecord", _explain_other_file(first_bytes))
     missing = 0 if length is None else length + FRAME_BYTES - size

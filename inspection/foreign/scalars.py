@@ -75,7 +75,7 @@ class ScalarSearch:
         if _lacks_channels(roles) and ratio // itemsize <= 4:
             form = replace(form, shape=shape, channels=usual_channels(ratio // itemsize))
         else:
-            form = replace(form, shape=shape + (ratio // itemsize,) * (ratio > itemsize))
+            form = replace(form, shape=(*shape, ratio // itemsize) if ratio > itemsize else shape)
         if not is_raw:
             return replace(form, is_doubtful=len(roles) == 1 and not _has_area(roles))
         guess = contents.guess_dtype(lists.take(fits).packed(), itemsize)
@@ -108,17 +108,15 @@ class ScalarSearch:
             if not (whole := Counter(ratios[(ratios >= 1) & (ratios % 1 == 0)].astype(np.int64).tolist())):
                 continue
             ratio = whole.most_common(1)[0][0]
-            fits = is_told & (amounts == products * ratio)
+            fits, told = is_told & (amounts == products * ratio), int(is_told.sum())
             rest = ratio // _itemsize(ratio, form, roles) if is_raw else ratio
             # Sizes that often differ beside values that never do are those of an original.
-            is_resized = len(set(amounts[is_told].tolist())) == 1 and is_told.sum() - fits.sum() > max(
-                2, is_told.sum() // 10
-            )
-            if not is_resized and _is_convincing(form, roles, rest, products[fits], int(is_told.sum())):
+            is_resized = len(set(amounts[is_told].tolist())) == 1 and told - fits.sum() > max(2, told // 10)
+            if not is_resized and _is_convincing(form, roles, rest, products[fits], told):
                 named = {one.key for one in axes if one.role not in ("count", _OTHER)}
                 kinship = sum(1 if one.words & own_words else 0.5 / len(one.words) for one in axes if one.key in named)
                 # Fewer scalars often fit every record, by hiding the faulty one in a constant.
-                fits_most = is_told.sum() - fits.sum() <= max(1, is_told.sum() // 10)
+                fits_most = told - fits.sum() <= max(1, told // 10)
                 merit = _has_area(roles), fits_most, rest == 1, len(named), roles["side"] == 2, fits.sum()
                 yield (*merit, -len(axes), kinship), axes, ratio, fits
 

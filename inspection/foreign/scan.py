@@ -15,7 +15,7 @@ from shardwright.inspection.foreign.conventions import infer_forms
 from shardwright.inspection.foreign.fitting import Dimensions, Fitting, Misfit
 from shardwright.inspection.foreign.forms import Form
 from shardwright.inspection.foreign.salvage import Loss, find_compression, salvage
-from shardwright.inspection.foreign.values import DECODED_GROWTH, decode
+from shardwright.inspection.foreign.values import decode
 from shardwright.inspection.validation.dataset import CHECKING
 from shardwright.inspection.wire.fields import count_codes
 from shardwright.inspection.wire.table import BYTES, EXAMPLE, OTHER, SEQUENCE, Lists, Table, read_table
@@ -146,10 +146,8 @@ class _Run:
             self._note(Misfit(form.key, "missing", np.flatnonzero(lacks), lambda _: message))
             return
         distinct = amounts[:1] if not len(amounts) or amounts.min() == amounts.max() else np.unique(amounts)[:10]
-        for amount, its_rows in {
-            -1: np.flatnonzero(lacks),
-            **{n: rows[amounts == n] for n in distinct.tolist()},
-        }.items():
+        by_amount = {-1: np.flatnonzero(lacks)} | {amount: rows[amounts == amount] for amount in distinct.tolist()}
+        for amount, its_rows in by_amount.items():
             if len(its_rows):
                 own.group_for(amount).add(len(its_rows), self._describer(form.key, its_rows, lambda _: ""))
 
@@ -183,8 +181,7 @@ def _describe(own: KeyCensus, lists: Lists, fitting: Fitting) -> None:
         if form.guess and own.divisor % DTYPES[form.guess].itemsize == 0:
             own.add_values(texts.packed().view(form.guess))
         return
-    is_modest = fitting.tensors.counts <= DECODED_GROWTH * fitting.lists.sizes if fitting.tensors else True
-    for _, _, values in decode(fitting, fitting.fits & is_modest):
+    for _, _, values in decode(fitting, fitting.is_decodable):
         if isinstance(values, np.ndarray):
             own.add_values(values)
         else:

@@ -28,16 +28,13 @@ def show_records(files: Files, features: dict[str, Description], count: int) -> 
 
 def _records_of(path: str, name: str, features: dict[str, Description], count: int) -> Iterator[dict[str, Any]]:
     for number, offset, message in first_messages(path, count, 1 << 62):
-        record, table = {"file": name, "record": number, "offset": offset, "bytes": len(message)}, _table_of(message)
+        record = {"file": name, "record": number, "offset": offset, "bytes": len(message)}
+        table = read_table(*join_messages([message]))
         if table.messages[0] == OTHER:
             yield record | {"start": ascii(message[: 2 * _CHARACTERS])}
         else:
             forms = (features[key].form if key in features else Form(key) for key in sorted(table.features))
             yield record | {"features": {form.key: _show(form, table) for form in forms}}
-
-
-def _table_of(message: bytes) -> Table:
-    return read_table(*join_messages([message]))
 
 
 def _show(form: Form, table: Table) -> dict[str, Any]:
@@ -53,13 +50,8 @@ def _show_entry(form: Form, table: Table, entry: int) -> dict[str, Any]:
         fitting = Fitting(tried, lists, table, Dimensions(table))
         is_modest = not fitting.tensors or fitting.tensors.counts.sum() <= _MOST_DECODED
         for dtype, _, values in decode(fitting, fitting.fits) if fitting.fits.any() and is_modest else ():
-            first = values[:_VALUES].tolist()
-            return {
-                "dtype": dtype,
-                "shape": fitting.shape_of(0),
-                "count": len(values),
-                "values": list(map(_plain, first)),
-            }
+            first = list(map(_plain, values[:_VALUES].tolist()))
+            return {"dtype": dtype, "shape": fitting.shape_of(0), "count": len(values), "values": first}
     return {"dtype": KINDS[0], "shape": [0], "count": 0, "values": []}
 
 
@@ -67,7 +59,7 @@ def _plain(value: Any) -> Any:
     """As JSON can hold it."""
     if isinstance(value, bytes):
         if (content := contents.sniff(value)) in (contents.TEXT, contents.NOTHING):
-            return (text := value.decode())[:_CHARACTERS] + "..." * (len(text) > _CHARACTERS)
+            return text[:_CHARACTERS] + "..." if len(text := value.decode()) > _CHARACTERS else text
         return {"content": content, "bytes": len(value), "start": value[:_VALUES].hex()}
     if isinstance(value, int):
         return value

@@ -15,7 +15,6 @@ from shardwright.inspection.wire.tensors import Tensors, values_of
 from shardwright.records.dtypes import DTYPES, DTYPES_BY_CODE, Array
 
 KIND_DTYPES = {BYTES: "bytes", FLOATS: "float32", INTEGERS: "int64"}
-DECODED_GROWTH = 16  # a TensorProto can stand for any number of values
 
 
 def decode(fitting: Fitting, chosen: Array) -> Iterator[tuple[str, Array, Any]]:
@@ -44,13 +43,11 @@ def decode_messages(messages: list[bytes], forms: dict[str, Form]) -> list[dict[
         fitting = Fitting(forms[key], table.features[key], table, Dimensions(table))
         lists, steps = fitting.lists, defaultdict[int, list[Array]](list)
         counts = fitting.tensors.counts if fitting.tensors else lists.counts
-        is_modest = counts <= DECODED_GROWTH * lists.sizes if fitting.tensors else True
-        for dtype, chosen, values in decode(fitting, fitting.fits & is_modest):
+        for dtype, chosen, values in decode(fitting, fitting.is_decodable):
             flat = values if isinstance(values, np.ndarray) else np.array(values.to_pylist(), object)
             own = (lists.sizes // DTYPES[dtype].itemsize if forms[key].encoding == "raw" else counts)[chosen]
-            for entry, part in zip(
-                np.flatnonzero(chosen), np.split(flat, np.cumsum(own, dtype=np.int64)), strict=False
-            ):
+            parts = np.split(flat, np.cumsum(own, dtype=np.int64))
+            for entry, part in zip(np.flatnonzero(chosen), parts, strict=False):
                 shape = fitting.shape_of(int(entry)) if forms[key].has_shape else [] if forms[key].is_single else [-1]
                 steps[lists.rows[entry]].append(part.reshape(shape if math.prod(shape) == part.size else -1))
         for row, parts in steps.items():

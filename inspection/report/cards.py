@@ -13,7 +13,7 @@ from shardwright.inspection.foreign.conventions import PER_BOX
 from shardwright.inspection.foreign.detection import CORNERS, IMAGE, LABEL, TEXT
 from shardwright.inspection.report.facts import Card, Outline
 from shardwright.records.dtypes import Array
-from shardwright.records.errors import counted, shown
+from shardwright.records.errors import counted, first_of, shown
 
 _SIDE, _QUALITY, _MOST_PIXELS = 400, 72, 100_000_000
 _MOST_BOXES, _MOST_MASK_PIXELS = 100, 20_000_000
@@ -44,14 +44,14 @@ def make_card(record: Mapping[str, Array], place: str, class_names: Mapping[str,
     size = picture.size if picture else _stated_size(record)
     outlines, boxes = _outlines(record, size or (1, 1))
     title = _first_text(record.get("image/filename"))
-    card = Card(title=title or place, place=place * bool(title), size=size if picture or boxes else None)
+    card = Card(title=title or place, place=place if title else "", size=size if picture or boxes else None)
     card.picture, card.outlines = _data_url(picture, record) if picture else None, outlines
     if key == IMAGE and not card.picture:
         card.lines.append("Its image cannot be decoded.")
     has_image_keys = "image/encoded" in record or "image/height" in record
     if has_image_keys and size:
         what = counted(boxes, "box", "boxes") if CORNERS[0] in record else _first_text(record.get("image/class/text"))
-        more = f", of which {_MOST_BOXES} are drawn" * (boxes > _MOST_BOXES)
+        more = f", of which {_MOST_BOXES} are drawn" if boxes > _MOST_BOXES else ""
         card.lines.append(", ".join(filter(None, [f"{size[0]} x {size[1]}", what])) + more)
     known = ("bbox", "keypoints", "image", "label") if has_image_keys else ()
     names = [name for name in record if name not in known and not (has_image_keys and name.startswith("image/"))]
@@ -101,7 +101,7 @@ def _paint_masks(picture: Image.Image, record: Mapping[str, Array]) -> None:
         if pixels < _MOST_MASK_PIXELS and (mask := _open(np.array(encoded, object))):
             pixels += mask.width * mask.height
             small = mask.resize(picture.size, Image.Resampling.NEAREST).getchannel(0)
-            opacity = Image.fromarray((np.asarray(small) > 0) * np.uint8(115))
+            opacity = Image.fromarray(np.where(np.asarray(small), np.uint8(115), np.uint8(0)))
             picture.paste(colour_of(_class_of(record, position)[0]), mask=opacity)
 
 
@@ -114,7 +114,7 @@ def _stated_size(record: Mapping[str, Array]) -> tuple[int, int] | None:
 def _outlines(record: Mapping[str, Array], size: tuple[int, int]) -> tuple[list[Outline], int]:
     """Those that are drawn, and the number of boxes."""
     corners = [record.get(key, np.zeros(0)).reshape(-1) for key in CORNERS]
-    count = min(len(one) * (one.dtype.kind in "fiu") for one in corners)
+    count = min(len(one) if one.dtype.kind in "fiu" else 0 for one in corners)
     boxes = np.column_stack([one[: min(count, _MOST_BOXES)] for one in corners]).astype(np.float64) * (*size, *size)
     outlines = [
         Outline(corners=tuple(box), label=name, colour=colour_of(number))
@@ -149,5 +149,5 @@ def _preview(values: Array, class_names: Mapping[int, str]) -> str:
             return f"{value} ({shown(class_names[value], 40)})" if value in class_names else str(value)
         return f"{value:.6g}"
 
-    start = ", ".join(map(spell, values.reshape(-1)[:_VALUES].tolist())) + ", ..." * (values.size > _VALUES)
+    start = first_of(list(map(spell, values.reshape(-1)[:_VALUES].tolist())), values.size)
     return f"shape {list(values.shape)}: {start or 'empty'}" if values.ndim else start

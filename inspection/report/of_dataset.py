@@ -46,7 +46,7 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Ver
                 name,
                 one.dtype,
                 format_shape(one.shape),
-                one.encoding + ", optional" * one.optional,
+                f"{one.encoding}, optional" if one.optional else one.encoding,
                 whole.get(name, FeatureStatistics()),
             )
             for name, one in manifest.record_schema.features.items()
@@ -71,6 +71,10 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Ver
     )
 
 
+def _stores_images(manifest: Manifest) -> bool:
+    return bool(manifest.task and manifest.record_schema.features.keys() & {"image", "image/encoded"})
+
+
 def _leaks_checked(manifest: Manifest) -> str:
     if sum(bool(split.records) for split in manifest.splits.values()) < 2:
         return "There is only one split."
@@ -78,7 +82,7 @@ def _leaks_checked(manifest: Manifest) -> str:
     by_column = (
         f" Where the build chose the split, records that share their {shown(column)} share it." if column else ""
     )
-    if manifest.task and manifest.record_schema.features.keys() & {"image", "image/encoded"}:
+    if _stores_images(manifest):
         return f"No image is in two splits with the same bytes.{by_column}"
     return f"Only images are compared between splits.{by_column or ' split_by keeps related records together.'}"
 
@@ -86,7 +90,7 @@ def _leaks_checked(manifest: Manifest) -> str:
 def _code(manifest: Manifest, folder: str) -> dict[str, str]:
     split = next((name for name, split in manifest.splits.items() if split.records), "train")
     where, features = f"{folder!r}, {split!r}", manifest.record_schema.features
-    resizing = ", image_size=(512, 512)" * bool(manifest.task and features.keys() & {"image", "image/encoded"})
+    resizing = ", image_size=(512, 512)" if _stores_images(manifest) else ""
     reading = "batch = records.collate(records[:32])  # for a DataLoader: collate_fn=records.collate"
     if manifest.compression != "none":
         reading = "record = next(iter(records))  # compressed shards are read in order"

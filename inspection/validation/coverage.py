@@ -24,7 +24,7 @@ _LEAST_FILE = 256  # bytes; a shorter value of no known kind is a hash or an id
 
 def describe_checks(manifest: Manifest) -> str:
     checks = "Every record was read back and checked against the schema, and TensorFlow parsed a sample of each shard."
-    return checks + " Every image was decoded when it was stored." * _were_images_decoded(manifest)
+    return f"{checks} Every image was decoded when it was stored." if _were_images_decoded(manifest) else checks
 
 
 def find_unchecked(folder: str, manifest: Manifest, published_as: str | None = None) -> list[str]:
@@ -57,10 +57,9 @@ def find_undecoded(folder: str, manifest: Manifest) -> dict[str, str]:
 
 def describe_undecoded(name: str, kinds: set[str]) -> str:
     known = sorted(kinds - {contents.RAW, contents.TEXT})
-    what = f" ({', '.join(known)})" * bool(known)
-    return f"The bytes of {shown(name)}{what} were not decoded." + f" {HOW_TO_DECODE}" * bool(
-        kinds & {*contents.IMAGES}
-    )
+    what = f"{shown(name)} ({', '.join(known)})" if known else shown(name)
+    remedy = f" {HOW_TO_DECODE}" if kinds & {*contents.IMAGES} else ""
+    return f"The bytes of {what} were not decoded.{remedy}"
 
 
 def _has_preprocess(manifest: Manifest) -> bool:

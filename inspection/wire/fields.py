@@ -108,7 +108,7 @@ def join_varints(content: Array) -> Array:
     numbers, firsts = np.zeros(len(lasts), np.int64), lasts - widths + 1
     for byte in range(min(10, int(widths.max(initial=0)))):
         digits = content.take(firsts + byte, mode="clip") & 0x7F
-        numbers |= (digits * (byte < widths)).astype(np.int64) << 7 * byte
+        numbers |= (digits * (byte < widths)).astype(np.int64) << 7 * byte  # masks
     return numbers
 
 

@@ -181,7 +181,7 @@ class _Reader:
             for key, entries in keys:
                 own = lists.take(runs_of(firsts[entries], counts[entries]))
                 steps = Steps(key, rows[entries], counts[entries])
-                features[LIST_PREFIX * (key in features) + key] = replace(own, steps=steps)
+                features[LIST_PREFIX + key if key in features else key] = replace(own, steps=steps)
         return Table(np.where(self._is_usual, messages, OTHER), features, lists.take(slice(0)))
 
     def _require(self, condition: Array, rows: Array) -> None:

@@ -7,14 +7,7 @@ from typing import Annotated
 import typer
 
 from shardwright.inspection.tuning import importing
-from shardwright.pipeline.commands.terminal import (
-    JsonFlag,
-    VerboseFlag,
-    say,
-    tell,
-    warn,
-    working,
-)
+from shardwright.pipeline.commands.terminal import JsonFlag, VerboseFlag, say, tell, warn, working
 
 
 def init(
@@ -32,9 +25,9 @@ def init(
             sampler.warm_up()
             import apache_beam  # noqa: F401 (while the collector is off)
 
-            from shardwright.pipeline.init.proposing import describe_start, start_config
-        started = start_config(path, output, overwrites=force)
-    tell(started, describe_start(started, output), as_json)
+            from shardwright.pipeline.init.proposing import describe_proposal, propose_config
+        proposal = propose_config(path, output, overwrites=force)
+    tell(proposal, describe_proposal(proposal, output), as_json)
 
 
 def build(

@@ -1,20 +1,11 @@
 """The commands that read TFRecords, whoever wrote them."""
 
-import dataclasses
 import json
 from typing import Annotated, Any
 
 import typer
 
-from shardwright.pipeline.commands.terminal import (
-    JsonFlag,
-    PathsArgument,
-    VerboseFlag,
-    say,
-    tell,
-    warn,
-    working,
-)
+from shardwright.pipeline.commands.terminal import JsonFlag, PathsArgument, VerboseFlag, say, tell, warn, working
 
 _DecodeFlag = Annotated[bool, typer.Option("--decode", help="Decode every image, and not only a sample.")]
 
@@ -36,7 +27,7 @@ def validate(
         paths, flags = split_words(words)
         verdict = validate_paths(paths, schema, flags, decodes_all=decodes_all)
     warn(verdict.warnings)
-    say(*([json.dumps({"ok": verdict.ok, **dataclasses.asdict(verdict)})] if as_json else describe_verdict(verdict)))
+    tell(verdict, describe_verdict(verdict), as_json, ok=verdict.ok)
     raise typer.Exit(1 if verdict.problems else 0)
 
 

@@ -1,20 +1,10 @@
 """The commands on a dataset's versions."""
 
-import dataclasses
-import json
 from typing import Annotated
 
 import typer
 
-from shardwright.pipeline.commands.terminal import (
-    JsonFlag,
-    RootArgument,
-    VerboseFlag,
-    say,
-    tell,
-    warn,
-    working,
-)
+from shardwright.pipeline.commands.terminal import JsonFlag, RootArgument, VerboseFlag, tell, warn, working
 
 
 def versions(path: RootArgument, as_json: JsonFlag = False, verbose: VerboseFlag = False) -> None:
@@ -41,8 +31,7 @@ def diff(
 
     with working(as_json):
         difference = diff_versions(first, second)
-    fields = {"is_same": difference.is_same, **dataclasses.asdict(difference)}
-    say(*([json.dumps(fields)] if as_json else describe_difference(difference)))
+    tell(difference, describe_difference(difference), as_json, is_same=difference.is_same)
 
 
 def rollback(

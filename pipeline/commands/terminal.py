@@ -85,6 +85,6 @@ def say(*lines: str, err: bool = False) -> None:
     typer.echo(as_lines(*lines), err=err)
 
 
-def tell(result: Any, lines: list[str], as_json: bool) -> None:
-    """`result` is a dataclass."""
-    say(*([json.dumps(dataclasses.asdict(result))] if as_json else lines))
+def tell(result: Any, lines: list[str], as_json: bool, **more: Any) -> None:
+    """`result` is a dataclass. `more` are further fields of the JSON."""
+    say(*([json.dumps(more | dataclasses.asdict(result))] if as_json else lines))

@@ -34,7 +34,7 @@ def annotation_drafts(listing: Listing) -> Iterator[list[Draft]]:
             folders = _image_folders(listing, draft.files)
             ways = [draft, *(draft.but(images=listing.spell(folder)) for folder in folders)]
             is_bare = not (folders or listing.images or draft.source["format"] == "yolo")
-            yield ways + [draft.but({"images": _NO_IMAGES}, images=False)] * is_bare
+            yield [*ways, draft.but({"images": _NO_IMAGES}, images=False)] if is_bare else ways
 
 
 def image_folder_drafts(listing: Listing) -> Iterator[list[Draft]]:

@@ -5,7 +5,7 @@ import math
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class _Header(NamedTuple):
 
 def array_drafts(listing: Listing) -> Iterator[list[Draft]]:
     yield from _npy_drafts(listing)
-    for name, (kind, look) in _CONTAINERS.items():
+    for name, kind, look in (("npz", "NumPy archives", _npz_headers), ("hdf5", "HDF5", _hdf5_headers)):
         suffixes, alike = reader_class(name).suffixes, dict[Hashable, tuple[dict[str, _Header], list[str]]]()
         for files in listing.families(listing.ending(*suffixes)):
             headers = look(files[0])
@@ -94,7 +94,7 @@ def _npy_drafts(listing: Listing) -> Iterator[list[Draft]]:
     is_few = len(families) <= _FEW_COLUMNS and all(len(files) <= len(splits_of(files) or [""]) for files in families)
     are_columns = is_few and len({header.rows for header in headers}) == 1
     for files, header in zip(families, headers, strict=True):
-        name, width = _column_name(files, listing), header.shape[-1:] * (len(header.shape) > 1)
+        name, width = _column_name(files, listing), header.shape[1:][-1:]
         key = header.dtype, len(header.shape), width, name if are_columns or _ROLE.fullmatch(name) else ""
         alike.setdefault(key, []).extend(files)
     if len(alike) > 1 and (joined := _side_by_side(list(alike.values()), listing)):
@@ -126,9 +126,8 @@ def _side_by_side(groups: list[list[str]], listing: Listing) -> Draft | None:
 
 def _column_name(files: list[str], listing: Listing) -> str:
     for part in reversed(listing.inside(files[0]).removesuffix(".npy").split("/")):
-        name = re.sub(r"[\W_]+", "_", re.sub(r"\d+" if len(files) > 1 else "^$", "", SPLIT_WORD.sub("", part))).strip(
-            "_"
-        )
+        name = re.sub(r"\d+" if len(files) > 1 else "^$", "", SPLIT_WORD.sub("", part))
+        name = re.sub(r"[\W_]+", "_", name).strip("_")
         if name and all(name.split("_")[0] in listing.inside(file) for file in files):
             return name
     return "data"
@@ -177,16 +176,6 @@ def _hdf5_headers(path: str) -> dict[str, _Header]:
         if isinstance(item, h5py.Dataset) and item.shape is not None:
             headers[name] = _Header(() if h5py.check_ref_dtype(item.dtype) else item.shape, item.dtype.kind)
 
-    with (
-        contextlib.suppress(OSError, KeyError, RuntimeError),
-        storage.open_file(path) as stream,
-        h5py.File(stream) as root,
-    ):
+    with contextlib.suppress(OSError, KeyError, RuntimeError), storage.open_file(path) as raw, h5py.File(raw) as root:
         root.visititems(note)
     return headers
-
-
-_CONTAINERS: dict[str, tuple[str, Callable[[str], dict[str, _Header]]]] = {
-    "npz": ("NumPy archives", _npz_headers),
-    "hdf5": ("HDF5", _hdf5_headers),
-}

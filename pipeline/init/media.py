@@ -80,7 +80,7 @@ def find_masks(listing: Listing) -> set[str]:
 
 def describe_files(kind: str, files: list[str], listing: Listing) -> str:
     plural = "archives of media" if kind == ARCHIVE else None
-    return f"{counted(len(files), kind, plural)} ({'such as ' * (len(files) > 1)}{listing.spell(files[0])})"
+    return f"{counted(len(files), kind, plural)} ({'such as ' if files[1:] else ''}{listing.spell(files[0])})"
 
 
 def _kind_of(path: str) -> str | None:

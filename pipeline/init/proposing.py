@@ -22,7 +22,7 @@ _ENOUGH_TO_SPLIT, _MOST_TRIED, _MOST_NAMED = 20, 8, 30
 
 
 @dataclass(frozen=True)
-class Started:
+class Proposal:
     config: str
     format: str
     found: str
@@ -32,7 +32,7 @@ class Started:
     unused: list[str]  # the other data below the path, and all other files that may matter
 
 
-def start_config(path: str, output: str, *, overwrites: bool) -> Started:
+def propose_config(path: str, output: str, *, overwrites: bool) -> Proposal:
     target = storage.resolve(output)
     if storage.is_folder(target):
         raise ConfigError(f"--output is {target}, which is a folder. Give the config's own name.")
@@ -54,22 +54,22 @@ def start_config(path: str, output: str, *, overwrites: bool) -> Started:
         if what != "file that is no input"  # which `unused` has
     ]
     warnings = [*classes, *draft.remarks.values(), *passed_over, *trial.result.warnings]
-    return Started(
+    return Proposal(
         target, draft.source["format"], found, trial.manifest.counts.written, trial.result.is_trial, warnings, unused
     )
 
 
-def describe_start(started: Started, output: str) -> list[str]:
-    built = counted(started.records, "record")
+def describe_proposal(proposal: Proposal, output: str) -> list[str]:
+    built = counted(proposal.records, "record")
     lines = [
-        f"Found {started.found}.",
-        f"A trial built {'a sample of' if started.is_sampled else 'all of it:'} {built}.",
+        f"Found {proposal.found}.",
+        f"A trial built {'a sample of' if proposal.is_sampled else 'all of it:'} {built}.",
     ]
-    lines += (f"Note: {warning}" for warning in started.warnings)
-    if started.unused:
+    lines += (f"Note: {warning}" for warning in proposal.warnings)
+    if proposal.unused:
         lines += ["Not in this config. To build other data, give its file or folder to init:"]
-        lines += (f"  {one}" for one in started.unused[:_MOST_NAMED])
-        if more := started.unused[_MOST_NAMED:]:
+        lines += (f"  {one}" for one in proposal.unused[:_MOST_NAMED])
+        if more := proposal.unused[_MOST_NAMED:]:
             lines.append(f"  and {len(more):,} more, which --json lists")
     return [*lines, f"Wrote {output}. Next: shardwright build {as_word(output)}"]
 
@@ -156,13 +156,14 @@ def _describe_unused(
     for at, (other, *_) in enumerate(candidates):
         is_sibling = other.source["format"] == draft.source["format"] and other.files[0] not in draft.files
         if is_sibling or other.files[0] in unnamed:
-            unused.append(_describe(other, listing) + f", which does not build: {failures.get(at)}" * (at in failures))
+            found = _describe(other, listing)
+            unused.append(f"{found}, which does not build: {failures[at]}" if at in failures else found)
             unnamed.difference_update(other.files)
     return unused + leftovers.describe_leftovers([file for file in left if file in unnamed], listing)
 
 
 def _describe(draft: Draft, listing: Listing) -> str:
-    more = f" and {counted(len(draft.files) - 1, 'more file')}" * (len(draft.files) > 1)
+    more = f" and {counted(len(draft.files) - 1, 'more file')}" if draft.files[1:] else ""
     return f"{draft.kind} in {listing.spell(draft.files[0])}{more}"
 
 

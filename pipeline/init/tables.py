@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import posixpath
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -29,6 +29,7 @@ from shardwright.sources.files.named_splits import split_words
 from shardwright.sources.jsonl.stream import stream_items
 
 _ROWS = 20
+_KINDS = {"parquet": "Parquet", "csv": "CSV", "jsonl": "JSON Lines"}
 
 
 class _Start(NamedTuple):
@@ -41,7 +42,8 @@ class _Start(NamedTuple):
 
 def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
     table_of_folder = functools.cache(functools.partial(_delta_table, listing))
-    for name, (kind, look) in _TABLES.items():
+    looks = {"parquet": _look_at_parquet, "csv": _look_at_csv, "jsonl": _look_at_lines}
+    for name, look in looks.items():
         suffixes, alike = reader_class(name).suffixes, dict[tuple[str | None, Hashable], tuple[_Start, list[str]]]()
         for files in listing.families(_files_of(name, listing)):
             start = look(files[0])
@@ -50,7 +52,7 @@ def table_drafts(listing: Listing) -> Iterator[list[Draft]]:
         for (table, _), (start, together) in alike.items():
             for files in [together] if table else _named_splits_apart(together):
                 path = listing.spell(table) if table else listing.spell_all(files, suffixes)
-                draft = Draft(kind, {"format": name, "path": path}, files)
+                draft = Draft(_KINDS[name], {"format": name, "path": path}, files)
                 draft = _with_split_column(_fit_types(draft, start.schema), start.rows)
                 rows = {split: look(own[0]).rows for split, own in (splits_of(files) or {"": files}).items()}
                 if name == "csv" and has_no_header(start.rows, listing):
@@ -96,19 +98,19 @@ def first_cells(path: str) -> list[list[str]]:
 
 
 def is_json_lines(start: str) -> bool:
-    return len(_objects(filter(str.strip, start.split("\n")))) > 1
+    return len(_objects(map(json.loads, filter(str.strip, start.split("\n"))))) > 1
 
 
-def _objects(lines: Iterable[str]) -> list[dict[str, Any]]:
-    values = []
+def _objects(values: Iterable[Any]) -> list[dict[str, Any]]:
+    """The first few, as far as they parse."""
+    objects = list[dict[str, Any]]()
     with contextlib.suppress(ValueError, RecursionError):
-        for line in itertools.islice(lines, _ROWS):
-            values.append(json.loads(line))
-    return [value for value in values if isinstance(value, dict)]
+        objects += (value for value in itertools.islice(values, _ROWS) if isinstance(value, dict))
+    return objects
 
 
 def _look_at_lines(path: str) -> _Start:
-    rows = _objects(stream_items(io.StringIO(start_of(path))))
+    rows = _objects(value for value, _ in stream_items(io.StringIO(start_of(path))))
     return _Start(frozenset(key for row in rows for key in row), list(map(_flat, rows)))
 
 
@@ -127,20 +129,9 @@ def _look_at_parquet(path: str) -> _Start:
     with contextlib.suppress(pa.ArrowException, OSError), storage.open_arrow(path) as stream:  # the trial will say why
         schema = (parquet := pq.ParquetFile(stream)).schema_arrow
         texts = [one.name for one in schema if one.type in (pa.string(), pa.large_string())]
-        rows = [
-            row
-            for batch in itertools.islice(parquet.iter_batches(_ROWS, columns=texts), 1)
-            for row in batch.to_pylist()
-        ]
-        return _Start(frozenset(schema.names), rows, schema)
+        first = next(parquet.iter_batches(_ROWS, columns=texts), None)
+        return _Start(frozenset(schema.names), [] if first is None else first.to_pylist(), schema)
     return _Start(path, [])
-
-
-_TABLES: dict[str, tuple[str, Callable[[str], _Start]]] = {
-    "parquet": ("Parquet", _look_at_parquet),
-    "csv": ("CSV", _look_at_csv),
-    "jsonl": ("JSON Lines", _look_at_lines),
-}
 
 
 def _fit_types(draft: Draft, schema: Any) -> Draft:

@@ -16,22 +16,15 @@ def describe_build(result: BuildResult) -> list[str]:
     if result.is_dry_run:
         return _describe_dry_run(result)
     if not result.version:
-        return [
-            f"Wrote the job to {result.template}. Each run of it builds a version."
-            if result.template
-            else "The job is sound. It was not run."
-        ]
+        wrote = f"Wrote the job to {result.template}. Each run of it builds a version."
+        return [wrote if result.template else "The job is sound. It was not run."]
     manifest = read_manifest(result.path)
     unchecked = [f"Not checked: {one}" for one in find_unchecked(result.path, manifest)]
     if not result.is_new:
         return [f"Nothing has changed. LATEST still names {result.path}, whose checksums were checked.", *unchecked]
     lines = [f"Trial run, not published: {result.path}" if result.is_trial else f"Published {result.path}"]
-    lines += table(
-        [
-            [name, counted(split.records, "record"), counted(len(split.shards), "shard")]
-            for name, split in manifest.splits.items()
-        ]
-    )
+    splits = manifest.splits.items()
+    lines += table([[name, counted(one.records, "record"), counted(len(one.shards), "shard")] for name, one in splits])
     features = [
         [name, one.dtype, format_shape(one.shape), one.encoding, "optional" if one.optional else ""]
         for name, one in manifest.record_schema.features.items()
@@ -59,10 +52,8 @@ def describe_build(result: BuildResult) -> list[str]:
     if result.resumed:
         lines.append(f"Took over {counted(result.resumed, 'record')} from a build that had died")
     if reused := result.shards["reused"]:
-        lines += [
-            *result.reasons,
-            f"Wrote {counted(result.shards['written'], 'shard')}, and reused {reused:,} whose checksums match",
-        ]
+        written = counted(result.shards["written"], "shard")
+        lines += [*result.reasons, f"Wrote {written}, and reused {reused:,} whose checksums match"]
     lines += [
         describe_checks(manifest),
         *unchecked,
@@ -76,9 +67,9 @@ def _passed_over(kinds: dict[str, tuple[int, str]]) -> list[str]:
     """From the most frequent."""
     ranked = sorted(kinds.items(), key=lambda item: -item[1][0])[:_MOST_KINDS]
     width = len(f"{ranked[0][1][0]:,}")
-    rows = [[f"{count:>{width},}", what, f"{'such as ' * (count > 1)}{place}"] for what, (count, place) in ranked]
+    rows = [[f"{count:>{width},}", what, f"such as {one}" if count > 1 else one] for what, (count, one) in ranked]
     more = len(kinds) - len(ranked)
-    return table(rows) + [f"  and {counted(more, 'more kind')}, which the report lists"] * bool(more)
+    return [*table(rows), f"  and {counted(more, 'more kind')}, which the report lists"] if more else table(rows)
 
 
 def _describe_dry_run(result: BuildResult) -> list[str]:

@@ -11,7 +11,7 @@ from shardwright.records.quoting import as_word
 
 
 def describe_history(history: History) -> list[str]:
-    rows = [["LATEST" * one.is_latest, one.version, *_contents(one)] for one in history.versions]
+    rows = [["LATEST" if one.is_latest else "", one.version, *_contents(one)] for one in history.versions]
     return [history.path, *table(rows), *([_how_to_release(history.path)] if history.is_held else [])]
 
 
@@ -42,11 +42,8 @@ def _contents(version: Version) -> list[str]:
     if version.problem:
         return ["", "", version.problem]
     records = ", ".join(f"{name} {count:,}" for name, count in version.records.items())
-    return [
-        format_size(version.bytes),
-        counted(version.shards, "shard"),
-        records + f", rejected {version.rejected:,}" * bool(version.rejected),
-    ]
+    records += f", rejected {version.rejected:,}" if version.rejected else ""
+    return [format_size(version.bytes), counted(version.shards, "shard"), records]
 
 
 def _how_to_release(root: str) -> str:

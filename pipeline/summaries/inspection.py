@@ -10,7 +10,7 @@ from shardwright.inspection.foreign.repair import Repair
 from shardwright.inspection.validation.dataset import Verdict
 from shardwright.inspection.wire.table import KINDS, UNSET
 from shardwright.pipeline.summaries.table import table
-from shardwright.records.errors import DataError, as_lines, counted, shown
+from shardwright.records.errors import DataError, as_lines, counted, first_of, shown
 from shardwright.records.quoting import as_word, as_yaml
 from shardwright.records.reading.problems import describe_problems
 from shardwright.records.schema import default_encoding, format_shape, free_name, named_axes
@@ -22,12 +22,9 @@ _LONGEST_KEY = 1000  # YAML wants a mark before a longer one
 def describe_verdict(verdict: Verdict) -> list[str]:
     path = shown(verdict.path, 4096)
     if not verdict.problems:
-        sound = f"{path} is sound{' as far as it was checked' * bool(verdict.unchecked)}"
-        return [
-            verdict.checked,
-            f"{sound}: {counted(verdict.records, 'record')}.",
-            *(f"Not checked: {one}" for one in verdict.unchecked),
-        ]
+        sound = f"{path} is sound as far as it was checked" if verdict.unchecked else f"{path} is sound"
+        unchecked = [f"Not checked: {one}" for one in verdict.unchecked]
+        return [verdict.checked, f"{sound}: {counted(verdict.records, 'record')}.", *unchecked]
     count = counted(sum(problem.count for problem in verdict.problems), "problem")
     return [*describe_problems(verdict.problems, 50).splitlines(), f"{path} has {count}."]
 
@@ -50,10 +47,11 @@ def inspection_fields(examination: Examination, features: dict[str, Description]
 
 def describe_inspection(examination: Examination, features: dict[str, Description]) -> list[str]:
     fields, examples = inspection_fields(examination, features), examination.census.examples
-    kind = {"other": "of another message than Example or SequenceExample", None: ""}.get(
-        fields["message"], f"of {fields['message']}"
-    )
-    about = [f"{counted(fields['records'], 'record')} {kind}".strip(), counted(len(fields["files"]), "file")]
+    kind = "another message than Example or SequenceExample" if fields["message"] == "other" else fields["message"]
+    about = [
+        counted(fields["records"], "record") + (f" of {kind}" if kind else ""),
+        counted(len(fields["files"]), "file"),
+    ]
     lines = [f"{shown(fields['path'], 4096)}: {' in '.join(about)}, compression {fields['compression']}"]
     if features:
         rows = [_row(key, one, examples) for key, one in features.items()]
@@ -62,10 +60,8 @@ def describe_inspection(examination: Examination, features: dict[str, Descriptio
     if any(len(one.dtypes) > 1 for one in features.values()):
         lines.append("If you know a dtype, give it with --dtype NAME=DTYPE.")
     if problems := examination.verdict.problems:
-        lines += [
-            f"{counted(sum(one.count for one in problems), 'problem')}:",
-            *describe_problems(problems).splitlines(),
-        ]
+        count = counted(sum(one.count for one in problems), "problem")
+        lines += [f"{count}:", *describe_problems(problems).splitlines()]
     return lines
 
 
@@ -119,37 +115,30 @@ def describe_repair(repair: Repair) -> list[str]:
 
 def _row(key: str, one: Description, examples: int) -> list[str]:
     form, seen = one.form, one.seen
-    present = seen.records - (0 if form.is_sequence else seen.kinds[UNSET])
     kinds = " or ".join(KINDS[kind] for kind in sorted(seen.kinds) if kind != UNSET) or KINDS[UNSET]
     length = describe_range(seen.set_lengths) if seen.set_lengths else ""
     length = f"{describe_range(seen.steps)} steps of {length}" if form.is_sequence else length
-    read_as = f"{one.dtype}{'?' * (len(one.dtypes) > 1 and form.encoding == 'raw')} {format_shape(one.whole_shape)}"
-    read_as += f" by {form.shape_key}" if form.shape_key else ""
+    dtype = f"{one.dtype}?" if len(one.dtypes) > 1 and form.encoding == "raw" else one.dtype
+    read_as = f"{dtype} {format_shape(one.whole_shape)}" + (f" by {form.shape_key}" if form.shape_key else "")
     values = [f"{form.content} of {describe_range(seen.sizes)} bytes"] if form.content and seen.sizes.high > 0 else []
-    values += [describe_range(seen.values)] if seen.values else ["empty"] * (seen.sizes.high == 0)
-    values += [f"{seen.not_finite:,} not finite"] * bool(seen.not_finite)
+    values += [describe_range(seen.values)] if seen.values else ["empty"] if seen.sizes.high == 0 else []
+    values += [f"{seen.not_finite:,} not finite"] if seen.not_finite else []
     read_as = f"the shape of {one.shape_of}" if one.shape_of else read_as if form.kind != UNSET else ""
-    return [
-        shown(key),
-        kinds,
-        "all" if present == examples else f"{present:,}",
-        length,
-        shown(read_as),
-        ", ".join(values),
-    ]
+    present = "all" if one.present == examples else f"{one.present:,}"
+    return [shown(key), kinds, present, length, shown(read_as), ", ".join(values)]
 
 
 def _shown_value(value: dict[str, Any]) -> list[str]:
     if "steps" in value:
         steps = [f"[{_shown_value(step)[1]}]" for step in value["first_steps"]]
-        return [counted(value["steps"], "step"), ", ".join(steps + ["..."] * (value["steps"] > len(steps)))]
+        return [counted(value["steps"], "step"), first_of(steps, value["steps"])]
     items = [
         f"<{one['content']}, {counted(one['bytes'], 'byte')}: {one['start']}>"
         if isinstance(one, dict)
         else shown(json.dumps(one, ensure_ascii=False))
         for one in value["values"]
     ]
-    return [f"{value['dtype']} {value['shape']}", ", ".join(items + ["..."] * (value["count"] > len(items)))]
+    return [f"{value['dtype']} {value['shape']}", first_of(items, value["count"])]
 
 
 def _spec(one: Description) -> dict[str, Any]:

@@ -100,14 +100,9 @@ def last_good(record: int) -> str:
 
 def find_frames(content: memoryview, first_record: int, first_byte: int, likely_offsets: Array) -> Frames:
     """The whole records at the start of `content`, up to the first with a damaged length."""
-    known = _confirmed_ends(
-        content, likely_offsets[: likely_offsets.searchsorted(first_byte + len(content))] - first_byte
-    )
-    start, limit, walked = (
-        int(known[-1]) + FRAME_BYTES if len(known) else HEADER_BYTES,
-        len(content) - FOOTER_BYTES,
-        [],
-    )
+    nearby = likely_offsets[: likely_offsets.searchsorted(first_byte + len(content))]
+    known, limit, walked = _confirmed_ends(content, nearby - first_byte), len(content) - FOOTER_BYTES, []
+    start = int(known[-1]) + FRAME_BYTES if len(known) else HEADER_BYTES
     while start <= limit and (end := start + _read_length(content, start - HEADER_BYTES)[0]) <= limit:
         walked.append(end)
         start = end + FRAME_BYTES

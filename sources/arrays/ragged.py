@@ -12,14 +12,12 @@ from shardwright.records.errors import DataError
 from shardwright.sources.arrays.stored import StoredArray
 
 
-class RaggedArray:
+class RaggedArray(StoredArray):
     """Flat values seen as one row a record. Its dtype is `object`, as is that of any rows of unknown size."""
-
-    dtype: np.dtype[Any] = np.dtype(object)
 
     def __init__(self, values: StoredArray, records: int, read_offsets: Callable[[int, int], Array]) -> None:
         self._values, self._read_offsets = values, read_offsets
-        self.shape: tuple[int, ...] = (records,)
+        self.shape, self.dtype = (records,), np.dtype(object)
 
     def read_column(self, start: int, stop: int) -> Column | None:
         """None where the values are objects themselves, such as strings of varying length."""
@@ -27,20 +25,18 @@ class RaggedArray:
         if dtype is None:
             return None
         offsets = self._read_offsets(start, stop + 1)
-        values = from_numpy.flat_values(self._values.read_rows(int(offsets[0]), int(offsets[-1])), dtype)
+        values = from_numpy.flat_values(self._values[int(offsets[0]) : int(offsets[-1])], dtype)
         column = Column.uniform(dtype, np.arange(stop - start), values, self._values.shape)
         column.shapes[:, 0] = np.diff(offsets)
         return column
 
-    def read_rows(self, start: int, stop: int) -> Array:
+    def __getitem__(self, index: Any) -> Array:
+        start, stop = (0, self.shape[0]) if index is Ellipsis else (index.start, index.stop)
         offsets = self._read_offsets(start, stop + 1)
-        values, rows = self._values.read_rows(int(offsets[0]), int(offsets[-1])), np.empty(stop - start, object)
+        values, rows = self._values[int(offsets[0]) : int(offsets[-1])], np.empty(stop - start, object)
         for number, row in enumerate(np.split(values, offsets[1:-1] - offsets[0])):
             rows[number] = row
         return rows
-
-    def read_all(self) -> Array:
-        return self.read_rows(0, self.shape[0])
 
 
 def checked_offsets(place: str, bounds: StoredArray, values: StoredArray, *, are_lengths: bool) -> Array:

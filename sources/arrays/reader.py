@@ -13,7 +13,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from shardwright.columns import from_numpy
-from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Verbatim
+from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault
 from shardwright.columns.from_objects import add_values
 from shardwright.columns.inference.observation import Observation
 from shardwright.columns.inference.stats import SchemaStats
@@ -27,7 +27,7 @@ from shardwright.settings.growth import check_growth
 from shardwright.sources.arrays.bundles import find_bundle
 from shardwright.sources.arrays.ragged import RaggedArray, checked_offsets
 from shardwright.sources.arrays.sparse import join_sparse
-from shardwright.sources.arrays.stored import Derived, StoredArray, with_gaps
+from shardwright.sources.arrays.stored import StoredArray, with_gaps
 from shardwright.sources.files.listing import Input
 from shardwright.sources.reader import RANGE_BYTES, RANGE_RECORDS, Chunk, Range, Reader
 
@@ -54,10 +54,6 @@ class ArrayReader(Reader):
         bounds = (spec.bounds for spec in (self.context.settings.features or {}).values() if spec.bounds)
         excluded = {name: array for name, array in arrays.items() if name in self.selection.excluded}
         return excluded | join_sparse(file.name, arrays, {*self.selection.named, *bounds})
-
-    def locate(self, array: StoredArray, start: int, rows: Array) -> list[Verbatim]:
-        """Where some rows lie in the file, if the format stores them as they are."""
-        return []
 
     @contextlib.contextmanager
     def _open_rows(self, file: Input) -> Iterator[dict[str, StoredArray]]:
@@ -129,9 +125,8 @@ class ArrayReader(Reader):
             with self._open_rows(piece.input) as arrays:
                 columns = list(self._columns(self._wanted(piece.input, self._named(piece, arrays)), 1))
             # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
-            has_ids = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0) and any(
-                d.name.endswith("int64") for _, d, _ in columns
-            )
+            is_small = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0)
+            has_ids = is_small and any(dtype.name.endswith("int64") for _, dtype, _ in columns)
             if has_ids or any(dtype == np.dtype(object) for _, dtype, _ in columns):
                 for batch in self.read(piece):
                     stats.add_batch(chunk.number, batch)
@@ -167,8 +162,8 @@ class ArrayReader(Reader):
                         if isinstance(array, RaggedArray) and (column := array.read_column(start, end)):
                             batch.columns[name] = [column]
                         else:
-                            self._add(batch, file, name, rows := array.read_rows(start, end))
-                            batch.verbatim += self.locate(array, start, rows)
+                            self._add(batch, file, name, rows := array[start:end])
+                            batch.verbatim += array.verbatim(start, rows)
                 start += len(batch)
                 if not is_sized:  # only reading shows how large such rows are
                     step = max(1, min(4 * step, BATCH_RECORDS, BATCH_BYTES * len(batch) // max(1, batch.bytes)))
@@ -206,9 +201,8 @@ class ArrayReader(Reader):
                     batch.faults.append(self.too_large(position, size))
                 for name, array in wanted.items():
                     if headers_only and not array.dtype.hasobject:
-                        columns += self._fields(
-                            batch, file, name, np.broadcast_to(np.zeros((), array.dtype), array.shape)
-                        )
+                        stand_in = np.broadcast_to(np.zeros((), array.dtype), array.shape)
+                        columns += self._fields(batch, file, name, stand_in)
                     elif size <= self.record_limit:
                         columns += self._fields(batch, file, name, array.read_all())
         except DataError as error:
@@ -253,7 +247,7 @@ class ArrayReader(Reader):
     def _wanted(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
         wanted = {name: one for name, one in arrays.items() if self._wants(name, one) and not self._is_aside(name, one)}
         for name, array in wanted.items():
-            if isinstance(array, Derived) and array.refusal:
+            if array.refusal:
                 raise DataError(f"{file.name}: {name} {array.refusal} Or leave it out with {exclusion(name)}.")
         return wanted
 
@@ -262,7 +256,7 @@ class ArrayReader(Reader):
         return {name for name in arrays if not self.selection.excluded.isdisjoint([name, *parents_of(name)])}
 
     def _is_aside(self, name: str, array: StoredArray) -> bool:
-        return isinstance(array, Derived) and array.is_aside and name not in self.selection.named
+        return array.is_aside and name not in self.selection.named
 
     def _wants(self, name: str, array: StoredArray) -> bool:
         return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)

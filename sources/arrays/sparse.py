@@ -58,15 +58,15 @@ def _rows_of(place: str, parts: dict[str, StoredArray]) -> Derived:
 
     def read(index: Any) -> Array:
         start, stop = (0, height) if index is Ellipsis else (index.start, index.stop)
-        bounds = parts["indptr"].read_rows(start, stop + 1).astype(np.int64)
+        bounds = parts["indptr"][start : stop + 1].astype(np.int64)
         first, last = int(bounds[0]), int(bounds[-1])
         if first < 0 or last > data.shape[0] or (np.diff(bounds) < 0).any():
             raise DataError(f"{place} is a sparse matrix whose `indptr` does not fit its values. Save it again.")
-        columns, dense = parts["indices"].read_rows(first, last), np.zeros((stop - start, width), data.dtype)
+        columns, dense = parts["indices"][first:last], np.zeros((stop - start, width), data.dtype)
         if ((columns < 0) | (columns >= width)).any():
             raise DataError(f"{place} is a sparse matrix with an index outside its {width:,} columns. Save it again.")
         rows = np.repeat(np.arange(stop - start), np.diff(bounds))
-        np.add.at(dense, (rows, columns), data.read_rows(first, last))  # repeated entries add up
+        np.add.at(dense, (rows, columns), data[first:last])  # repeated entries add up
         return dense
 
     return Derived((height, width), data.dtype, read)

@@ -1,49 +1,53 @@
 """An array in a file, and what a container's own description makes of it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from shardwright.columns.batch import Verbatim
 from shardwright.records.dtypes import Array
 
 
-class StoredArray(Protocol):
+class StoredArray(ABC):
     """An array in a file, of which only the header has been read."""
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    def read_rows(self, start: int, stop: int) -> Array: ...
-    def read_all(self) -> Array: ...
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    is_aside = False  # it has no row for each record, and so is read only if the config names it
+    refusal: str | None = None  # why it cannot be read, and the remedy
+
+    @abstractmethod
+    def __getitem__(self, rows: Any) -> Array:
+        """`rows` is a slice with a start and a stop, or Ellipsis."""
+
+    def read_all(self) -> Array:
+        return self[...]
+
+    def verbatim(self, start: int, rows: Array) -> list[Verbatim]:
+        """Where the rows that were read from `start` lie in the file, if it stores them as they are."""
+        return []
 
 
-@dataclass(frozen=True)
-class Derived:
+@dataclass
+class Derived(StoredArray):
     """An array that is worked out from stored ones."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    read: Callable[[Any], Array]  # given a slice of the first axis, or Ellipsis
-    is_aside: bool = False  # it has no row for each record, and so is read only if the config names it
-    refusal: str | None = None  # why it cannot be read, and the remedy
+    read: Callable[[Any], Array]
+    is_aside: bool = False
+    refusal: str | None = None
 
-    def read_rows(self, start: int, stop: int) -> Array:
-        return self.read(slice(start, stop))
-
-    def read_all(self) -> Array:
-        return self.read(Ellipsis)
-
-
-def read_part(array: StoredArray, index: Any) -> Array:
-    return array.read_all() if index is Ellipsis else array.read_rows(index.start, index.stop)
+    def __getitem__(self, rows: Any) -> Array:
+        return self.read(rows)
 
 
 def mapped(array: StoredArray, dtype: Any, change: Callable[[Array], Any]) -> Derived:
     """`change` works value by value."""
-    return Derived(array.shape, np.dtype(dtype), lambda index: np.asarray(change(read_part(array, index)), dtype))
+    return Derived(array.shape, np.dtype(dtype), lambda index: np.asarray(change(array[index]), dtype))
 
 
 def with_gaps(values: Array, is_missing: Array) -> Array:
@@ -54,8 +58,7 @@ def with_gaps(values: Array, is_missing: Array) -> Array:
 
 
 def aside(array: StoredArray) -> Derived:
-    refusal = array.refusal if isinstance(array, Derived) else None
-    return Derived(array.shape, array.dtype, lambda index: read_part(array, index), True, refusal)
+    return Derived(array.shape, array.dtype, array.__getitem__, True, array.refusal)
 
 
 def unreadable(refusal: str) -> Derived:

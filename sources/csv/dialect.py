@@ -34,18 +34,18 @@ def find_dialect(start: str, delimiter: str | None = None, header_line: int | No
     while above < len(lines) and not lines[above].strip(' \r\n"' + _DELIMITERS):
         above += 1
     first = lines[above] if above < len(lines) else ""
-    defaults = delimiter or _likeliest_delimiter("".join(lines[above : above + _MOST_ABOVE]))
-    if not header_line and not _starts_with_header(rows_of(lines[above:], defaults)):
-        for one in [delimiter] if delimiter else dict.fromkeys(defaults + _DELIMITERS):
+    likeliest = delimiter or _likeliest_delimiter("".join(lines[above : above + _MOST_ABOVE]))
+    if not header_line and not _starts_with_header(rows_of(lines[above:], likeliest)):
+        for one in [delimiter] if delimiter else dict.fromkeys(likeliest + _DELIMITERS):
             if (more := _lines_of_title(lines[above:], one)) is not None:
-                above, defaults, title = above + more, one, first.strip(' \r\n"' + one)
+                above, likeliest, title = above + more, one, first.strip(' \r\n"' + one)
                 break
     header = re.sub(r'"[^"]*"', "x", lines[above] if above < len(lines) else "").rstrip()
-    if defaults == " ":  # columns that are lined up
+    if likeliest == " ":  # columns that are lined up
         has_spaces = "  " in start or "\n " in f"\n{start}"
     else:
-        has_spaces = 0 < header.removesuffix(defaults).count(defaults) == header.count(f"{defaults} ")
-    return Dialect(defaults, above, has_spaces, title)
+        has_spaces = 0 < header.removesuffix(likeliest).count(likeliest) == header.count(f"{likeliest} ")
+    return Dialect(likeliest, above, has_spaces, title)
 
 
 def rows_of(lines: Iterable[str], delimiter: str, most: int | None = _ROWS) -> list[tuple[int, list[str]]]:
@@ -115,8 +115,5 @@ def _lines_of_title(lines: list[str], delimiter: str) -> int | None:
     is_captioned = max(above) == 1 and is_uniform and any(caption[:1]) and (is_padded or has_words)
     is_set_off = not above[-1] and (are_names or (at > 1 and max(above) == 1 and has_numbers))
     is_sparse = max(above) == 1 or max(above) < most - 1
-    return (
-        rows[at][0]
-        if is_table and (is_set_off or (are_names and ((has_numbers and is_sparse) or is_captioned)))
-        else None
-    )
+    is_header = is_set_off or (are_names and ((has_numbers and is_sparse) or is_captioned))
+    return rows[at][0] if is_table and is_header else None

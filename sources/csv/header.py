@@ -64,16 +64,12 @@ def make_header(
         raise DataError(f"{file}: its header is not UTF-8. {ENCODING_REMEDY}")
     if not (source.delimiter or source.header_line or source.names):
         _require_one_column(file, header, rows)
-    if (
-        any(cells)
-        and defaults.names
-        and set(map(fold_name, defaults.names)).isdisjoint(map(fold_name, map(str.strip, cells)))
-    ):
+    written, asked = [cell.strip() for cell in cells], sorted(selection.named | selection.excluded)
+    if any(cells) and defaults.names and set(map(fold_name, defaults.names)).isdisjoint(map(fold_name, written)):
         raise DataError(
             f"The header of {file} shares no column with that of {defaults.first}. If it has no header, add one. "
             "If it is another table, name it in `source.ignore`, or make it a `source` of its own."
         )
-    written, asked = [cell.strip() for cell in cells], sorted(selection.named | selection.excluded)
     known = {fold_name(name): name for name in (*defaults.names, *asked)}
     names, taken = [], set(written)
     for number, name in enumerate(written, 1):

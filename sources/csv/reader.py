@@ -26,7 +26,7 @@ from shardwright.sources.files.decoding import START_BYTES, start_of
 from shardwright.sources.files.listing import Input
 from shardwright.sources.reader import Range
 from shardwright.sources.source_hash import hash_values
-from shardwright.sources.text import TextReader, count_lines
+from shardwright.sources.text import TextReader, count_lines, text_of
 
 _QUOTE_REMEDY = 'Inside quotes, write " as "". If quotes are plain text in this file, set `source.quotes: false`.'
 _BACKSLASH_REMEDY = """Inside quotes, write " as "", not \\". Spark does so with option("escape", '"')."""
@@ -44,7 +44,7 @@ class CsvReader(TextReader):
     has_cells = True
 
     def find_inputs(self) -> list[Input]:
-        """Each has for its detail what is `CsvDefaults`."""
+        """Each has for its detail the `CsvDefaults`."""
         files, defaults = super().find_inputs(), CsvDefaults(names=tuple(self.source.names or ()))
         for file in files:
             dialect = self._dialect(start := start_of(file.path, self.source.encoding))
@@ -90,7 +90,8 @@ class CsvReader(TextReader):
     def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
         quotes = lines = 0
         while part := stream.readline(storage.CHUNK_BYTES):
-            quotes, lines = quotes + part.count(b'"') * (self.source.quotes is not False), lines + part.endswith(b"\n")
+            quotes += 0 if self.source.quotes is False else part.count(b'"')
+            lines += part.count(b"\n")
             if part.endswith(b"\n") and quotes % 2 == 0:
                 break
         if quotes % 2:
@@ -108,9 +109,8 @@ class CsvReader(TextReader):
                 self.account.leave_out(what, batch.place(position))
             else:
                 row = shown(header.delimiter.join(Rows(written, batch.rows)[position]), 60)
-                batch.faults.append(
-                    Fault(position, None, f"may be a {what}", f"looks like a {what}: {row}. {_ODD_REMEDY}")
-                )
+                message = f"looks like a {what}: {row}. {_ODD_REMEDY}"
+                batch.faults.append(Fault(position, None, f"may be a {what}", message))
         for at, (name, column) in enumerate(zip(header.names, cells, strict=True)):
             if at in header.unnamed and column.null_count == len(column):
                 continue  # a delimiter ends each line
@@ -136,9 +136,9 @@ class CsvReader(TextReader):
                 column = pc.if_else(pc.match_substring_regex(column, header.missing), None, column)
             if self.source.strip and at not in header.decimals.texts:
                 column = numerals.strip(column, self.source.strip)
-            columns[at] = (
-                local_numbers.to_plain(column, header.decimals.mark) if at in header.decimals.columns else column
-            )
+            if at in header.decimals.columns:
+                column = local_numbers.to_plain(column, header.decimals.mark)
+            columns[at] = column
         return columns
 
     def _odd_rows(self, batch: Batch, written: list[pa.Array], cells: list[pa.Array], piece: Range) -> dict[int, Odd]:
@@ -163,9 +163,7 @@ class CsvReader(TextReader):
         def others() -> Iterator[Rows]:
             for other in () if is_first and is_last else self.cut(piece.input):
                 if other.first_row != piece.first_row and not other.detail.is_one_record:
-                    own, cells = _parse(
-                        storage.read(other.detail.path, other.detail.start, other.size), batch.origins[0], other
-                    )
+                    own, cells = _parse(text_of(other), batch.origins[0], other)
                     yield Rows(self._plain(cells, header), own.rows)
 
         return rows.subtotals() | rows.totals(edges, others) | odd
@@ -276,15 +274,14 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
         # Many TSV files have no quoting, and two stray quotes then join the rows between them.
         are_rows = len(written) > 1 and all(line.count("\t") == width - 1 for line in written)
         if are_rows and header.delimiter == "\t" and header.quotes is None:
-            return (
-                "stray quote",
-                f"has a quote over {len(written)} lines that look like rows. Set `source.quotes` to true or false.",
-            )
+            found = f"has a quote over {len(written)} lines that look like rows."
+            return "stray quote", f"{found} Set `source.quotes` to true or false."
     if len(cells) != width:
         start = written[0].strip()[:40].encode("latin-1").decode(errors="replace")
         found = f"has {counted(len(cells), 'cell')}, but the header has {width}: {start!r}."
         remedy = "A cell that holds the delimiter needs quotes. If the header is wrong, set `source.header_line`."
-        remedy += " For one column with decimal commas, set `source.delimiter` to a semicolon." * (width == 1)
+        if width == 1:
+            remedy += " For one column with decimal commas, set `source.delimiter` to a semicolon."
         return "wrong number of cells", f"{found} {remedy}"
     return None
 

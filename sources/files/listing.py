@@ -11,13 +11,7 @@ from shardwright.columns.batch import Origin
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, some_of
 from shardwright.records.names import encodable
-from shardwright.records.storage.finding import (
-    as_stored,
-    expand,
-    files_below,
-    natural_order,
-    split_glob,
-)
+from shardwright.records.storage.finding import as_stored, expand, files_below, natural_order, split_glob
 from shardwright.settings.request import Request
 from shardwright.sources.files.decoding import PACKINGS
 from shardwright.sources.files.outputs import skips_outputs

@@ -7,11 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
 from shardwright.settings.dataset import Settings
 from shardwright.sources.accounting import Account
-from shardwright.sources.arrays.stored import Derived, StoredArray, aside, mapped, read_part, unreadable, with_gaps
+from shardwright.sources.arrays.stored import Derived, StoredArray, aside, mapped, unreadable, with_gaps
 from shardwright.sources.hdf5.cf import CF_ATTRIBUTES, decode_numbers, decode_times, stored_values, text_of
 from shardwright.sources.hdf5.matlab import matlab_array
 
@@ -25,25 +24,6 @@ _NOT_READ = {  # by the attribute that marks it
 _OWN = "CLASS|NAME|REFERENCE_LIST|MATLAB_class|encoding-type|(h5sparse_)?(format|shape)"
 _MEANINGFUL = re.compile("|".join([*_NOT_READ, _OWN, CF_ATTRIBUTES]))  # no other is read, since it can be of any size
 _OF_GENES = ("var", "varm", "varp", "uns", "raw/var", "raw/varm")  # in AnnData, where a record is a cell
-
-
-class Dataset:
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset = dataset
-        strings = h5py.check_string_dtype(dataset.dtype)
-        self._is_text = strings is not None and strings.encoding == "utf-8"
-        self.shape: tuple[int, ...] = dataset.shape + dataset.dtype.shape
-        self.dtype: np.dtype[Any] = np.dtype(object) if self._is_text else dataset.dtype.base
-
-    def read_rows(self, start: int, stop: int) -> Array:
-        return self._read(slice(start, stop))
-
-    def read_all(self) -> Array:
-        return self._read(Ellipsis)
-
-    def _read(self, index: Any) -> Array:
-        dataset = self._dataset.asstr(errors="surrogateescape") if self._is_text else self._dataset
-        return np.asarray(dataset[index], self.dtype)
 
 
 class Contents:
@@ -89,7 +69,7 @@ class Contents:
     def _array(self, name: str, dataset: h5py.Dataset, attributes: dict[str, Any]) -> StoredArray:
         if "MATLAB_class" in attributes:
             return matlab_array(dataset, text_of(attributes["MATLAB_class"]), counts_records=self._has_rows)
-        array: StoredArray = Dataset(dataset)
+        array: StoredArray = _as_stored(dataset)
         if h5py.check_ref_dtype(dataset.dtype.base):
             return unreadable("holds references to other objects, which are not followed. Save their values instead.")
         # Where the config declares numbers, codes and counts of days stay what they are.
@@ -98,14 +78,19 @@ class Contents:
             return mapped(array, object, np.frompyfunc(lambda code: names.get(code), 1, 1))
         if dataset.dtype.kind in "iuf":
             array = decode_numbers(f"{self._file}: {name}", array, attributes, dataset)
-            is_refused = isinstance(array, Derived) and array.refusal
-            array = array if is_refused or name in self._numeric else decode_times(array, attributes)
+            array = array if array.refusal or name in self._numeric else decode_times(array, attributes)
         axes = attributes.get("REFERENCE_LIST")  # of the datasets whose axes this one labels
         return aside(array) if self._has_rows and axes is not None and all(axis for _, axis in axes) else array
 
     def _attributes(self, item: Any) -> dict[str, Any]:
         names = (name for name in item.attrs if isinstance(name, str) and _MEANINGFUL.fullmatch(name))
         return {name: item.attrs[name] for name in names if not self._account.ignores(name)}
+
+
+def _as_stored(dataset: h5py.Dataset) -> Derived:
+    is_text = (strings := h5py.check_string_dtype(dataset.dtype)) and strings.encoding == "utf-8"
+    values, dtype = (dataset.asstr(errors="surrogateescape"), object) if is_text else (dataset, dataset.dtype.base)
+    return Derived(dataset.shape + dataset.dtype.shape, np.dtype(dtype), lambda rows: np.asarray(values[rows], dtype))
 
 
 def _is_marked(attributes: dict[str, Any], mark: str) -> bool:
@@ -129,11 +114,8 @@ def _joined(name: str, arrays: dict[str, StoredArray], attributes: dict[str, Any
         categories = own["categories"]
         yield name, mapped(own["codes"], object, lambda codes: np.array([*categories.read_all().tolist(), None])[codes])
     elif kind.startswith("nullable-") and {"values", "mask"} <= own.keys():
-
-        def read(index: Any) -> Array:
-            return with_gaps(read_part(own["values"], index), read_part(own["mask"], index))
-
-        yield name, Derived(own["values"].shape, np.dtype(object), read)
+        values, mask = own["values"], own["mask"]
+        yield name, Derived(values.shape, np.dtype(object), lambda rows: with_gaps(values[rows], mask[rows]))
     else:
         yield from arrays.items()
         shape = attributes.get("shape", attributes.get("h5sparse_shape"))

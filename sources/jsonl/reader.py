@@ -48,7 +48,7 @@ class JsonLinesReader(TextReader):
 
     def _has_records(self, file: Input) -> bool:
         """Of a .json file beside JSON Lines, which more often describes them."""
-        items: list[str] = []
+        items = []
         with contextlib.suppress(ValueError), open_text(file.path, self.source.encoding) as text:
             items = list(itertools.islice(stream_items(text), 2))
         if len(items) == 1 and not (self.source.orient or self.source.field):
@@ -78,8 +78,8 @@ class JsonLinesReader(TextReader):
             return None
         try:
             with open_text(file.path, self.source.encoding, self.context.settings.limits.growth) as text:
-                items = list(itertools.islice(stream_items(text), None if is_stated else 2))
-            wholes = [_CAREFUL_DECODER.decode(item) for item in items]
+                items = stream_items(text, _CAREFUL_DECODER, at_once="\n{" not in start)
+                wholes = [whole for whole, _ in itertools.islice(items, None if is_stated else 2)]
         except TooLongError as error:
             raise DataError(
                 f"{file.name}: {error}. Save it as JSON Lines. If it is one record, set `source.orient: records`."
@@ -128,7 +128,7 @@ class JsonLinesReader(TextReader):
 
 def _as_lines(file: Input, text: TextIO) -> Iterator[str]:
     try:
-        yield from (re.sub("[\r\n]+", " ", item) + "\n" for item in stream_items(text))
+        yield from (re.sub("[\r\n]+", " ", item) + "\n" for _, item in stream_items(text))
     except UnicodeError:
         raise
     except ValueError as error:

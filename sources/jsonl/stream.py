@@ -24,7 +24,7 @@ class TooLongError(ValueError):
 
 def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
     """Runs of the items of each array in the top-level object, with the array's key. Raises ValueError on bad JSON."""
-    text = _Text(stream)
+    text = _Text(stream, _DECODER, _CHUNK)
     for _ in text.members("{", "}"):
         if text.peek() != '"':
             raise text.error("Expecting a key in quotes")
@@ -39,17 +39,22 @@ def stream_arrays(stream: TextIO) -> Iterator[tuple[str, list[Any]]]:
         raise text.error("Extra data after the object")
 
 
-def stream_items(stream: TextIO) -> Iterator[str]:
-    """Each item of the top-level arrays, and each other top-level value, as it is written."""
-    text = _Text(stream)
+def stream_items(
+    stream: TextIO, decoder: json.JSONDecoder = _DECODER, *, at_once: bool = False
+) -> Iterator[tuple[Any, str]]:
+    """Each item of the top-level arrays, and each other top-level value: parsed, and as it is written.
+
+    A value that a chunk cuts is parsed anew with each further chunk. `at_once` spares one large value that.
+    """
+    text = _Text(stream, decoder, _LONGEST_ITEM if at_once else _CHUNK)
     while first := text.peek():
         for _ in text.members("[", "]") if first == "[" else [None]:
-            text.value()
-            yield text.written
+            yield text.value(), text.written
 
 
 class _Text:
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, decoder: json.JSONDecoder, chunk: int) -> None:
+        self._decoder, self._chunk = decoder, chunk
         self._stream, self._text, self._position, self._lines = stream, "", 0, 0
         self._start = 0  # of the last value
         self._is_tried = False  # whether `objects` has had its turn on this chunk
@@ -84,10 +89,10 @@ class _Text:
         self.peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._position)
+                value, end = self._decoder.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 may_be_cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if may_be_cut and len(self._text) >= _LONGEST_ITEM:
+                if may_be_cut and len(self._text) - self._position >= _LONGEST_ITEM:
                     raise TooLongError(f"it has one value of more than {_LONGEST_ITEM >> 20} MiB") from None
                 if may_be_cut and self._read_more():
                     continue
@@ -123,7 +128,7 @@ class _Text:
         return ValueError(f"{cause}, on line {line}")
 
     def _read_more(self) -> bool:
-        more = self._stream.read(max(_CHUNK, len(self._text) - self._position))
+        more = self._stream.read(max(self._chunk, len(self._text) - self._position))
         if more:
             self._lines += self._text.count("\n", 0, self._position)
             self._text, self._position, self._is_tried = self._text[self._position :] + more, 0, False

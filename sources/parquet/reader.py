@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,9 +116,7 @@ class ParquetReader(Reader):
         origin = file.origin("row")
         with self._open(file, **piece.detail.options) as parquet:
             if piece.rows == 1 and not piece.detail.unpacked and piece.size > self.record_limit:
-                batch = Batch.of(origin, np.array([start]), piece.split)
-                batch.faults.append(self.too_large(0, piece.size))
-                yield batch
+                yield replace(Batch.of(origin, np.array([start]), piece.split), faults=[self.too_large(0, piece.size)])
                 return
             skipped, extras = set(parquet.schema_arrow.names) - set(self._wanted(parquet)), self._extras(file, parquet)
             for table in self._restored(parquet, piece):

@@ -19,6 +19,7 @@ from shardwright.records.errors import shown
 from shardwright.sources.reader import too_large
 from shardwright.sources.tfrecord.adoption import Adoption
 
+_TEXTS = (contents.TEXT, contents.BASE64, contents.TENSOR)
 _UNEVEN = "is a feature list whose steps differ in length, so it has no shape. Leave it out with `exclude`."
 _OPEN_SHAPE = "has a shape with several open sizes, and the record states none of them. Give all but one in `shape`."
 
@@ -52,16 +53,15 @@ def _columns(batch: Batch, form: Form, lists: Lists, table: Table, dimensions: D
     faults += [Fault(row, key, "open shape", _OPEN_SHAPE) for row in rows[is_open].tolist()]
     if fitting.tensors:  # which can stand for any number of values
         for entry in np.flatnonzero(fitting.fits & ~fitting.tensors.is_plain & (fitting.tensors.counts > limit / 16)):
-            faults.append(
-                too_large(int(rows[entry]), 16 * int(fitting.tensors.counts[entry]), limit)._replace(feature=key)
-            )
+            size = 16 * int(fitting.tensors.counts[entry])
+            faults.append(too_large(int(rows[entry]), size, limit)._replace(feature=key))
     batch.faults += faults
 
     columns, is_sound = [], fitting.fits & ~np.isin(rows, [fault.position for fault in faults])
     for dtype, chosen, values in decode(fitting, is_sound) if is_sound.any() else ():
         shapes, ranks = fitting.shapes[chosen], fitting.ranks[chosen]
         if form.is_single and not form.has_shape:
-            ranks = ranks * (shapes[:, 0] != 1)
+            ranks = np.where(shapes[:, 0] == 1, 0, ranks)
         dtype, values = _typed(form, dtype, values)
         columns.append(Column(dtype, rows[chosen], values, shapes, ranks))
     return _stacked(batch, key, columns, lists.steps, {fault.position for fault in faults}) if lists.steps else columns
@@ -69,11 +69,7 @@ def _columns(batch: Batch, form: Form, lists: Lists, table: Table, dimensions: D
 
 def _typed(form: Form, dtype: str, values: Any) -> tuple[str, Any]:
     if DTYPES[dtype].is_text:
-        is_text = (
-            form.content in (contents.TEXT, contents.BASE64, contents.TENSOR)
-            if form.dtype is None
-            else form.dtype == "string"
-        )
+        is_text = form.dtype == "string" if form.dtype else form.content in _TEXTS
         return "string" if is_text and is_utf8(values) else "bytes", values
     if form.encoding == "list" and form.dtype:  # as a manifest gives it
         with np.errstate(invalid="ignore"):
@@ -84,7 +80,7 @@ def _typed(form: Form, dtype: str, values: Any) -> tuple[str, Any]:
 def _stacked(batch: Batch, key: str, columns: list[Column], steps: Steps, faulty: set[int]) -> list[Column]:
     """From one entry a step to one a record, whose first axis counts its steps."""
     empty = steps.rows[steps.counts == 0]
-    stacked = [Column.uniform(NOTHING, empty, np.zeros(0, bool), (0,))] * bool(len(empty))
+    stacked = [Column.uniform(NOTHING, empty, np.zeros(0, bool), (0,))] if len(empty) else []
     for column in columns:
         rows, firsts, counts = np.unique(column.rows, return_index=True, return_counts=True)
         leaders = np.repeat(firsts, counts)

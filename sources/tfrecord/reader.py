@@ -83,10 +83,8 @@ class TFRecordReader(Reader):
                 if not frames.is_intact.all():
                     raise changed_error(piece.input.name)
                 rows = piece.first_row + frames.first_record + np.arange(len(frames.starts))
-                batch, table = (
-                    Batch.of(origin, rows, piece.split),
-                    read_table(frames.content, frames.starts, frames.ends),
-                )
+                batch = Batch.of(origin, rows, piece.split)
+                table = read_table(frames.content, frames.starts, frames.ends)
                 found = {key: form for key, form in piece.input.detail.items() if form.kind != UNSET}
                 found |= infer_forms(table, table.features.keys() - found.keys())  # those that the sample lacked
                 add_examples(batch, table, Adoption(self.context.settings, found), self.selection, self.record_limit)

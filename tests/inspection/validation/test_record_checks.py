@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from generated import datasets, encode
 from shardwright.inspection.validation.record import RecordChecks
 from shardwright.inspection.wire.table import join_messages, read_table
-from shardwright.records.messages import Example, TensorProto
+from shardwright.records.messages import TensorProto
 from shardwright.records.schema import Schema, make_feature
 from support import messages_in
 
@@ -28,7 +28,7 @@ def check_record(message, schema):
 def fits_by_protobuf(message, schema):
     """Whether each key is the schema's, and each feature has the count of values that its shape needs."""
     try:
-        stored = {entry.key: entry.value for entry in Example.FromString(message).features.feature}
+        stored = dict(tf.train.Example.FromString(message).features.feature)
         known = set(schema.dimensions)
         for one in schema.features.values():
             known |= (keys := {one.keys.values, one.keys.shape} - {None})

@@ -7,7 +7,7 @@ import pytest
 
 from shardwright.records import DataError
 from shardwright.sources import npy
-from shardwright.sources.hdf5 import contents as hdf5_contents
+from shardwright.sources.arrays.stored import Derived
 from support import assert_same
 
 GRID = np.arange(400 * 6).reshape(400, 2, 3)
@@ -153,8 +153,8 @@ def test_long_rows_of_variable_length_come_in_small_batches(project, small_range
         rows = file.create_dataset("x", (20,), h5py.vlen_dtype(np.float32))
         for number in range(20):
             rows[number] = np.ones(500 + number, np.float32)
-    sound, sizes = hdf5_contents.Dataset.read_rows, set()
-    monkeypatch.setattr(hdf5_contents.Dataset, "read_rows", lambda self, a, b: sizes.add(b - a) or sound(self, a, b))
+    sound, sizes = Derived.__getitem__, set()
+    monkeypatch.setattr(Derived, "__getitem__", lambda self, at: sizes.add(at.stop - at.start) or sound(self, at))
     assert list(map(len, project.build("hdf5", "a.h5").column("x"))) == list(range(500, 520))
     assert sizes == {1}
 

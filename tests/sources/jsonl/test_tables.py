@@ -5,6 +5,7 @@ import json
 import pytest
 
 from shardwright.records import DataError
+from shardwright.sources.jsonl import stream
 
 ROWS = [{"x": 1, "s": "a"}, {"x": 2.5, "s": None}]
 CLEAN = {"x": [1, 2.5], "s": [b"a", None]}
@@ -101,3 +102,17 @@ def test_a_description_beside_json_lines_is_no_record(project):
     with pytest.raises(DataError, match=r"d/about\.json: it is one object beside JSON Lines.*source\.ignore"):
         project.build(path="d")
     assert list(project.build(path="d", source={"ignore": "about.json"}).features) == ["x", "s"]
+
+
+def test_a_file_that_is_one_object_is_parsed_once(project, monkeypatch):
+    project.write("a.json", json.dumps({"data": [{"x": number} for number in range(50)]}))
+    sound, lengths = json.JSONDecoder.raw_decode, []
+
+    def counting(decoder, text, *arguments, **more):
+        lengths.extend([len(text)] if text.startswith('{"data"') else [])
+        return sound(decoder, text, *arguments, **more)
+
+    monkeypatch.setattr(stream, "_CHUNK", 64)
+    monkeypatch.setattr(json.JSONDecoder, "raw_decode", counting)
+    assert project.build("jsonl", "a.json", {"field": "data"}).column("x") == list(range(50))
+    assert len(lengths) == 1
