@@ -26,9 +26,13 @@ def new_version(after: str | None) -> str:
     return f"{started.strftime(_TIME_FORMAT)}-{secrets.token_hex(3)}"
 
 
+def read_pointer(root: str, name: str) -> bytes | None:
+    """LATEST, HOLD or WITHDRAWN, if it is there."""
+    return storage.read(path) if storage.is_file(path := posixpath.join(root, name)) else None
+
+
 def latest_version(root: str) -> str | None:
-    path = posixpath.join(root, LATEST)
-    return _name_in(storage.read(path)) if storage.is_file(path) else None
+    return None if (pointer := read_pointer(root, LATEST)) is None else _name_in(pointer)
 
 
 def find_version(path: str | os.PathLike[str]) -> str:
@@ -62,13 +66,12 @@ def require_no_hold(root: str) -> None:
 
 def advance_latest(root: str, version: str) -> bool:
     """Points LATEST at `version`, unless a build that started later got there first."""
-    path = posixpath.join(root, LATEST)
     while True:
-        current = storage.read(path) if storage.is_file(path) else None
+        current = read_pointer(root, LATEST)
         require_no_hold(root)  # after that read, so that a rollback in between fails the swap
         if current and start_time(_name_in(current)) and _name_in(current) > version:
             return False
-        if storage.write_if(path, f"{version}\n".encode(), expected=current):
+        if storage.write_if(posixpath.join(root, LATEST), f"{version}\n".encode(), expected=current):
             return True
 
 

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -11,8 +10,6 @@ from shardwright.records import staging, storage
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import MANIFEST, read_manifest
 from shardwright.records.versions import latest_version, start_time
-
-_AT_ONCE = 16
 
 
 @dataclass
@@ -66,8 +63,7 @@ def _delete_version(folder: str, pruning: Pruning) -> bool:
         return False
     pruning.bytes += sum(stored.bytes for stored in files)
     if not pruning.is_dry_run:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(storage.delete_file, paths))
+        storage.in_parallel(storage.delete_file, paths)
         storage.delete_file(posixpath.join(folder, MANIFEST))
         for emptied in folders:
             storage.delete_if_empty(emptied)

@@ -76,7 +76,8 @@ def write_frames(path: str, blocks: Iterable[Block], compression: Compression) -
 def write_shard(
     folder: str, name: str, blocks: Iterable[Block], features: list[str], compression: Compression
 ) -> Shard:
-    table, size, checksum = write_frames(posixpath.join(folder, name), blocks, compression)
+    table, size, checksum = write_frames(path := posixpath.join(folder, name), blocks, compression)
+    storage.start_sync(path)
     sizes = table["size"].to_numpy()
     names = companion_names(name)
     return Shard(

@@ -27,41 +27,7 @@ from shardwright.records.storage.files import (
     write,
     write_if,
 )
+from shardwright.records.storage.local import DiskFullError, in_parallel
 from shardwright.records.storage.memory import remembering
 from shardwright.records.storage.paths import is_remote, normal, resolve
-
-__all__ = [
-    "CHUNK_BYTES",
-    "Checksum",
-    "SummedStream",
-    "checksum",
-    "close_folder",
-    "create",
-    "delete",
-    "delete_file",
-    "delete_if_empty",
-    "fetch_ahead",
-    "fingerprint",
-    "fingerprint_of",
-    "is_file",
-    "is_folder",
-    "is_remote",
-    "link",
-    "list_names",
-    "list_sizes",
-    "move_folder",
-    "normal",
-    "on_disk",
-    "open_arrow",
-    "open_file",
-    "open_ranges",
-    "read",
-    "read_into",
-    "remembering",
-    "resolve",
-    "revision",
-    "size",
-    "walk",
-    "write",
-    "write_if",
-]
+from shardwright.records.storage.syncing import start_sync, sync

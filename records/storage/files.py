@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
@@ -19,6 +19,8 @@ from shardwright.records.storage.paths import is_remote, normal, parts_of
 CHUNK_BYTES = 1 << 20
 _DISK = Disk()
 _closed: deque[str] = deque(maxlen=32)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def _store(path: str) -> Disk | ObjectStore:
@@ -31,51 +33,45 @@ def _store_to_write(path: str) -> Disk | ObjectStore:
     return _store(path)
 
 
+def _anywhere(
+    method: Callable[Concatenate[Disk, str, _Arguments], _Result], store: Callable[[str], object] = _store
+) -> Callable[Concatenate[str, _Arguments], _Result]:
+    """A method of `Disk` as a function, which takes a URL to the method of that name in `ObjectStore`."""
+    return lambda path, /, *others, **named: getattr(store(path), method.__name__)(path, *others, **named)
+
+
+is_file = _anywhere(Disk.is_file)
+is_folder = _anywhere(Disk.is_folder)
+size = _anywhere(Disk.size)
+revision = _anywhere(Disk.revision)
+list_names = _anywhere(Disk.list_names)
+list_sizes = _anywhere(Disk.list_sizes)
+walk = _anywhere(Disk.walk)
+open_file = _anywhere(Disk.open_file)
+read = _anywhere(Disk.read)
+create = _anywhere(Disk.create, _store_to_write)
+write = _anywhere(Disk.write, _store_to_write)
+write_if = _anywhere(Disk.write_if)
+move_folder = _anywhere(Disk.move_folder)
+delete = _anywhere(Disk.delete)
+delete_file = _anywhere(Disk.delete_file)
+delete_if_empty = _anywhere(Disk.delete_if_empty)
+
+
+def link(source: str, target: str) -> None:
+    """A second name for a file that never changes: a hard link, or else a copy that the store makes itself."""
+    _store_to_write(target).link(source, target)
+
+
 def close_folder(folder: str) -> None:
     """This process writes no further file there. The threads of an interrupted build cannot be stopped."""
     _closed.append(f"{folder}/")
-
-
-def is_file(path: str) -> bool:
-    return _store(path).is_file(path)
-
-
-def is_folder(path: str) -> bool:
-    return _store(path).is_folder(path)
-
-
-def size(path: str) -> int:
-    return _store(path).size(path)
-
-
-def list_names(folder: str) -> list[str]:
-    """What is directly in a folder, sorted; nothing if there is no such folder."""
-    return _store(folder).list_names(folder)
-
-
-def list_sizes(folder: str) -> dict[str, int]:
-    """Of the files that are directly in a folder, by name."""
-    return _store(folder).list_sizes(folder)
-
-
-def walk(folder: str, enter: Callable[[str], bool]) -> Iterator[str]:
-    """Every file below a folder, through the sub-folders that `enter` accepts. Links are followed, but not in loops."""
-    return _store(folder).walk(folder, enter)
 
 
 def fetch_ahead(paths: Iterable[str]) -> None:
     """Says which files are read next, within `remembering`. It replaces what was fetched before."""
     if urls := list(dict.fromkeys(filter(is_remote, paths))):
         store_for(urls[0]).fetch_ahead([url for url in urls if parts_of(url)[0] == parts_of(urls[0])[0]])
-
-
-def open_file(path: str, *, is_buffered: bool = True) -> BinaryIO:
-    """A seekable stream, for ranged reads. One without a buffer opens faster, and is for `read_into`."""
-    return _store(path).open_file(path, is_buffered)
-
-
-def read(path: str, start: int = 0, length: int = -1) -> bytes:
-    return _store(path).read(path, start, length)
 
 
 def open_ranges(path: str) -> Callable[[int, int], bytes]:
@@ -107,46 +103,3 @@ def on_disk(path: str) -> Iterator[str]:
         with open_file(path) as source, create(copy) as target:
             shutil.copyfileobj(source, target, CHUNK_BYTES)
         yield copy
-
-
-def create(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
-    """A new file that appears whole or not at all, so that a retried or duplicated writer does no harm."""
-    return _store_to_write(path).create(path)
-
-
-def write(path: str, content: bytes) -> None:
-    _store_to_write(path).write(path, content)
-
-
-def write_if(path: str, content: bytes, *, expected: bytes | None) -> bool:
-    """Compare-and-swap: writes only if the file still holds `expected` (None: if there is no file)."""
-    return _store(path).write_if(path, content, expected)
-
-
-def link(source: str, target: str) -> None:
-    """A second name for a file that never changes: a hard link, or else a copy that the store makes itself."""
-    _store_to_write(target).link(source, target)
-
-
-def revision(path: str) -> tuple[str, float]:
-    """Something that differs after any write to the file, and when it was last modified."""
-    return _store(path).revision(path)
-
-
-def move_folder(source: str, target: str, *, last: str) -> None:
-    """At once on a disk. An object store copies each file, and the one named `last` after all others."""
-    _store(source).move_folder(source, target, last)
-
-
-def delete(path: str) -> None:
-    """Deletes a file, or a folder with all in it. It is no error if there is none."""
-    _store(path).delete(path)
-
-
-def delete_file(path: str) -> None:
-    """Never a folder. It is no error if there is no such file."""
-    _store(path).delete_file(path)
-
-
-def delete_if_empty(folder: str) -> None:
-    _store(folder).delete_if_empty(folder)

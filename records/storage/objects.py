@@ -8,26 +8,25 @@ import io
 import os
 import posixpath
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
-from shardwright.records.errors import ConfigError
+from shardwright.records.errors import ConfigError, TransientError
+from shardwright.records.storage.local import in_parallel, needing_room
 from shardwright.records.storage.memory import memory_for
 from shardwright.records.storage.paths import parts_of
 from shardwright.records.storage.ranged import LEAST_BYTES, RangedStream
 from shardwright.records.storage.service import NO_OBJECT, Page, RefusedError, Service, Stat, ask
 
 SERVICES = {"s3": ("s3:S3", "aws"), "gs": ("gcs:Gcs", "gcp")}  # each with its extra
-SMALL_BYTES = 4 << 20  # fetched ahead whole, and written in one request
+SMALL_BYTES = 4 << 20  # fetched ahead whole
 _PAGE_KEYS = 1000
-_AT_ONCE = 16
 _OUT_OF_RANGE, _CONDITION_FAILED, _NOT_IMPLEMENTED = 416, (409, 412), 501
 
 
 class ObjectStore:
     def __init__(self, service: Service) -> None:
-        self._service = service
+        self._service, self._ask = service, functools.partial(ask, service)
 
     def is_file(self, url: str) -> bool:
         return self._size(url) is not None
@@ -85,9 +84,9 @@ class ObjectStore:
                 if len(content := self._get(url, 0, SMALL_BYTES + 1)) <= SMALL_BYTES:
                     memory.contents[url], memory.sizes[url] = content, len(content)
 
-        _in_parallel(fetch, [url for url in urls if memory.output and (memory.sizes.get(url) or 0) <= SMALL_BYTES])
+        in_parallel(fetch, [url for url in urls if memory.output and (memory.sizes.get(url) or 0) <= SMALL_BYTES])
 
-    def open_file(self, url: str, is_buffered: bool) -> BinaryIO:
+    def open_file(self, url: str, *, is_buffered: bool = True) -> BinaryIO:
         if (content := memory_for(url).contents.get(url)) is not None:
             return io.BytesIO(content)
         return io.BufferedReader(RangedStream(self.size(url), functools.partial(self._get, url)), LEAST_BYTES)
@@ -100,24 +99,19 @@ class ObjectStore:
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
         """Through a local file, so that a failed upload can be sent again."""
-        with tempfile.NamedTemporaryFile(prefix="shardwright-upload-") as local:
-            yield local.file  # type: ignore[misc]
-            local.flush()
-            if local.tell() > SMALL_BYTES:
-                self._ask(self._service.upload, url, local.name)
-            else:
-                local.seek(0)
-                self.write(url, local.read())
+        with needing_room(url, tempfile.gettempdir()), tempfile.TemporaryFile() as local:
+            yield local
+            self._ask(self._service.put, url, local, local.seek(0, io.SEEK_END), None)
 
-    def write(self, url: str, content: bytes) -> None:
-        self._ask(self._service.put, url, content, None)
+    def write(self, url: str, content: bytes, if_tag: str | None = None) -> None:
+        self._ask(self._service.put, url, io.BytesIO(content), len(content), if_tag)
 
-    def write_if(self, url: str, content: bytes, expected: bytes | None) -> bool:
+    def write_if(self, url: str, content: bytes, *, expected: bytes | None) -> bool:
         stat = self._stat(url)  # before the read, so that a change in between fails the condition
         try:
             if (self._get(url, 0, -1) if stat else None) != expected:
                 return False
-            self._ask(self._service.put, url, content, stat.tag if stat else NO_OBJECT)
+            self.write(url, content, stat.tag if stat else NO_OBJECT)
         except RefusedError as error:
             if error.errno in _CONDITION_FAILED:
                 return False
@@ -133,17 +127,17 @@ class ObjectStore:
         stat = self._ask(self._service.stat, url)
         return stat.tag, stat.modified
 
-    def move_folder(self, source: str, target: str, last: str) -> None:
+    def move_folder(self, source: str, target: str, *, last: str) -> None:
         def copy(url: str) -> None:
             self.link(url, target + url.removeprefix(source))
 
         final = posixpath.join(source, last)
-        _in_parallel(copy, self._list(source, is_deep=True)[0].keys() - {final})
+        in_parallel(copy, self._list(source, is_deep=True)[0].keys() - {final})
         copy(final)
         self.delete(source)
 
     def delete(self, url: str) -> None:
-        _in_parallel(self.delete_file, list(self._list(url, is_deep=True)[0]) or [url])
+        in_parallel(self.delete_file, list(self._list(url, is_deep=True)[0]) or [url])
 
     def delete_file(self, url: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -169,10 +163,9 @@ class ObjectStore:
             return None
 
     def _get(self, url: str, start: int, length: int) -> bytes:
+        last = None if length < 0 else start + length - 1
         try:
-            return (
-                self._ask(self._service.get, url, start, None if length < 0 else start + length - 1) if length else b""
-            )
+            return self._ask(self._service.get, url, start, last) if length else b""
         except RefusedError as error:
             if error.errno == _OUT_OF_RANGE:
                 return b""
@@ -193,11 +186,13 @@ class ObjectStore:
             while True:
                 page = self._ask(self._service.page, folder.rstrip("/") + "/", is_deep, most, token)
                 yield page
+                if page.is_truncated and not page.following:
+                    raise TransientError(
+                        f"{folder}: the store listed only some of its files, and gave no token for the rest. "
+                        "If that happens again, the store or a proxy before it does not support ListObjectsV2."
+                    )
                 if not (token := page.following):
                     return
-
-    def _ask(self, request: Callable[..., Any], url: str, *arguments: Any) -> Any:
-        return ask(self._service, url, lambda: request(*parts_of(url)[1:], *arguments))
 
 
 def store_for(url: str) -> ObjectStore:
@@ -221,8 +216,3 @@ def missing_extra(what: str, extra: str, cause: object) -> ConfigError:
         f"{what} needs Shardwright's `{extra}` extra, which is not installed ({cause}). "
         f"Install Shardwright again with it: pip install '.[{extra}]' in a clone."
     )
-
-
-def _in_parallel(action: Callable[[str], None], urls: Iterable[str]) -> None:
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        list(pool.map(action, urls))

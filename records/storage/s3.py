@@ -1,7 +1,7 @@
 """Amazon S3, and stores that speak its protocol. boto3 takes the endpoint and the credentials from its usual places."""
 
 import functools
-from typing import Any
+from typing import Any, BinaryIO
 
 import boto3
 import urllib3
@@ -10,10 +10,12 @@ from botocore import exceptions
 from botocore.config import Config
 
 from shardwright.records.errors import ConfigError
-from shardwright.records.storage.service import ATTEMPTS, NO_OBJECT, Page, Refusal, Stat
+from shardwright.records.storage.service import ATTEMPTS, NO_OBJECT, Page, Stat
 
-_TRANSFER = TransferConfig(multipart_threshold=256 << 20, multipart_chunksize=64 << 20, max_concurrency=4)
-_CUT = (
+_TRANSFER = TransferConfig(multipart_threshold=256 << 20, multipart_chunksize=16 << 20, max_concurrency=4)
+_TRANSIENT_CODES = ("RequestTimeout", "IncompleteBody", "Throttling", "IDPCommunicationError")  # whose status is 400
+_TRANSIENT = (
+    exceptions.CredentialRetrievalError,
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
@@ -32,18 +34,16 @@ class S3:
         """One failed part of a large file must not start the file anew."""
         return _connect(attempts=ATTEMPTS)
 
-    def refusal_of(self, error: Exception) -> Refusal | None:
-        if isinstance(error, boto3.exceptions.S3UploadFailedError) and isinstance(error.__context__, Exception):
-            error = error.__context__
+    def refusal_of(self, error: Exception) -> tuple[int, str] | None:
         if isinstance(error, exceptions.ClientError):
             status, details = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
-            is_cut = details.get("Code") in ("RequestTimeout", "IncompleteBody")
-            return Refusal(503 if is_cut else status, f"{str(details.get('Message')).rstrip('.')} ({status})")
+            cause = f"{str(details.get('Message')).rstrip('.')} ({status})"
+            return 503 if details.get("Code") in _TRANSIENT_CODES else status, cause
         if isinstance(error, exceptions.NoCredentialsError):
-            return Refusal(401, "No AWS credentials were found, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-        if isinstance(error, _CUT):
-            return Refusal(503, str(error))
-        return Refusal(400, str(error)) if isinstance(error, exceptions.BotoCoreError) else None
+            return 401, "No AWS credentials were found, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        if isinstance(error, _TRANSIENT):
+            return 503, str(error)
+        return (400, str(error)) if isinstance(error, exceptions.BotoCoreError) else None
 
     def stat(self, bucket: str, key: str) -> Stat:
         head = self._client.head_object(Bucket=bucket, Key=key)
@@ -58,14 +58,15 @@ class S3:
         answer = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=most, **options)
         sizes = {entry["Key"]: entry["Size"] for entry in answer.get("Contents", ())}
         prefixes = [entry["Prefix"] for entry in answer.get("CommonPrefixes", ())]
-        return Page(sizes, prefixes, answer.get("NextContinuationToken"))
+        return Page(sizes, prefixes, answer.get("NextContinuationToken"), answer.get("IsTruncated", False))
 
-    def put(self, bucket: str, key: str, content: bytes, if_tag: str | None) -> None:
+    def put(self, bucket: str, key: str, content: BinaryIO, size: int, if_tag: str | None) -> None:
+        content.seek(0)
         condition = {} if if_tag is None else {"IfNoneMatch": "*"} if if_tag == NO_OBJECT else {"IfMatch": if_tag}
-        self._client.put_object(Bucket=bucket, Key=key, Body=content, **condition)
-
-    def upload(self, bucket: str, key: str, file: str) -> None:
-        self._transfers.upload_file(file, bucket, key, Config=_TRANSFER)
+        if condition or size <= _TRANSFER.multipart_threshold:
+            self._client.put_object(Bucket=bucket, Key=key, Body=content, **condition)
+        else:
+            self._transfers.upload_fileobj(content, bucket, key, Config=_TRANSFER)
 
     def copy(self, bucket: str, key: str, to_bucket: str, to_key: str) -> None:
         self._transfers.copy({"Bucket": bucket, "Key": key}, to_bucket, to_key, Config=_TRANSFER)

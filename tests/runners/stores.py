@@ -4,7 +4,6 @@ import http.client
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import NamedTuple
 
 from servers import INSTALLED, Server, fetch, free_port, is_listening
@@ -20,7 +19,7 @@ class Seen(NamedTuple):
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault(method, path)` gives None, a status, "cut" (half the answer) or "lost" (done, but unanswered)."""
+    """`fault(method, path)` gives None, a status, a body, "cut" (half the answer) or "lost" (done, but unanswered)."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -46,7 +45,11 @@ class _Forward(BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.fault(self.command, self.path)
-        status, headers, content = (fault, {"Content-Length": "0"}, b"") if isinstance(fault, int) else self.ask(body)
+        if isinstance(fault, int | bytes):
+            status, content = (fault, b"") if isinstance(fault, int) else (200, fault)
+            headers = {"Content-Length": str(len(content))}
+        else:
+            status, headers, content = self.ask(body)
         self.server.seen.append(Seen(self.command, self.path, dict(self.headers), len(content)))
         self.close_connection = fault in ("cut", "lost")
         if fault == "lost" or (fault == "cut" and not content):
@@ -95,9 +98,9 @@ def start_minio(stack, folder):
 
 
 def start_gcs(stack, folder):
-    port, program = free_port(), Path(sys.executable).with_name("gcp-storage-emulator")
+    port = free_port()
     flags = ["--host", "127.0.0.1", "--port", port, "--in-memory", "--default-bucket", BUCKET]
-    server = Server([program, "start", *flags], folder / "gcs.log")
+    server = Server([sys.executable, "-m", "gcp_storage_emulator", "start", *flags], folder / "gcs.log")
     stack.callback(server.close)
     server.wait_until(lambda: is_listening(port))
     proxy = _proxy(stack, port)

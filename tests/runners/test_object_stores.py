@@ -1,11 +1,13 @@
 """Builds, validates and loads on s3:// and gs://."""
 
 import collections
+import functools
 import gzip
 import itertools
 import json
 import random
 import re
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -13,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from google.auth import identity_pool
+from google.oauth2.credentials import Credentials
 
 from examples import answer, write_records
 from pictures import write_detection_set
@@ -23,7 +27,9 @@ from shardwright.inspection.history.rollback import roll_back
 from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import build, run, runner, write
 from shardwright.records import ConfigError, DataError, ShardwrightError, load, storage
-from shardwright.records.storage import objects, service
+from shardwright.records.errors import TransientError
+from shardwright.records.storage import gcs, objects, service
+from shardwright.records.storage import s3 as amazon
 from support import ROOT, as_on_a_cluster, shard_bytes, shardwright
 
 
@@ -256,6 +262,67 @@ def test_streams_and_listings_equal_the_disks(remote, tmp_path, monkeypatch):
         for _ in range(40):
             start, length = chance.randrange(len(content) + 9), chance.choice([1, 100, 70_000, 300_000])
             assert (stream.seek(start), stream.read(length)) == (start, content[start : start + length])
+
+
+def test_a_listing_that_is_cut_short_without_a_token_is_an_error(s3):
+    s3.proxy.fault = lambda method, path: (
+        b"<ListBucketResult><IsTruncated>true</IsTruncated>"
+        b"<Contents><Key>in/1</Key><Size>1</Size></Contents></ListBucketResult>"
+    )
+    assert storage.is_folder("s3://bucket/in")
+    for listing in (storage.list_names, storage.list_sizes, keys_below):
+        with pytest.raises(TransientError, match="s3://bucket/in: the store listed only some of its files"):
+            listing("s3://bucket/in")
+
+
+@pytest.mark.parametrize("kind", ["container", "user", "federated"])
+def test_an_outage_of_the_token_endpoint_is_retried(stores, monkeypatch, tmp_path, kind):
+    store = stores["s3" if kind == "container" else "gs"]
+    url, endpoint = f"{store.scheme}://bucket/{kind}", f"{store.proxy.url}/token"
+    store.proxy.reset()
+    storage.write(url, b"content")
+    token = {"access_token": "a", "AccessKeyId": "test", "SecretAccessKey": "testtest", "Token": ""}
+    granted = json.dumps(token | {"expires_in": 3600, "Expiration": "2100-01-01T00:00:00Z"}).encode()
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", endpoint)
+    monkeypatch.setattr("botocore.utils.ContainerMetadataFetcher.SLEEP_TIME", 0)
+    (subject := tmp_path / "subject").write_text("a")
+    credentials = Credentials(None, refresh_token="a", token_uri=endpoint, client_id="a", client_secret="a")
+    if kind == "federated":
+        credentials = identity_pool.Credentials("a", "a", endpoint, {"file": str(subject)})
+        # Or it would ask Google where the token may be used.
+        monkeypatch.setattr(identity_pool.Credentials, "_is_regional_access_boundary_lookup_required", lambda _: False)
+    monkeypatch.setattr(gcs, "Client", functools.partial(gcs.Client, credentials=credentials))
+
+    def read(answers):
+        objects._connect.cache_clear()
+        store.proxy.fault = lambda method, path: next(answers) if path == "/token" else None
+        try:
+            return storage.read(url)
+        finally:
+            objects._connect.cache_clear()
+
+    with pytest.raises(TransientError, match=r"failed 8 times.*503"):
+        read(itertools.repeat(503))
+    if kind != "container":  # boto3 does not tell a refusal from an outage
+        with pytest.raises(PermissionError, match="gcloud auth"):
+            read(itertools.repeat(400))
+    assert read(itertools.chain([503, 502, 429, 500], itertools.repeat(granted))) == b"content"
+
+
+def test_a_large_file_is_uploaded_in_parts_from_a_file_without_a_name(remote, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(gcs, "_CHUNK_BYTES", 5 << 20)
+    monkeypatch.setattr(amazon, "_TRANSFER", amazon.TransferConfig(5 << 20, multipart_chunksize=5 << 20))
+    content, faults = random.Random(0).randbytes(11 << 20), iter([None, 503])
+    remote.proxy.fault = lambda method, path: next(faults, None) if method == "PUT" else None
+    with storage.create(f"{remote.url}/large") as stream:
+        stream.write(content)
+        assert not list(tmp_path.iterdir())  # which a killed build would leave
+    assert sum(seen.method == "PUT" for seen in remote.proxy.seen) == 3 + 1
+    assert storage.read(f"{remote.url}/large") == content
 
 
 def test_of_racing_writers_one_wins(s3):

@@ -9,6 +9,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, as_lines, some_of
 from shardwright.records.storage.objects import SERVICES, missing_extra, store_for
@@ -124,13 +126,9 @@ def _warn_of_libraries(request: Request) -> None:
     """They are not added to the workers' requirements: a private library's name may be a stranger's on the index."""
     if imported := own_files.find_code(request, list(request.code_folders)).libraries:
         providers = importlib.metadata.packages_distributions()
-        ours = {_plain(requirement.name) for requirement in requirements_of([])}
-        if lacking := [name for name in sorted(imported) if ours.isdisjoint(map(_plain, providers.get(name, ())))]:
+        ours = {canonicalize_name(requirement.name) for requirement in requirements_of([])}
+        if lacking := [one for one in imported if ours.isdisjoint(map(canonicalize_name, providers.get(one, ())))]:
             _log.warning(
                 "Your code imports %s, which the workers may lack. Give --requirements_file or --sdk_container_image.",
-                some_of(lacking),
+                some_of(sorted(lacking)),
             )
-
-
-def _plain(distribution: str) -> str:
-    return re.sub(r"[-_.]+", "-", distribution).lower()
