@@ -95,7 +95,7 @@ def _batches(records: Iterable[Any], split: str | None, request: Request) -> Ite
     for row, given in enumerate(records):
         record = given._asdict() if hasattr(given, "_asdict") else given
         if not isinstance(record, Mapping):
-            remedy = " Name its parts: dataset.map(lambda x, y: {'x': x, 'y': y})." * isinstance(given, tuple)
+            remedy = " Name its parts: dataset.map(lambda x, y: {'x': x, 'y': y})." if isinstance(given, tuple) else ""
             raise DataError(f"{origin.place(row)} is of type {type(given).__name__}, but must be a dict.{remedy}")
         batcher.add(origin, row, record := snapshot(record))
         if needs_identity:

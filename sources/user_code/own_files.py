@@ -93,7 +93,8 @@ def _add_import(code: Code, module: str, folders: list[str]) -> None:
         stems = [posixpath.join(folder, *names[: depth + 1]) for depth in range(len(names))]
         for file in filter(None, map(_file_of, stems)):
             is_found = True
-            code.folders += [folder] * (folder not in code.folders)
+            if folder not in code.folders:
+                code.folders.append(folder)
             # A package goes whole, since its modules can import each other in many ways.
             package = posixpath.dirname(file) if file.endswith("/__init__.py") else None
             members = storage.walk(package, lambda one: not is_litter(posixpath.basename(one))) if package else [file]

@@ -46,7 +46,7 @@ class CommonFile(ImageFile):
         self.size, self.bands = image.size, len(image.getbands())
         # An end marker inside the header is a thumbnail's.
         marker = {"jpeg": b"\xff\xd9", "png": b"IEND"}.get(self.kind)
-        if marker and content.rfind(marker, self._header_end, len(content) - 4 * (self.kind == "png")) < 0:
+        if marker and content.rfind(marker, self._header_end, len(content) - (4 if self.kind == "png" else 0)) < 0:
             raise OSError("it is cut short")
         if self.kind == "jpeg":
             lossless_frame = struct.pack(">2sHBHH", b"\xff\xc3", 8 + 3 * self.bands, 8, image.height, image.width)
@@ -103,7 +103,7 @@ class CommonFile(ImageFile):
         if image.mode == "F":
             return "F"
         is_grey = image.mode in ("1", "L", "LA") and not (self.kind == "gif" and self.frames > 1)
-        return ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
+        return ("L" if is_grey else "RGB") + ("A" if image.has_transparency_data else "")
 
     def _depth(self) -> int:
         if self.kind == "avif" and (match := _AV1_DEPTH.search(self._content)) and match[1][0] & 0x40:

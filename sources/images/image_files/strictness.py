@@ -38,8 +38,6 @@ def check_png_chunks(content: bytes) -> None:
             inflated += len(inflater.decompress(packed, 1 << 20))
             packed = inflater.unconsumed_tail
         position = end + 4
-    if (
-        inflated + len(inflater.flush() if inflated <= needed else b"") < needed * (not is_interlaced)
-        or not inflater.eof
-    ):
+    inflated += len(inflater.flush()) if inflated <= needed else 0
+    if (inflated < needed and not is_interlaced) or not inflater.eof:
         raise OSError("its pixels are incomplete")
