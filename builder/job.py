@@ -12,7 +12,6 @@ import numpy as np
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.manifest import Manifest, read_manifest
-from shardwright.records.staging import MARK
 from shardwright.settings.dataset import Settings
 from shardwright.settings.request import Request
 from shardwright.sources.context import Prescan, ReadContext
@@ -58,25 +57,8 @@ class Job:
         return read_published(self.previous_folder, self.version) if self.previous_folder else None
 
     @property
-    def staging(self) -> str:
-        return posixpath.join(self.request.staging.folder, self.version)
-
-    @property
-    def mark(self) -> str:
-        """A file that is there for as long as the build may publish."""
-        return posixpath.join(self.staging, MARK)
-
-    @property
     def folder(self) -> str:
-        """The version's folder until it is published. An object store cannot rename, so there it is the final one."""
-        if storage.is_remote(output := self.request.output) and self.request.limit is None:
-            return posixpath.join(output, self.version)
-        return posixpath.join(self.staging, "version")
-
-    @property
-    def has_scratch_apart(self) -> bool:
-        """Workers that share a disk need not send each other files through an object store."""
-        return self.request.env.is_local and storage.is_remote(self.request.output)
+        return self.request.staging.version_folder(self.version)
 
     def already_published(self, source_hashes: Iterable[int]) -> set[int]:
         if (known := self.published_source_hashes) is None or not len(known):
@@ -85,11 +67,10 @@ class Job:
         return set(given[known.take(known.searchsorted(given), mode="clip") == given].tolist())
 
     def remembering(self) -> contextlib.AbstractContextManager[None]:
-        return storage.remembering(self.version, self.request.output)
+        return storage.remembering(self.version, self.request.output, self.request.staging.work)
 
     def scratch(self, *names: str) -> str:
-        root = posixpath.join(self.request.staging.temporary, self.version) if self.has_scratch_apart else self.staging
-        return posixpath.join(root, "scratch", *names)
+        return posixpath.join(self.request.staging.scratch(self.version), *names)
 
     def new_scratch(self, kind: str) -> str:
         """A path that no other attempt has, so that a late one cannot replace what the next step was told of."""

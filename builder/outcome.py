@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import posixpath
 
 from pydantic import BaseModel
 
@@ -20,7 +19,6 @@ from shardwright.records.errors import (
     lines_of,
     printable,
 )
-from shardwright.records.staging import sweep
 from shardwright.records.storage.finding import natural_order
 from shardwright.settings.request import Request
 from shardwright.sources.user_code import functions as user_code
@@ -85,7 +83,7 @@ def to_json(ending: BuildResult | Outcome) -> str:
 def read_outcome(request: Request, *, forgets: bool = False) -> Outcome | None:
     if request.env.is_local:
         return _local_outcomes.pop(request.token, None) if forgets else _local_outcomes.get(request.token)
-    path = request.outcome_path
+    path = request.staging.note_path("")
     return Outcome.model_validate(json.loads(storage.read(path))) if storage.is_file(path) else None
 
 
@@ -97,22 +95,19 @@ def conclude(request: Request, job: Job | None, result: BuildResult | None, fail
     if request.env.is_awaited and request.env.is_local:
         _local_outcomes[request.token] = outcome
     elif request.env.is_awaited:
-        storage.write(request.outcome_path, to_json(outcome).encode())
+        storage.write(request.staging.note_path(""), to_json(outcome).encode())
     elif result:
         _log.info("Published: %s", to_json(result))
         for warning in result.warnings:
             _log.warning("%s", printable(warning))
     with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to call the build failed
         if job:
-            if not request.is_dry_run and failure and failure.is_transient:  # they may be what fills the disk
-                sweep(request.output)
+            if failure and failure.is_transient:  # they may be what fills the disk
+                request.staging.sweep()
             request.staging.clear_version(job.version, keeps_work=keeps_work)
         if not request.env.is_awaited:
             user_code.shut_down(request.token)
-            if request.env.is_local:
-                storage.delete(request.staging.temporary)
-            for folder in (request.staging.folder, posixpath.dirname(request.staging.folder), request.output):
-                storage.delete_if_empty(folder)
+            request.staging.tidy()
     return failure
 
 

@@ -12,7 +12,6 @@ from shardwright.columns.texts import canonical, newest
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.records.manifest import MANIFEST, InputFile, NewerFormatError
-from shardwright.records.staging import make_temporary_folder
 from shardwright.records.versions import find_version, latest_version, new_version, require_no_hold
 from shardwright.settings.request import Request
 from shardwright.sources import reader_for
@@ -31,9 +30,7 @@ def start_job(request: Request) -> Job:
     if request.limit is None:
         require_no_hold(request.output)
     job = _name_job(request)
-    if job.has_scratch_apart:
-        make_temporary_folder(request.token)
-    storage.write(job.mark, job.previous.version.encode() if job.previous else b"")
+    request.staging.begin(job.version, job.previous.version if job.previous else None)
     return job
 
 

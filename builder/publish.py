@@ -59,8 +59,8 @@ def publish_version(
     except (DataError, OSError):
         if not _is_complete(job, target):  # or else it took the files from under this one
             raise
-    if not storage.is_file(job.mark) and latest_version(job.request.output) != job.version:
-        raise DataError(f"The build was called off: something has cleared {job.staging}.")
+    if job.request.staging.is_called_off(job.version) and latest_version(job.request.output) != job.version:
+        raise DataError(f"The build was called off: something has cleared {job.request.staging.folder}.")
     result = describe(manifest, target, tally, job, plan, reasons, sum(not shard.is_reused for shard in shards))
     if not is_trial and not advance_latest(job.request.output, job.version):
         result.warnings.append("LATEST does not name this version: a build that started later has been published.")

@@ -30,10 +30,11 @@ def parse_options(options: Any) -> Any:
     return PipelineOptions(flags)
 
 
-def with_flink_defaults(options: Any) -> Any:
+def with_flink_defaults(options: Any, *further: str) -> Any:
     """A copy. The defaults go in front, since the last of a flag's values counts."""
     options = copy.deepcopy(options)
-    options._flags = [*(f"--{name}={value}" for name, value in FLINK_DEFAULTS.items()), *(options._flags or ())]
+    defaults = [f"--{name}={value}" for name, value in FLINK_DEFAULTS.items()]
+    options._flags = [*defaults, *(options._flags or ()), *further]
     return options
 
 

@@ -20,6 +20,7 @@ from shardwright.pipeline.run import run_request
 from shardwright.records.errors import ConfigError, DataError
 from shardwright.settings.checking import check_in_memory
 from shardwright.settings.request import Request
+from shardwright.transforms.submit.prepare import placed
 
 _BATCHES_A_FILE = 4
 
@@ -49,9 +50,6 @@ def write(
     by_split = _by_split(dicts)
     splits = list(map(str, by_split)) if isinstance(dicts, Mapping) else None
     request = Request(check_in_memory({**settings, "output": output, "features": features}, splits), os.getcwd())
-    folders = {split: posixpath.join(request.staging.folder, "given", split or "") for split in by_split}
-    source = request.settings.source.model_copy(update={"path": folders.get(None, folders)})
-    request = replace(request, settings=request.settings.model_copy(update={"sources": [source]}))
 
     def stage() -> None:
         for split, records in by_split.items():
@@ -63,6 +61,10 @@ def write(
     with runner.using(options) as (options, target):
         if not target.runs_now:
             raise ConfigError("write reads its records now, so it cannot make a template. Use build, or WriteDataset.")
+        request = placed(request, target, is_awaited=True)
+        folders = {split: posixpath.join(request.staging.given, split or "") for split in by_split}
+        source = request.settings.source.model_copy(update={"path": folders.get(None, folders)})
+        request = replace(request, settings=request.settings.model_copy(update={"sources": [source]}))
         # No helpers: these batches need little Python, and the caller has often spent the memory on TensorFlow.
         return run_request(request, options, target, None, stage)
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from shardwright.builder.outcome import BuildResult, read_outcome
+from shardwright.builder.outcome import BuildResult, Outcome, read_outcome
 from shardwright.builder.workers import Workers, serving
 from shardwright.inspection.validation import sampler
-from shardwright.pipeline import runner
-from shardwright.records import storage
+from shardwright.pipeline import jobs, runner
+from shardwright.records import storage, temporary
 from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.records.reading.options import check_count
-from shardwright.records.staging import Staging, sweep
+from shardwright.records.staging import Staging
 from shardwright.records.versions import latest_version
 from shardwright.settings.checking import check_config
 from shardwright.settings.config_file import read_config
@@ -24,7 +24,6 @@ from shardwright.sources.user_code import functions as user_code
 from shardwright.transforms.submit.prepare import prepare
 from shardwright.transforms.submit.target import Target
 
-_SUBMISSIONS = 3
 _log = logging.getLogger("shardwright")
 
 
@@ -90,70 +89,69 @@ def run_request(
         return BuildResult(template=target.saved_job)
     if target.is_local:
         sampler.warm_up()
-    with _staging(request) as keep_work, serving(request.token, workers):
-        stage()
-        if request.may_reuse and latest_version(request.output) is None:  # a first build is spared those steps
-            request = replace(request, may_reuse=False)
-        try:
-            _run_to_an_outcome(request, options, target)
-        except runner.JobError:
-            keep_work()
-            raise
-        if (outcome := read_outcome(request, forgets=True)) and outcome.keeps_work:
-            keep_work()
-    if outcome is None:
-        raise ShardwrightError(
-            f"The job has ended, but left nothing at {request.outcome_path}. This machine and every worker must see "
-            "the same `output`: an object store, or a folder that is mounted on all of them."
-        )
+    if storage.is_file(request.output):
+        raise ConfigError(f"`output` is {request.output}, which is a file. Give a folder.")
+    is_new_folder, staging = not storage.is_folder(request.output), request.staging
+    end: Callable[[], None] = staging.clear
+    try:
+        with _attending(staging), serving(request.token, workers):
+            stage()
+            if request.may_reuse and latest_version(request.output) is None:  # a first build is spared those steps
+                request = replace(request, may_reuse=False)
+            outcome = _run_to_an_outcome(request, options, target)
+        if outcome.keeps_work:
+            end = staging.abandon
+    except jobs.JobError as error:
+        end = (lambda: None) if isinstance(error, jobs.LostJobError) else staging.abandon
+        raise
+    except KeyboardInterrupt:
+        end = staging.clear if target.is_local else staging.call_off
+        raise
+    finally:
+        user_code.shut_down(request.token, for_good=True)
+        temporary.delete(temporary.folder_for(request.token))
+        with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to hide the outcome
+            end()
+        if is_new_folder:
+            storage.delete_if_empty(request.output)
     if outcome.failure:
         raise outcome.failure.as_error()
     assert outcome.result is not None
     return outcome.result
 
 
-def _run_to_an_outcome(request: Request, options: Any, target: Target) -> None:
-    for left in reversed(range(_SUBMISSIONS)):
-        try:
-            return runner.run_graph(request, options, target)
-        except runner.JobError as error:
-            if storage.is_file(request.outcome_path):  # which says the same, and better
-                return None
-            if not (left and isinstance(error, runner.UnretriedJobError)):
-                raise
-            _log.warning("%s\nStarting again. A cluster with a `restart-strategy` would repeat only a part.", error)
-    return None
+def _run_to_an_outcome(request: Request, options: Any, target: Target, submissions: int = 3) -> Outcome:
+    try:
+        runner.run_graph(request, options, target)
+    except jobs.LostJobError:
+        raise
+    except Exception as error:
+        if outcome := read_outcome(request, forgets=True):  # which says the same as the runner, and better
+            return outcome
+        if submissions == 1 or not isinstance(error, jobs.UnretriedJobError):
+            raise
+        _log.warning("%s\nStarting again. A cluster with a `restart-strategy` would repeat only a part.", error)
+        return _run_to_an_outcome(request, options, target, submissions - 1)
+    if outcome := read_outcome(request, forgets=True):
+        return outcome
+    raise ShardwrightError(
+        f"The job has ended, but left nothing at {request.staging.note_path('')}. This machine and every worker must "
+        "see the same `output` and --temp_location: an object store, or a folder that is mounted on all of them."
+    )
 
 
 @contextlib.contextmanager
-def _staging(request: Request) -> Iterator[Callable[[], None]]:
-    """Gives a function by which the finished work is left for the next build."""
-    if storage.is_file(request.output):
-        raise ConfigError(f"`output` is {request.output}, which is a file. Give a folder.")
-    is_new_folder = not storage.is_folder(request.output)
-    staging, kept = request.staging, list[bool]()
-    try:
-        with contextlib.ExitStack() as stack:
-            try:  # fails now, not after the work, if the output cannot be written
-                try:
-                    stack.enter_context(staging.attended(ends_with_us=request.env.is_local))
-                except OSError:
-                    sweep(request.output)  # a dead build may be what fills the disk
-                    stack.enter_context(staging.attended(ends_with_us=request.env.is_local))
-            except OSError as error:
-                raise ShardwrightError(f"The build cannot write to {request.output}: {error}") from error
-            yield lambda: kept.append(True)
-    finally:
-        user_code.shut_down(request.token, for_good=True)
-        with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to hide the outcome
-            staging.abandon() if kept and staging.versions else _clear(staging)
-        if is_new_folder:
-            storage.delete_if_empty(request.output)
-
-
-def _clear(staging: Staging) -> None:
-    for folder in (staging.folder, staging.temporary):
-        storage.close_folder(folder)
-    for version in staging.versions:
-        storage.close_folder(posixpath.join(staging.output, version))
-    staging.clear()
+def _attending(staging: Staging) -> Iterator[None]:
+    """Fails now, not after the work, if the output cannot be written."""
+    temporary.sweep(sparing=staging.output_hash)  # this build may go on from those
+    with contextlib.ExitStack() as stack:
+        try:
+            try:
+                stack.enter_context(staging.attended())
+            except OSError:
+                staging.sweep()  # a dead build may be what fills the disk
+                stack.enter_context(staging.attended())
+        except OSError as error:
+            place = staging.temp_location if staging.is_dry_run else staging.output
+            raise ShardwrightError(f"The build cannot write to {place}: {error}") from error
+        yield

@@ -11,25 +11,21 @@ from typing import Any
 
 from shardwright.inspection import meter
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
-from shardwright.records.errors import ConfigError, ShardwrightError
+from shardwright.pipeline.jobs import JobError, gist, wait_for
+from shardwright.records.errors import ConfigError
 from shardwright.settings.request import Request
 from shardwright.transforms.submit.target import Target
 
+# Each edge of each running task takes 512 network buffers in a batch job, and a default task manager has 4,096.
+_NO_BUFFERS, _STREAMING_ENGINE = "Insufficient number of network buffers", "use_data_stream_for_batch"
 # Warnings that do not apply to this graph.
 _NOISE = re.compile(
     "If direct_num_workers is not equal|apitools not found|Really (starting|destroying) service|Waiting for grpc|"
-    f"shardwright-.*must be binary-compatible|(?i:unparseable) arg[^-]*--({'|'.join(FLINK_DEFAULTS)})=[^,]*$"
+    f"shardwright-.*must be binary-compatible|(?i:unparseable) arg[^-]*"
+    f"--({'|'.join([*FLINK_DEFAULTS, _STREAMING_ENGINE])})[^,]*$"
 )
 _NOISY = ("", "apache_beam.options.pipeline_options", "apache_beam.runners.portability.stager")
 _log = logging.getLogger("shardwright")
-
-
-class JobError(ShardwrightError):
-    """The runner gave up on the job."""
-
-
-class UnretriedJobError(JobError):
-    """At its first fault. Flink 1 takes a batch job's restart strategy from the cluster alone, which may have none."""
 
 
 @contextlib.contextmanager
@@ -61,13 +57,28 @@ def run_transform(transform: Any, options: Any, target: Target) -> None:
     with contextlib.ExitStack() as stack:
         for name in _NOISY:
             stack.enter_context(_without_noise(logging.getLogger(name)))
-        meter.advance("Submitting the job")
         if target.is_dataflow:
             _make_local_folders(target)
-        job = _submit(transform, with_flink_defaults(options) if target.runner == "flink" else options)
-        if target.runs_now:
-            meter.advance(f"Running on {target.runner}")
-            _wait_for(job)
+        try:
+            _run_on_cluster(transform, with_flink_defaults(options) if target.runner == "flink" else options, target)
+        except JobError as error:
+            if _NO_BUFFERS not in str(error):
+                raise
+            _log.warning(
+                "Flink has too few network buffers to run this as a batch job. Starting again on its streaming engine, "
+                "which shuffles in memory and repeats the whole job after a fault. For a large build, set "
+                "`taskmanager.network.sort-shuffle.min-buffers: 64` on the cluster."
+            )
+            _run_on_cluster(transform, with_flink_defaults(options, f"--{_STREAMING_ENGINE}"), target)
+
+
+def _run_on_cluster(transform: Any, options: Any, target: Target) -> None:
+    meter.advance("Submitting the job")
+    job, runner = _submit(transform, options)
+    if target.runs_now:
+        meter.advance(f"Running on {target.runner}")
+        with _without_noise(logging.getLogger(), errors=True):  # the job's last error is logged whole, then raised
+            wait_for(job, runner if target.is_dataflow else None)
 
 
 def _make_local_folders(target: Target) -> None:
@@ -78,7 +89,7 @@ def _make_local_folders(target: Target) -> None:
             os.makedirs(folder, exist_ok=True)
 
 
-def _submit(transform: Any, options: Any) -> Any:
+def _submit(transform: Any, options: Any) -> tuple[Any, Any]:
     import apache_beam as beam
 
     try:
@@ -86,36 +97,14 @@ def _submit(transform: Any, options: Any) -> Any:
     except (ValueError, ImportError) as error:
         raise ConfigError(f"Beam cannot start this runner: {error}") from None
     except Exception as error:
-        raise JobError(*_gist("Beam cannot start this runner", error)) from error
+        raise JobError(*gist("Beam cannot start this runner", error)) from error
     _ = pipeline | transform
     logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
     try:
         with _keeping_interrupt():
-            return pipeline.run()
+            return pipeline.run(), pipeline.runner
     except Exception as error:
-        raise JobError(*_gist("The job could not be submitted", error)) from error
-
-
-def _wait_for(job: Any) -> None:
-    try:
-        with _without_noise(logging.getLogger(), errors=True):  # the job's last error is logged whole, then raised
-            job.wait_until_finish()
-    except KeyboardInterrupt:
-        with contextlib.suppress(Exception):  # a job server that was started here may have had the signal too
-            job.cancel()
-        raise
-    except Exception as error:
-        is_unretried = any("NoRestartBackoffTimeStrategy" in str(message) for message in getattr(job, "_messages", ()))
-        raise (UnretriedJobError if is_unretried else JobError)(
-            *_gist("The job failed", error), "The runner's own logs say more."
-        ) from error
-
-
-def _gist(what: str, error: Exception) -> list[str]:
-    """Without the frames of Python's and Java's tracebacks."""
-    lines = [line for line in str(error).splitlines() if line.strip() and not re.match(r"\s|Traceback|During", line)]
-    first, *others = [line[:1000] for line in dict.fromkeys(lines)][:12] or [type(error).__name__]
-    return [f"{what}: {first}", *(f"  | {line}" for line in others)]
+        raise JobError(*gist("The job could not be submitted", error)) from error
 
 
 @contextlib.contextmanager

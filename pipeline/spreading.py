@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_type_hints
 
@@ -11,13 +10,14 @@ from shardwright.inspection.validation.dataset import Spreader
 from shardwright.pipeline import runner
 from shardwright.records import serializing, storage
 from shardwright.records.errors import ShardwrightError
+from shardwright.records.temporary import temporary_folder
 from shardwright.transforms.submit.prepare import prepare_reading
 
 
 @contextlib.contextmanager
 def on_runner(paths: list[str], flags: Sequence[str]) -> Iterator[Spreader]:
     """`paths` are those that the workers will read. Results come back through a file in `--temp_location`."""
-    with runner.using(flags) as (options, target), tempfile.TemporaryDirectory(prefix="shardwright-") as local:
+    with runner.using(flags) as (options, target), temporary_folder() as local:
         folder = storage.resolve(target.flags["temp_location"] or target.flags["staging_location"] or local)
         prepare_reading([*paths, folder], options, target)
 

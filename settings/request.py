@@ -1,7 +1,7 @@
 """What the caller asks for: a checked config, the flags beside it, and the runner."""
 
-import posixpath
 import secrets
+import tempfile
 from dataclasses import dataclass, field
 
 from shardwright.records import storage
@@ -16,6 +16,7 @@ class RunnerEnv:
     token: str = field(default_factory=lambda: secrets.token_hex(8))  # tells this graph's files from other builds'
     is_local: bool = True  # all workers are on the machine that made the graph
     is_awaited: bool = True  # by a process that reads the outcome, which a template has not
+    temp_location: str = ""  # the runner's, which all workers share
     environment: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # for the workers' storage clients
 
 
@@ -44,8 +45,8 @@ class Request:
 
     @property
     def staging(self) -> Staging:
-        return Staging(self.output, self.token)
-
-    @property
-    def outcome_path(self) -> str:
-        return posixpath.join(self.staging.folder, "outcome.json")
+        env, output, temp_location = self.env, self.output, self.env.temp_location
+        if env.is_local:  # workers that share a disk need not send each other files through an object store
+            temp_location = tempfile.gettempdir() if storage.is_remote(output) or self.is_dry_run else ""
+        is_trial = self.limit is not None
+        return Staging(output, env.token, temp_location, env.is_local, env.is_awaited, is_trial, self.is_dry_run)

@@ -10,25 +10,12 @@ from typing import Any, TypeVar
 from shardwright.builder.job import Job
 from shardwright.records import storage
 from shardwright.records.manifest import InputFile
-from shardwright.records.staging import builds_in
 from shardwright.sources import reader_for
 from shardwright.sources.reader import Chunk
 from shardwright.sources.source_hash import hash_values
 
 _DONE = "done"
 _Result = TypeVar("_Result")
-
-
-def find_leftovers(output: str) -> tuple[str, ...]:
-    """The scratch folders of dead builds that have finished some work."""
-    folders = (
-        posixpath.join(root, version, "scratch")
-        for build in builds_in(output)
-        for version in build.versions
-        if not build.is_alive(version)
-        for root in (build.folder, *([build.temporary] if build.owns_temporary else []))
-    )
-    return tuple(filter(has_finished_work, folders))
 
 
 def has_finished_work(scratch: str) -> bool:

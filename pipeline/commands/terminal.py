@@ -59,6 +59,7 @@ VerboseFlag = Annotated[
 def working(as_json: bool, consequence: str = "") -> Iterator[None]:
     """Shows progress meanwhile, and a user's mistake with no traceback."""
     from shardwright.pipeline.commands.display import showing_progress
+    from shardwright.pipeline.jobs import LostJobError
     from shardwright.records.errors import ShardwrightError, lines_of
 
     try:
@@ -67,7 +68,8 @@ def working(as_json: bool, consequence: str = "") -> Iterator[None]:
     except (ShardwrightError, OSError) as error:
         status = getattr(error, "exit_status", 1)
         first, *others = lines_of(error)
-        say(f"Error: {first}", *others, *([consequence] if consequence and status == 1 else []), err=True)
+        is_certain = consequence and status == 1 and not isinstance(error, LostJobError)
+        say(f"Error: {first}", *others, *([consequence] if is_certain else []), err=True)
         if as_json:
             say(json.dumps({"ok": False, "error": str(error)}))
         raise typer.Exit(status) from None

@@ -1,7 +1,6 @@
 """Builds a draft in a temporary folder, to see whether it fits."""
 
 import re
-import tempfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from shardwright.pipeline.init.drafts import Draft, Listing, total_size
 from shardwright.records.errors import DataError, counted, lines_of
 from shardwright.records.inputs import read_inputs
 from shardwright.records.manifest import REJECTS, Manifest, read_manifest
+from shardwright.records.temporary import temporary_folder
 from shardwright.settings.checking import check_config
 from shardwright.settings.formats import FORMATS
 from shardwright.settings.request import Request
@@ -51,7 +51,7 @@ class Trial:
 
 def try_draft(draft: Draft, listing: Listing) -> Trial:
     """Of all the data if there is little, or else of a sample. Raises what the build would."""
-    with tempfile.TemporaryDirectory(prefix="shardwright-init-") as folder, runner.using(None) as (options, target):
+    with temporary_folder() as folder, runner.using(None) as (options, target):
         settings = check_config({"source": draft.source, **draft.settings, "max_rejects": "100%", "output": folder})
         most = _SMALL_ANNOTATION_BYTES if draft.has_boxes else _SMALL_BYTES
         is_small = len(draft.files) + len(draft.linked) <= _SMALL_FILES and draft.size <= most

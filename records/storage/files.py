@@ -5,7 +5,6 @@ import errno
 import functools
 import os
 import shutil
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, Concatenate, ParamSpec, TypeVar
@@ -15,6 +14,7 @@ import pyarrow as pa
 from shardwright.records.storage.local import Descriptor, Disk
 from shardwright.records.storage.objects import ObjectStore, store_for
 from shardwright.records.storage.paths import is_remote, normal, parts_of
+from shardwright.records.temporary import temporary_folder
 
 CHUNK_BYTES = 1 << 20
 _DISK = Disk()
@@ -98,7 +98,7 @@ def on_disk(path: str) -> Iterator[str]:
     if not is_remote(path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="shardwright-") as folder:
+    with temporary_folder() as folder:
         copy = os.path.join(folder, *parts_of(normal(path))[1:])
         with open_file(path) as source, create(copy) as target:
             shutil.copyfileobj(source, target, CHUNK_BYTES)

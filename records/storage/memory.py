@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True)
 class Memory:
-    output: str  # which changes during the build, and so is never remembered
+    changing: tuple[str, ...] = ()  # the folders that the build writes to, which are never remembered
     sizes: dict[str, int | None] = field(default_factory=dict)  # None: there is no such object
     folders: dict[str, bool] = field(default_factory=dict)
     names: dict[str, set[str]] = field(default_factory=dict)  # of the folders that have been listed
@@ -28,9 +28,9 @@ _current: ContextVar[Memory | None] = ContextVar("memory", default=None)
 
 
 @contextlib.contextmanager
-def remembering(version: str, output: str) -> Iterator[None]:
+def remembering(version: str, *changing: str) -> Iterator[None]:
     """Listings and sizes are shared by all of this process's work on one version. Contents end with the block."""
-    token = _current.set(replace(_memory_of(version, output), contents={}))
+    token = _current.set(replace(_memory_of(version, changing), contents={}))
     try:
         yield
     finally:
@@ -40,9 +40,9 @@ def remembering(version: str, output: str) -> Iterator[None]:
 def memory_for(url: str) -> Memory:
     """Where there is nothing to be remembered, one that is thrown away."""
     memory = _current.get()
-    return memory if memory and not f"{url}/".startswith(f"{memory.output}/") else Memory("")
+    return memory if memory and not f"{url}/".startswith(memory.changing) else Memory()
 
 
 @functools.lru_cache(maxsize=1)
-def _memory_of(version: str, output: str) -> Memory:
-    return Memory(output)
+def _memory_of(version: str, changing: tuple[str, ...]) -> Memory:
+    return Memory(tuple(f"{folder}/" for folder in changing))

@@ -84,7 +84,7 @@ class ObjectStore:
                 if len(content := self._get(url, 0, SMALL_BYTES + 1)) <= SMALL_BYTES:
                     memory.contents[url], memory.sizes[url] = content, len(content)
 
-        in_parallel(fetch, [url for url in urls if memory.output and (memory.sizes.get(url) or 0) <= SMALL_BYTES])
+        in_parallel(fetch, [url for url in urls if memory.changing and (memory.sizes.get(url) or 0) <= SMALL_BYTES])
 
     def open_file(self, url: str, *, is_buffered: bool = True) -> BinaryIO:
         if (content := memory_for(url).contents.get(url)) is not None:

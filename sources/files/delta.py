@@ -3,7 +3,6 @@
 import json
 import posixpath
 import re
-import tempfile
 import urllib.parse
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
 from shardwright.records.storage.objects import missing_extra
+from shardwright.records.temporary import temporary_folder
 from shardwright.sources.files.listing import Input
 from shardwright.sources.files.path_fields import Fields
 from shardwright.sources.source_hash import hash_values
@@ -47,7 +47,7 @@ def read_log(table: str, place: str) -> dict[str, LiveFile]:
     except ImportError as error:
         raise missing_extra(f"The Delta table {place}", "delta", error) from None
     # From a copy, since the library has its own ways to stores and credentials, and misreads a path with % in it.
-    with tempfile.TemporaryDirectory(prefix="shardwright-") as copy:
+    with temporary_folder() as copy:
         _copy(table, copy, _log_files(table))
         try:
             return dict(_live_files(deltalake.DeltaTable(copy), table, copy, place))

@@ -9,9 +9,8 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from shardwright.records import storage
+from shardwright.records import storage, temporary
 from shardwright.records.errors import ConfigError
-from shardwright.records.staging import make_temporary_folder
 from shardwright.records.storage.finding import is_litter
 from shardwright.records.storage.paths import parts_of
 from shardwright.settings.request import Request
@@ -154,7 +153,7 @@ def _unpack(request: Request) -> str:
         for path, content in request.carried.items()
     ):
         return ""
-    root = os.path.join(make_temporary_folder(request.token), "carried")
+    root = os.path.join(temporary.hold(temporary.folder_for(request.token)), "carried")
     os.makedirs(_below(root, request.base), exist_ok=True)
     for path, content in request.carried.items():
         storage.write(_below(root, path), content)

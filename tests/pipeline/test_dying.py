@@ -14,7 +14,7 @@ import pytest
 from shardwright.builder import publish, write
 from shardwright.inspection.history.prune import prune
 from shardwright.inspection.validation.dataset import validate_dataset
-from shardwright.records import DataError, staging
+from shardwright.records import DataError
 from support import COMMAND
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("incremental")]
@@ -133,16 +133,6 @@ def test_a_build_on_another_machine_is_dead_once_its_heartbeat_has_expired(proje
     project.jsonl([{"x": 1}])
     project.build()
     assert bool(left_in_staging(project)) != is_cleared
-
-
-def test_a_running_build_keeps_beating(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "BEAT_SECONDS", 0.01)
-    build = staging.Staging(str(tmp_path), "0" * 16)
-    with build.attended(ends_with_us=False):
-        build.beat(is_last=True)
-        deadline = time.monotonic() + 20
-        while not build.is_alive():
-            assert time.monotonic() < deadline
 
 
 def test_after_a_failed_write_nothing_is_encoded_again(project, monkeypatch, small_ranges):

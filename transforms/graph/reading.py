@@ -26,7 +26,7 @@ from shardwright.records import storage
 from shardwright.records.encoding import wire
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.errors import ConfigError
-from shardwright.records.staging import make_temporary_folder
+from shardwright.records.temporary import folder_for, hold
 from shardwright.settings.checking import check_config, check_in_memory
 from shardwright.settings.request import Request, RunnerEnv
 from shardwright.transforms.graph import build
@@ -68,9 +68,7 @@ class ReadSource(beam.PTransform):
         target, env = Target.of(begin.pipeline.options, begin.pipeline.runner), RunnerEnv()
         if not (temporary := target.flags["temp_location"]) and target.workers != "LOOPBACK":
             raise ConfigError("On a cluster, ReadSource needs --temp_location: a folder that all workers share.")
-        output = (
-            posixpath.join(temporary, f"shardwright-{env.token}") if temporary else make_temporary_folder(env.token)
-        )
+        output = posixpath.join(temporary, f"shardwright-{env.token}") if temporary else hold(folder_for(env.token))
         if not temporary:
             atexit.register(storage.delete, output)  # in case the pipeline fails
         settings = self._request.settings.model_copy(update={"output": output})

@@ -1,6 +1,5 @@
 """Encodes the work, and decides whether the build goes on."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -10,8 +9,6 @@ from shardwright.builder.job import Job
 from shardwright.builder.reuse import resume
 from shardwright.builder.stats import EncodeStats
 from shardwright.columns.packed import Packed
-from shardwright.records import staging
-from shardwright.records.errors import ShardwrightError
 from shardwright.records.manifest import InputFile
 from shardwright.sources import reader_for
 from shardwright.sources.files.changing import changed_error
@@ -60,8 +57,7 @@ def gather_inputs(progress: Progress) -> list[InputFile]:
 def accept(progress: Progress) -> list[Task]:
     job, settled = known(progress.job), known(progress.plan)
     if job.request.limit is None:
-        with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason not to build
-            staging.sweep(job.request.output)  # all that was of use there has been taken over
+        job.request.staging.sweep()  # all that was of use there has been taken over
     progress.inputs.extend(plan.fingerprint_own_files(job))  # again, so that a change since the start shows
     progress.tally.ledger.merge(progress.choice.ledger)
     progress.schema = write.accept_tally(progress.tally, job, settled)

@@ -38,7 +38,9 @@ def find_inputs(progress: Progress) -> list[Task]:
     progress.job = job = replace(job, warnings=tuple(warnings))
     progress.input_bytes = sum(chunk.size for chunk in progress.chunks)
     if job.request.limit is None and job.settings.source.format != IN_MEMORY:
-        leftovers = () if job.request.is_full else resume.find_leftovers(job.request.output)
+        leftovers = (
+            () if job.request.is_full else tuple(filter(resume.has_finished_work, job.request.staging.leftovers()))
+        )
         progress.job = open_published(
             replace(job, config_hashes=find_config_hashes(job.settings, own_files), leftovers=leftovers)
         )

@@ -1,52 +1,28 @@
 """How a step is run, and how it hands out the work of the next."""
 
-import contextlib
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from shardwright.builder.job import Job
 from shardwright.builder.workers import call_in_worker
-from shardwright.records import staging
-from shardwright.records.errors import ShardwrightError
 from shardwright.settings.request import RunnerEnv
 from shardwright.transforms.progress import Context, Count, Progress, Task, load_context
 
 Output = Task | Progress | Count
 Step = Callable[[Any, Context], Iterable[Any]]
-_last_beats: dict[str, float] = {}  # by version
 _Known = TypeVar("_Known")
 
 
 def perform(env: RunnerEnv, step: Step, item: Any, context_path: str) -> list[Any]:
     os.environ.update(env.environment)  # this may be a helper, which was started before the flags were read
     context = load_context(context_path)
-    with context.job.remembering(), _showing_life(context.job):
+    with context.job.remembering(), context.job.request.staging.showing_life(context.job.version):
         outputs = list(step(item, context))
     return [one._replace(context=context_path) if isinstance(one, Task) else one for one in outputs]
 
 
 def perform_anywhere(env: RunnerEnv, step: Step, item: Any, context_path: str) -> list[Any]:
     return call_in_worker(env.token, item.size, perform, env, step, item, context_path)
-
-
-@contextlib.contextmanager
-def _showing_life(job: Job) -> Iterator[None]:
-    """Each process beats at most once a minute. A local command does it for its workers."""
-    if job.request.env.is_local and job.request.env.is_awaited:
-        yield
-        return
-
-    def beat() -> None:
-        if time.time() - _last_beats.setdefault(job.version, time.time()) >= staging.BEAT_SECONDS:
-            _last_beats[job.version] = time.time()
-            job.request.staging.beat(job.version)
-
-    with contextlib.suppress(ShardwrightError, OSError):  # such as when many workers write it at once
-        beat()
-    with staging.beating(beat):
-        yield
 
 
 def known(value: _Known | None) -> _Known:

@@ -2,23 +2,28 @@
 
 import atexit
 import os
-import shutil
-import tempfile
+import secrets
 from dataclasses import replace
 from typing import Any
 
-from shardwright.records import storage
-from shardwright.settings.request import Request
+from shardwright.records import storage, temporary
+from shardwright.records.errors import ConfigError
+from shardwright.settings.request import Request, RunnerEnv
 from shardwright.sources.user_code.own_files import carry
 from shardwright.transforms.submit.target import Target
 
 _staged: dict[str, list[str]] = {}  # each wheel's extras
 
 
+def placed(request: Request, target: Target, *, is_awaited: bool) -> Request:
+    temp_location, environment = "" if target.is_local else target.temp_location, tuple(target.environment.items())
+    return replace(request, env=RunnerEnv(request.token, target.is_local, is_awaited, temp_location, environment))
+
+
 def prepare(request: Request, options: Any, target: Target, *, is_awaited: bool) -> Request:
-    environment = tuple(target.environment.items())
-    env = replace(request.env, is_local=target.is_local, is_awaited=is_awaited, environment=environment)
-    request = replace(request, env=env)
+    request = placed(request, target, is_awaited=is_awaited)
+    if request.is_dry_run and not request.staging.temp_location:
+        raise ConfigError("A dry run writes nothing to `output`, so on a cluster it needs a --temp_location.")
     if not target.is_local or storage.is_remote(request.base):
         request = carry(request)
     if target.is_local and not target.saved_job:
@@ -63,8 +68,8 @@ def _stage_package(options: Any, target: Target, extras: list[str]) -> None:
     ours = next((path for path in given if path in _staged), None)
     if ours is None and any(os.path.basename(path).startswith("shardwright-") for path in given):
         return
-    folder = os.path.dirname(ours) if ours else tempfile.mkdtemp(prefix="shardwright-wheel-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # Beam reads it only when the pipeline is run
+    folder = os.path.dirname(ours) if ours else temporary.hold(temporary.folder_for(f"wheel-{secrets.token_hex(8)}"))
+    atexit.register(temporary.delete, folder)  # Beam reads it only when the pipeline is run
     extras = sorted({*extras, *_staged.get(ours or "", ())})  # a pipeline can have several of our transforms
     _staged[wheel := make_wheel(folder, extras, is_pinned=not target.has_own_image)] = extras
     setup.extra_packages = given if ours else [*given, wheel]

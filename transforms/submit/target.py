@@ -5,6 +5,8 @@ import urllib.parse
 from dataclasses import dataclass
 from typing import Any
 
+from shardwright.records import storage
+
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi", "bundlebaseddirect", "testdirect")
 _AWS_VARIABLES = {
     "access_key_id": "AWS_ACCESS_KEY_ID",
@@ -49,6 +51,11 @@ class Target:
         """Whether the user has set up the workers' libraries."""
         names = ("sdk_container_image", "environment_config", "environment_options")
         return self.workers != "DOCKER" or any(self.flags.get(name) for name in names)
+
+    @property
+    def temp_location(self) -> str:
+        given = self.flags["temp_location"] or self.flags["staging_location"]
+        return storage.resolve(given) if given else ""
 
     @property
     def saved_job(self) -> str | None:

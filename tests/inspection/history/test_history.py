@@ -101,7 +101,7 @@ def test_prune_keeps_what_is_published_running_young_or_not_ours(project, names)
     ]
     assert prune(project.output, 0, timedelta(hours=1), is_dry_run=False).deleted == []
     running = staging.Staging(str(project.output), "0" * 16)
-    with running.attended(ends_with_us=True):
+    with running.attended():
         project.write(f"out/.staging/{running.token}/{names[1]}/started", "")
         pruning = prune(project.output, 1, None, is_dry_run=False)
     assert (pruning.deleted, pruning.leftovers) == ([names[2]], []) and "did not write" in pruning.warnings[0]
