@@ -1,5 +1,6 @@
 """Other processes end when they should, and a failure of one is the failure of one call."""
 
+import functools
 import multiprocessing
 import os
 import signal
@@ -12,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from shardwright.inspection.processes import Pool, ProcessEndedError, StoppedError
+from shardwright.inspection.validation import sampler
 from shardwright.records import storage
+from shardwright.records.errors import TransientError
 from shardwright.sources.user_code import functions
 
 # A script with no `__main__` guard. Its call starts a further process, which names itself and its parent.
@@ -110,3 +113,11 @@ def test_each_build_has_its_own_helpers_until_it_is_over():
     functions.shut_down("second")
     with pytest.raises(StoppedError):
         helper_of("first")
+
+
+def test_tensorflows_last_words_are_in_the_error(monkeypatch):
+    monkeypatch.delitem(sys.modules, "tensorflow")
+    monkeypatch.setattr(sampler, "_load_kernels", functools.partial(sys.exit, "no such library"))
+    monkeypatch.setattr(sampler, "_pool_of", sampler._pool_of.__wrapped__)
+    with pytest.raises(TransientError, match=r"TensorFlow, .* ended with status 1\. .*\nno such library"):
+        sampler.check_with_tensorflow(None, [], [], False)
