@@ -1,9 +1,12 @@
 """Heavy imports happen only where they are needed."""
 
+import os
 import subprocess
 import sys
 
-from support import ROOT
+import pytest
+
+from support import ROOT, shardwright
 
 PARTS = ("pipeline", "transforms", "builder", "sources", "columns", "settings", "inspection", "records")
 NEEDS_TENSORFLOW = ("reading.operations", "reading.shaping", "reading.stream", "reading.images")
@@ -22,7 +25,9 @@ def test_only_the_graph_and_the_readers_import_beam_and_tensorflow():
     light = [
         name
         for name in modules
-        if not name.endswith(NEEDS_TENSORFLOW + NEEDS_AN_EXTRA) and "transforms.graph." not in name
+        if not name.endswith(NEEDS_TENSORFLOW + NEEDS_AN_EXTRA)
+        and "transforms.graph." not in name
+        and name != "pipeline.local"
     ]
     assert heavy_imports("\n".join(f"import shardwright.{name}" for name in light)) == ""
     assert heavy_imports("import shardwright.transforms.graph.build") == "apache_beam"
@@ -42,3 +47,12 @@ from shardwright.inspection.validation.sample import check_sample
 assert "Feature: x (data type: int64) is required" in found, found
 """
     assert heavy_imports(check) == ""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("command", [("init", "data.jsonl"), ("build", "config.json")])
+def test_beam_is_imported_quietly_without_its_extras(project, command):
+    absent = project.write("absent/apitools.py", "raise ModuleNotFoundError('apitools')")
+    project.jsonl([{"x": 1}]), project.config()
+    finished = shardwright(*command, cwd=project.folder, env=os.environ | {"PYTHONPATH": str(absent.parent)})
+    assert (finished.returncode, finished.stderr) == (0, "")

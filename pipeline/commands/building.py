@@ -23,8 +23,6 @@ def init(
             from shardwright.inspection.validation import sampler
 
             sampler.warm_up()
-            import apache_beam  # noqa: F401 (while the collector is off)
-
             from shardwright.pipeline.init.proposing import describe_proposal, propose_config
         proposal = propose_config(path, output, overwrites=force)
     tell(proposal, describe_proposal(proposal, output), as_json)
