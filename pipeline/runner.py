@@ -12,6 +12,7 @@ from typing import Any
 from shardwright.inspection import meter
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
 from shardwright.pipeline.jobs import JobError, gist, wait_for
+from shardwright.records import temporary
 from shardwright.records.errors import ConfigError
 from shardwright.settings.request import Request
 from shardwright.transforms.submit.target import Target
@@ -98,6 +99,7 @@ def _submit(transform: Any, options: Any) -> tuple[Any, Any]:
         raise ConfigError(f"Beam cannot start this runner: {error}") from None
     except Exception as error:
         raise JobError(*gist("Beam cannot start this runner", error)) from error
+    temporary.delete(pipeline.local_tempdir)
     _ = pipeline | transform
     logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
     try:
@@ -122,6 +124,7 @@ def _run_locally(transform: Any, options: Any) -> None:
     from shardwright.pipeline.local import local_pipeline
 
     pipeline = local_pipeline(options)
+    temporary.delete(pipeline.local_tempdir)  # only other languages' transforms use it, and a kill would leave it
     with _without_noise(logging.getLogger(type(pipeline.runner).__module__)):
         _ = pipeline | transform
         try:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
@@ -93,7 +94,10 @@ def waiting(project, request):
         project.write(f"in/{number}", str(number))
     workers = f"--direct_num_workers={getattr(request, 'param', 1)}"
     command = [COMMAND, "build", project.config("python", "in", {"reader": "own:read"}), workers]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    environment = os.environ | {"TMPDIR": str(project.path("tmp/mine").parent)}
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, env=environment
+    ) as process:
         while not project.path("waiting").exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)
@@ -108,6 +112,15 @@ def test_the_next_build_takes_over_what_a_killed_one_finished(project, waiting):
     project.write("in/1", "7")
     assert project.build("python", "in", {"reader": "own:read"}).column("x") == [0, 7, 2]
     assert project.path("ran").read_text().split() == ["0", "1", "2", "1", "2"] and not left_in_staging(project)
+
+
+def test_a_killed_build_leaves_nothing_in_tmpdir_once_another_has_run(project, waiting, monkeypatch):
+    os.killpg(waiting.pid, signal.SIGKILL)
+    waiting.wait()
+    monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "tmp"))
+    project.jsonl([{"x": 1}])
+    project.build(output="elsewhere")
+    assert [name for name in os.listdir(project.folder / "tmp") if name.startswith(("beam", "shardwright"))] == []
 
 
 @pytest.mark.parametrize("waiting", [1, 2], indirect=True)

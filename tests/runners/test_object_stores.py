@@ -382,3 +382,13 @@ def test_a_rebuild_copies_within_the_store_and_can_be_rolled_back_and_pruned(rem
     assert prune(config["output"], 0, None, is_dry_run=False).deleted == [second.version]
     assert storage.list_names(config["output"]) == [first.version, "HOLD", "LATEST", "WITHDRAWN"]
     assert validate_dataset(first.path).ok
+
+
+def test_a_dry_run_only_reads_the_store(project, remote):
+    project.jsonl([{"x": 1}])
+    config = project.config(output=f"{remote.url}/out")
+    build(config)
+    project.jsonl([{"x": 2}])
+    remote.proxy.reset()
+    assert build(config, dry_run=True).reasons
+    assert {seen.method for seen in remote.proxy.seen} <= {"GET", "HEAD"}

@@ -65,7 +65,7 @@ def extras_for(paths: Iterable[str]) -> list[str]:
 
 def extras_of(request: Request) -> list[str]:
     """Those that the workers need."""
-    return extras_for(path for _, path in _paths(request))
+    return extras_for([request.env.temp_location, *(path for _, path in _paths(request))])
 
 
 def _dataflow_problems(target: Target) -> Iterator[str]:
