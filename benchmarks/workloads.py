@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -141,8 +141,33 @@ def make_large_coco(path: Path, records: int) -> None:
         file.write(f'{{"images": {json.dumps(images)}, "categories": [{{"id": 1, "name": "thing"}}], "annotations": [')
         for number, image in enumerate(random.integers(records, size=records * 25 // 3).tolist()):
             box = f'"image_id": {image}, "category_id": 1, "bbox": [{number % 300}, 20.5, 100, 80]'
-            file.write(f'{"," * (number > 0)}{{"id": {number}, {box}, "segmentation": {polygons[number % 100]}}}')
+            file.write(f'{"," if number else ""}{{"id": {number}, {box}, "segmentation": {polygons[number % 100]}}}')
         file.write("]}")
+
+
+def make_many_images(path: Path, records: int) -> None:
+    """COCO with three boxes an image on average, in random order and before `images`, and no image files."""
+    random = np.random.default_rng(0)
+
+    def annotations(first: int) -> Iterator[dict[str, Any]]:
+        count = min(_GROUP, 3 * records - first)
+        boxes = (random.random((count, 4)) * (400, 300, 200, 150) + (0, 0, 10, 10)).round(2).tolist()
+        owners = random.integers((0, 1), (records, 81), (count, 2)).tolist()
+        for number, (box, (image, category)) in enumerate(zip(boxes, owners, strict=True), first):
+            yield {"id": number, "image_id": image, "category_id": category, "bbox": box, "iscrowd": 0}
+
+    lists = {
+        "annotations": (one for first in range(0, 3 * records, _GROUP) for one in annotations(first)),
+        "images": ({"id": n, "file_name": f"{n:012d}.jpg", "width": 640, "height": 480} for n in range(records)),
+    }
+    with path.open("w") as file:
+        file.write("{")
+        for key, items in lists.items():
+            file.write(f'"{key}": [{json.dumps(next(items))}')
+            file.writelines(f",{json.dumps(item)}" for item in items)
+            file.write("],")
+        categories = [{"id": number, "name": f"class{number}"} for number in range(1, 81)]
+        file.write(f'"categories": {json.dumps(categories)}}}')
 
 
 SEQUENCES = Workload("parquet", "sequences.parquet", 1_000_000, make_sequences, SEQUENCE_FEATURES)
@@ -153,3 +178,4 @@ JSON_LINES = Workload("jsonl", "sequences.jsonl", 500_000, make_json_lines, SEQU
 TABLE = Workload("csv", "table.csv", 1_000_000, make_table)
 TINY_FILES = Workload("npy", "tiny", 100_000, make_tiny_files, source={"records": "files"})
 LARGE_COCO = Workload("coco", "large.json", 120_000, make_large_coco, source={"images": False})
+MANY_IMAGES = Workload("coco", "many.json", 2_000_000, make_many_images, source={"images": False})

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from shardwright.settings.dataset import TRAIN
 from shardwright.sources.box_csv.columns import Row, check_mapping
-from shardwright.sources.box_csv.grouping import Grouping
 from shardwright.sources.box_csv.rows import BoxRows
 from shardwright.sources.csv.reader import CsvReader
 from shardwright.sources.files.listing import Input
 from shardwright.sources.images.annotations import AnnotatedImage, Corners, Note, Parsed, RejectedImageError
-from shardwright.sources.images.finder import ImageFolder, strip_suffix, usual_folders
+from shardwright.sources.images.finder import TRIAL_IMAGES, ImageFolder, strip_suffix
+from shardwright.sources.images.grouping import Grouping
 from shardwright.sources.images.reader import ImageReader
-from shardwright.sources.reader import Range
+from shardwright.sources.images.stored import Stored
 
 
 class BoxCsvReader(ImageReader):
@@ -27,46 +27,37 @@ class BoxCsvReader(ImageReader):
             self.account.leave_out("in `source.ignore`", file.name)
         for file in self.named_splits([file for file in found if not self.account.ignores(file.name)]):
             together[file.fields, is_trial and file.split].append(file)
-        return [
-            files[0]._replace(
-                columns=tuple((file.key, file) for file in files),
-                size=sum(file.size for file in files),
-                split=files[0].split if len({file.split for file in files}) == 1 else None,
-            )
-            for files in together.values()
-        ]
+        return self.sharing_folders(list(map(self._as_one, together.values())))
+
+    def _as_one(self, files: list[Input]) -> Input:
+        tables = [(file.key, file) for file in files]
+        return files[0]._replace(
+            columns=Stored.of(tables, self.context.new_scratch("tables"), list[tuple[str, Input]]),
+            size=sum(file.size for file in files),
+            split=files[0].split if len({file.split for file in files}) == 1 else None,
+        )
 
     def files_of(self, file: Input) -> list[Input]:
         return file.files
 
-    def cut_group(self, files: list[Input]) -> Iterator[Range]:
-        """The ranges go without the list of tables, which would be copied for each."""
-        bare = files[0]._replace(columns=(), fingerprint="", revision="")
-        return (piece._replace(input=bare) for piece in super().cut_group(files))
-
     def parse(self, file: Input) -> Iterator[Parsed]:
-        tables, by_image = list[tuple[BoxRows, ImageFolder | None]](), defaultdict[object, list[str]](list)
-        with Grouping() as rows:
-            for number, own in enumerate(file.files):
-                table, names = BoxRows(own._replace(number=file.number), self), dict[str, None]()
-                for line, name, cells in table.scan():
+        tables, by_image = list[tuple[BoxRows, ImageFolder | None]](), Grouping()
+        for number, own in enumerate(file.files):
+            table, by_name, names = BoxRows(own._replace(number=file.number), self), Grouping(), dict[str, None]()
+            for line, name, cells in table.scan():
+                by_name.add(name, (line, cells), _size_of(cells))
+                if len(names) < TRIAL_IMAGES:
                     names[name] = None
-                    rows.add(f"{number}/{name}", (line, cells), 64 * (2 + len(cells)))
-                if table.is_guessed:
-                    message = "No coordinate is past 1, so they are read as fractions. `source.units` settles this."
-                    yield Note(own.name, "coordinates read as fractions", message)
-                folder = None
-                if self.source.images is not False:
-                    folder = self.folders.choose(own.split, usual_folders(own.path), list(names))
-                tables.append((table, folder))
-                for name in names:
-                    by_image[tuple(folder.find(name) if folder else ()) or name].append(f"{number}/{name}")
-            for keys in by_image.values():
-                parts = []
-                for key in keys:
-                    position, _, name = key.partition("/")
-                    parts += _images_of(*tables[int(position)], name, rows.take(key))
-                yield from self._joined(parts) if parts[1:] else parts
+            if table.is_guessed:
+                message = "No coordinate is past 1, so they are read as fractions. `source.units` settles this."
+                yield Note(own.name, "coordinates read as fractions", message)
+            tables.append((table, folder := self.folder_of(own, list(names))))
+            for name, rows in by_name.take_all():
+                found = tuple(folder.find(name)) if folder else ()
+                by_image.add(found or name, (number, name, rows), len(rows) * _size_of(rows[0][1]))
+        for _, mentions in by_image.take_all():
+            parts = [part for number, name, rows in mentions for part in _images_of(*tables[number], name, rows)]
+            yield from self._joined(parts) if parts[1:] else parts
 
     def _joined(self, parts: list[AnnotatedImage]) -> list[AnnotatedImage]:
         """One record for each image and split."""
@@ -125,6 +116,10 @@ def _images_of(
         for image in images.values():
             folder.attach(image)
     return list(images.values())
+
+
+def _size_of(cells: Row) -> int:
+    return 64 * (4 + len(cells))
 
 
 def _objects(image: AnnotatedImage) -> set[tuple[str, Corners]]:

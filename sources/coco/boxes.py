@@ -8,19 +8,19 @@ from typing import Any
 from shardwright.records.errors import shown
 from shardwright.settings.source_spec import SourceSpec
 from shardwright.sources.accounting import Account, Vocabulary
-from shardwright.sources.box_csv.grouping import Grouping
 from shardwright.sources.images.annotations import (
     LAYOUTS,
     Corners,
     RejectedImageError,
-    Rejection,
     enclosing,
     to_flag,
     to_number,
     turned,
 )
 from shardwright.sources.images.coordinates import read_coordinate
+from shardwright.sources.images.grouping import Grouping
 
+ROW_BYTES = 500  # of memory, for an annotation or an image's entry
 _PLAIN = frozenset(
     ("id", "image_id", "category_id", "bbox", "segmentation", "area", "iscrowd", "keypoints", "num_keypoints")
 )
@@ -47,12 +47,12 @@ _TURNED_MODES = ("4", "XYWHA_ABS")
 class CocoBoxes:
     """Gives each image's id the fields of its boxes, with a category's id for a label: the names may come later."""
 
-    def __init__(self, source: SourceSpec, account: Account, rows: Grouping) -> None:
-        self._source, self._account, self._rows = source, account, rows
+    def __init__(self, source: SourceSpec, account: Account) -> None:
+        self._source, self._account = source, account
         self._used = _PLAIN | {key for key in (*_FLAGS, "rotation") if not account.ignores(key)}
         self._others: dict[tuple[Vocabulary, str], str] = {}  # with the place of the first
         self._left_out = defaultdict[str, int](int)
-        self.rejections: dict[str, Rejection] = {}  # by the image's id
+        self.rows, self.rejections = Grouping(), Grouping()  # by the image's id
 
     def add(self, annotation: dict[str, Any], position: int) -> None:
         place = f"annotation {annotation['id']}" if "id" in annotation else f"annotations[{position}]"
@@ -65,7 +65,7 @@ class CocoBoxes:
             else:
                 self._add_unusual(annotation, place)
         except RejectedImageError as rejection:
-            self.rejections.setdefault(to_id(annotation.get("image_id")), rejection.args)
+            self.rejections.add(to_id(annotation.get("image_id")), rejection.args, ROW_BYTES)
 
     def account_for(self, file: str) -> None:
         for (vocabulary, key), place in self._others.items():
@@ -77,7 +77,7 @@ class CocoBoxes:
         self, annotation: dict[str, Any], place: str, numbers: Corners, layout: str, flags: tuple[bool, ...] = ()
     ) -> None:
         source, get = self._source, annotation.get
-        segmentation, keypoints, area, size = get("segmentation") or None, get("keypoints") or None, None, 500
+        segmentation, keypoints, area, size = get("segmentation") or None, get("keypoints") or None, None, ROW_BYTES
         if segmentation:
             area = to_number(given) if (given := get("area")) and source.units != "fractions" else None
             if not source.masks:  # most of a file, so kept only if it is needed
@@ -93,7 +93,7 @@ class CocoBoxes:
         area = area if area and 0 < area < math.inf else None
         category = to_id(get("category_id"))
         row = category, place, numbers, layout, is_crowd, difficult, truncated, area, segmentation, keypoints
-        self._rows.add(to_id(get("image_id")), row, size)
+        self.rows.add(to_id(get("image_id")), row, size)
 
     def _add_segments(self, annotation: dict[str, Any], segments: list[Any], position: int) -> None:
         """A panoptic annotation, which is a whole image's."""

@@ -1,6 +1,7 @@
 """COCO's JSON: boxes, crowd flags, and on request masks and keypoints."""
 
 import functools
+import itertools
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -11,12 +12,12 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.records.storage.finding import natural_order
 from shardwright.sources.accounting import Vocabulary
-from shardwright.sources.box_csv.grouping import Grouping
-from shardwright.sources.coco.boxes import CocoBoxes, to_id
+from shardwright.sources.coco.boxes import ROW_BYTES, CocoBoxes, to_id
 from shardwright.sources.files.decoding import open_text, start_of
 from shardwright.sources.files.listing import Input
 from shardwright.sources.images.annotations import AnnotatedImage, Box, Classes, Parsed, as_box, to_size
-from shardwright.sources.images.finder import usual_folders
+from shardwright.sources.images.finder import TRIAL_IMAGES
+from shardwright.sources.images.grouping import Grouping
 from shardwright.sources.images.reader import ImageReader
 from shardwright.sources.jsonl.stream import stream_arrays
 
@@ -36,10 +37,24 @@ _TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "captions", "lab
 _TASK_FILE = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
 
 
-class _Entry(NamedTuple):
-    id: str
-    name: str
-    size: tuple[int, int] | None
+class _Entries:
+    """Of `images`."""
+
+    def __init__(self) -> None:
+        self.by_file = Grouping()  # each row and id: converters often list an image once for each of its boxes
+        self.by_id = Grouping()  # each name and size
+        self.first_names: list[str] = []
+        self.count = 0
+
+    def add(self, item: dict[str, Any], row: int) -> None:
+        name = item.get("file_name") or item.get("filename") or str(item.get("coco_url", "")).rpartition("/")[2]
+        image_id = to_id(item.get("id"))
+        file = str(name or image_id), to_size(item.get("width"), item.get("height"))
+        self.by_file.add(file, (row, image_id), ROW_BYTES)
+        self.by_id.add(image_id, file, ROW_BYTES)
+        self.count += 1
+        if row < TRIAL_IMAGES:
+            self.first_names.append(file[0])
 
 
 class _Category(NamedTuple):
@@ -56,7 +71,9 @@ class CocoReader(ImageReader):
         ignored = {file.name for file in files if self.account.ignores(file.name) and len(files) > 1}
         for name in ignored:
             self.account.leave_out("in `source.ignore`", name)
-        return self.named_splits(self._of_one_task([file for file in files if file.name not in ignored]))
+        return self.sharing_folders(
+            self.named_splits(self._of_one_task([one for one in files if one.name not in ignored]))
+        )
 
     def _of_one_task(self, files: list[Input]) -> list[Input]:
         tasks = ("person_keypoints", *_TASKS) if self.source.keypoints else _TASKS
@@ -71,41 +88,38 @@ class CocoReader(ImageReader):
         return [file for file in files if file.name not in others]
 
     def parse(self, file: Input) -> Iterator[Parsed]:
-        origin = file.origin("image")
-        with Grouping() as rows:
-            boxes = CocoBoxes(self.source, self.account, rows)
-            entries, categories = self._scan(file, boxes)
-            ordered = [categories[key] for key in sorted(categories, key=natural_order)]
-            yield Classes([one.name for one in ordered], [one.id for one in ordered], file.name)
-            folder = None
-            if self.source.images is not False:
-                folder = self.folders.choose(file.split, usual_folders(file.path), [one.name for one in entries])
-            uses = Counter(entry.id for entry in set(entries))
-            for (name, size), (row, *ids) in _by_file(entries).items():
-                image = AnnotatedImage(origin=origin, row=row, name=name, split=file.split, original_id=ids[0])
-                image.declared_size, image.in_fractions = size, self.source.units == "fractions"
-                for image_id in ids:
-                    if uses[image_id] > 1:
-                        message = f"shares the id {image_id} with another image, so their boxes cannot be told apart."
-                        image.reject(None, "image id used twice", f"{message} Give each image an id of its own.")
-                    image.rejection = image.rejection or boxes.rejections.get(image_id)
-                if folder:
-                    folder.attach(image)
-                image.boxes = _with_names(rows.take(ids[0]), categories, image)
-                if len(ids) > 1:
-                    _add_others(image, [_with_names(rows.take(one), categories, image) for one in ids[1:]])
-                yield image
-            unknown = [one for one in dict.fromkeys([*rows.keys(), *boxes.rejections]) if one not in uses]
-            for row, image_id in enumerate(unknown, len(entries)):
-                orphan = AnnotatedImage(origin=origin, row=row, name=f"image_id {image_id}", split=file.split)
-                orphan.reject(
-                    None, "unknown image id", "has annotations, but no entry in `images`. Add one, or remove them."
-                )
-                yield orphan
+        origin, boxes = file.origin("image"), CocoBoxes(self.source, self.account)
+        entries, categories = self._scan(file, boxes)
+        ordered = [categories[key] for key in sorted(categories, key=natural_order)]
+        yield Classes([one.name for one in ordered], [one.id for one in ordered], file.name)
+        folder = self.folder_of(file, entries.first_names)
+        for (name, size), places in entries.by_file.take_all():
+            rows, ids = zip(*places, strict=True)
+            image = AnnotatedImage(origin=origin, row=rows[0], name=name, split=file.split, original_id=ids[0])
+            image.declared_size, image.in_fractions = size, self.source.units == "fractions"
+            for image_id in ids:
+                if len(set(entries.by_id.get(image_id))) > 1:
+                    message = f"shares the id {image_id} with another image, so their boxes cannot be told apart."
+                    image.reject(None, "image id used twice", f"{message} Give each image an id of its own.")
+                for rejection in boxes.rejections.take(image_id):
+                    image.reject(*rejection)
+            if folder:
+                folder.attach(image)
+            image.boxes = _with_names(boxes.rows.take(ids[0]), categories, image)
+            if len(ids) > 1:
+                _add_others(image, [_with_names(boxes.rows.take(one), categories, image) for one in ids[1:]])
+            yield image
+        unknown = itertools.chain(boxes.rows.take_all(), boxes.rejections.take_all())
+        for row, (image_id, _) in enumerate(unknown, entries.count):
+            boxes.rejections.take(image_id)  # or it would come up again
+            orphan = AnnotatedImage(origin=origin, row=row, name=f"image_id {image_id}", split=file.split)
+            message = "has annotations, but no entry in `images`. Add one, or remove them."
+            orphan.reject(None, "unknown image id", message)
+            yield orphan
 
-    def _scan(self, file: Input, boxes: CocoBoxes) -> tuple[list[_Entry], dict[str, _Category]]:
+    def _scan(self, file: Input, boxes: CocoBoxes) -> tuple[_Entries, dict[str, _Category]]:
         """The images and the categories. The annotations go into `boxes`."""
-        entries, categories, image_keys = [], dict[str, _Category](), set[str]()
+        entries, categories, image_keys = _Entries(), dict[str, _Category](), set[str]()
         seen: Counter[str] = Counter()
         opened = functools.partial(open_text, file.path, self.source.encoding, self.context.settings.limits.growth)
         try:
@@ -119,12 +133,12 @@ class CocoReader(ImageReader):
                         if key == "annotations":
                             boxes.add(item, position)
                         elif key == "images":
-                            entries.append(_entry(item))
+                            entries.add(item, position)
                             image_keys.update(filter(item.get, item))
                         else:
                             self._add_category(item, categories)
                     seen[key] += len(items)
-            if not entries:
+            if not entries.count:
                 raise ValueError("it lists no `images`")
             if not seen["annotations"]:
                 with opened() as text:
@@ -148,20 +162,6 @@ class CocoReader(ImageReader):
         keypoints = tuple(map(str, points)) if self.source.keypoints and isinstance(points, list) else ()
         if categories.setdefault(key, _Category(name, number, keypoints)).name != name:
             raise ValueError(f"the category id {key} is both {categories[key].name!r} and {name!r}")
-
-
-def _entry(item: dict[str, Any]) -> _Entry:
-    name = item.get("file_name") or item.get("filename") or str(item.get("coco_url", "")).rpartition("/")[2]
-    image_id = to_id(item.get("id"))
-    return _Entry(image_id, str(name or image_id), to_size(item.get("width"), item.get("height")))
-
-
-def _by_file(entries: list[_Entry]) -> dict[tuple[str, tuple[int, int] | None], list[Any]]:
-    """For each image its first row, and then its ids: converters often list an image once for each of its boxes."""
-    found: dict[tuple[str, tuple[int, int] | None], list[Any]] = {}
-    for row, (image_id, name, size) in enumerate(entries):
-        found.setdefault((name, size), [row]).append(image_id)
-    return found
 
 
 def _add_others(image: AnnotatedImage, others: list[list[Box]]) -> None:

@@ -4,7 +4,7 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from shardwright.columns.batch import Origin
@@ -29,7 +29,7 @@ class Input(NamedTuple):
     key: str  # from the folder that the config names, so that it outlasts a move of that folder
     size: int
     split: str | None = None
-    columns: tuple[tuple[str, "Input"], ...] = ()  # the files side by side that this one stands for
+    columns: Iterable[tuple[str, "Input"]] = ()  # the files side by side that this one stands for
     detail: Any = None  # whatever else the format needs
     fields: Fields = ()
     number: int = 0  # among all inputs

@@ -53,6 +53,7 @@ class AnnotatedImage(msgspec.Struct, kw_only=True, array_like=True, tag=True):
     name: str  # of the image, as the annotation gives it
     split: str | None
     path: str | None = None  # of the image that was found
+    size: int = 0  # of its file, where a listing has told
     original_id: str | None = None
     declared_size: tuple[int, int] | None = None  # width, height
     boxes: list[Box] = msgspec.field(default_factory=list)

@@ -1,6 +1,7 @@
 """What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
 
 import itertools
+import posixpath
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from shardwright.sources.files.listing import Input, shown_name
 from shardwright.sources.files.named_splits import named_splits
 from shardwright.sources.images.annotations import AnnotatedImage, Classes, GivenClass, Note, Parsed, given_class
 from shardwright.sources.images.classes import settle_labels
-from shardwright.sources.images.finder import Folders
+from shardwright.sources.images.finder import Folders, ImageFolder, usual_folders
 from shardwright.sources.images.hashing import ImageHasher
 from shardwright.sources.images.keys import make_keys
 from shardwright.sources.images.pending import Pending
@@ -32,20 +33,21 @@ from shardwright.sources.reader import RANGE_BYTES, Chunk, Range, Reader
 from shardwright.sources.source_hash import circumstances
 
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
+_NOTE_BYTES = 256
 
 
 @dataclass(frozen=True)
 class SideFile:
     """The `detail` of an input that holds no annotations, such as a list of names, with what was read from it."""
 
-    items: Sequence[Parsed]
+    items: Iterable[Parsed]  # a few, or else from `put_aside`
     is_stored: bool = True  # False if the config itself holds the names
 
 
 class ImageReader(Reader):
     def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
-        self.folders = Folders(context.request, context.version)
+        self.folders = Folders(context)
 
     @abstractmethod
     def parse(self, file: Input) -> Iterable[Parsed]:
@@ -53,6 +55,18 @@ class ImageReader(Reader):
 
     def named_splits(self, files: list[Input]) -> list[Input]:
         return named_splits(files, self.context.settings, self.account)
+
+    def sharing_folders(self, files: list[Input]) -> list[Input]:
+        """For files that name their images. Those that lie together likely have their images together."""
+        for file in {(file.split, posixpath.dirname(file.path)): file for file in files}.values() if files[1:] else ():
+            self.folders.share(file.split, usual_folders(file.path), most=1)
+        return files
+
+    def folder_of(self, file: Input, names: list[str]) -> ImageFolder | None:
+        """`names` are the first of the images that the file names."""
+        if self.source.images is False:
+            return None
+        return self.folders.choose(file.split, usual_folders(file.path), names)
 
     def files_of(self, file: Input) -> list[Input]:
         return [] if isinstance(file.detail, SideFile) and not file.detail.is_stored else [file]
@@ -82,9 +96,9 @@ class ImageReader(Reader):
         held: list[Parsed] = []
         size = 0
         for item in items:
-            own = 0
+            own = _NOTE_BYTES
             if isinstance(item, AnnotatedImage):
-                own = max(_LEAST_IMAGE_BYTES, storage.size(item.path) if item.path else 0)
+                own = max(_LEAST_IMAGE_BYTES, item.size or storage.size(item.path) if item.path else 0)
             if size and size + own > RANGE_BYTES // 4:  # so that four fit one chunk
                 yield self._store_range(files[0], held, size)
                 held, size = [], 0
@@ -179,9 +193,10 @@ class ImageReader(Reader):
         return file.detail.items if isinstance(file.detail, SideFile) else self.parse(file)
 
     def _store_range(self, file: Input, items: list[Parsed], size: int) -> Range:
-        return Range(file._replace(detail=None), 0, None, size, None, self.put_aside(items))
+        bare = file._replace(columns=(), detail=None, fingerprint="", revision="")  # which may be of many files
+        return Range(bare, 0, None, size, None, self.put_aside(items))
 
-    def put_aside(self, items: list[Parsed]) -> Stored[Parsed]:
+    def put_aside(self, items: Sequence[Parsed]) -> Stored[Parsed]:
         return Stored.of(items, self.context.new_scratch("annotations"), list[Parsed])
 
 

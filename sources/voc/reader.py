@@ -26,8 +26,12 @@ class VocReader(ImageReader):
 
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
-        unannotated = SideFile(list(self._unannotated(files)), is_stored=False)
-        return [*self._with_splits(files), files[-1]._replace(key="", detail=unannotated)]
+        unannotated = SideFile(self.put_aside(list(self._unannotated(files))), is_stored=False)
+        placed = self._with_splits(files)
+        annotations = (file for file in placed if not isinstance(file.detail, SideFile))
+        for file in {(file.split, posixpath.dirname(file.path)): file for file in annotations}.values():
+            self.folders.share(file.split, _usual_folders(file.path))
+        return [*placed, files[-1]._replace(key="", detail=unannotated)]
 
     def _unannotated(self, files: list[Input]) -> Iterator[Note]:
         """Only where the folder of images is the annotations' own: one that the config names may serve others too."""
@@ -80,11 +84,9 @@ class VocReader(ImageReader):
         return image
 
     def _attach(self, file: Input, image: AnnotatedImage, stem: str) -> None:
-        root, below = _locate(file.path)
-        own = posixpath.dirname(file.path)
-        usual = [*(f"{root}/{name}" for name in _IMAGE_FOLDERS if root), own, *filter(None, [root])]
+        below, own = _locate(file.path)[1], posixpath.dirname(file.path)
         written, by_stem = posixpath.join(below, image.name), posixpath.join(below, stem)
-        folder = self.folders.choose(file.split, usual, [written, by_stem], enough=1)
+        folder = self.folders.choose(file.split, _usual_folders(file.path), [written, by_stem], enough=1)
         if own.startswith(folder.path + "/") and folder.find(beside := f"{own[len(folder.path) + 1 :]}/{stem}"):
             written, by_stem = posixpath.join(posixpath.dirname(beside), image.name), beside
         folder.attach(image, by_stem if _is_misnamed(folder, file, written, by_stem) else written)
@@ -98,6 +100,11 @@ def _locate(path: str) -> tuple[str | None, str]:
     """The dataset's root, and the folders between its Annotations and this file."""
     match = _ANNOTATION_FOLDER.fullmatch(posixpath.dirname(path))
     return (match[1], (match[2] or "").lstrip("/")) if match else (None, "")
+
+
+def _usual_folders(path: str) -> list[str]:
+    root, own = _locate(path)[0], posixpath.dirname(path)
+    return [*(f"{root}/{name}" for name in _IMAGE_FOLDERS), own, root] if root else [own]
 
 
 def _is_misnamed(folder: ImageFolder, file: Input, written: str, by_stem: str) -> bool:

@@ -47,7 +47,7 @@ class ImageSets:
             notes = [
                 Note(file.name, "listed, but not annotated", f"{one} has no XML file, so no record.") for one in lacking
             ]
-            yield file._replace(detail=SideFile(notes))
+            yield file._replace(detail=SideFile(self._reader.put_aside(notes)))
         are_by_class = any("_" in posixpath.basename(file.key) for _, file, _ in self._lists)
         for name, file in self._files:
             splits = [split for split, ids in members.items() if name in ids]

@@ -12,7 +12,7 @@ from shardwright.records.quoting import as_yaml
 from shardwright.records.storage.finding import as_stored, natural_order
 from shardwright.sources.files.decoding import read_text, start_of
 from shardwright.sources.files.listing import Input, describe_file, shown_name
-from shardwright.sources.images.annotations import Classes, Note
+from shardwright.sources.images.annotations import Classes, Note, Parsed
 from shardwright.sources.images.finder import ImageFolder, strip_suffix
 from shardwright.sources.images.reader import ImageReader, SideFile
 from shardwright.sources.yolo.names import YAML, NameFinder, Names, read_yaml
@@ -66,8 +66,10 @@ class Pairing:
             holder = describe_file(self._request.base, one.path, "") if one.path else inputs[0]
             place = holder.name if one.path else "`source.names`"
             classes = Classes(list(one.by_number.values()), [n + 1 for n in one.by_number], place, may_move=False)
-            items = [classes, *(() if side_files else self._notes)]
-            side_files.append(holder._replace(detail=SideFile(items, is_stored=one.path is not None)))
+            items: list[Parsed] = [classes, *(() if side_files else self._notes)]
+            side_files.append(
+                holder._replace(detail=SideFile(self._reader.put_aside(items), is_stored=one.path is not None))
+            )
         return side_files + [
             file._replace(detail=replace(file.detail, names=names.get(folder)))
             for file, folder in zip(inputs, folders, strict=True)

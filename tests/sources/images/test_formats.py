@@ -1,6 +1,7 @@
 import codecs
 import io
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -10,9 +11,15 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from pictures import all_boxes, by_name, decoded, noise, voc_xml, write_coco
+from shardwright.columns.batch import Origin
+from shardwright.pipeline.run import make_request
 from shardwright.records import ConfigError, DataError
-from shardwright.sources.box_csv import grouping
+from shardwright.sources import reader_for
+from shardwright.sources.context import ReadContext
+from shardwright.sources.images import grouping
+from shardwright.sources.images.annotations import AnnotatedImage, Box, Note, Parsed
 from shardwright.sources.images.masks import _rasterise
+from shardwright.sources.images.stored import Stored
 from shardwright.sources.jsonl import stream as json_stream
 
 CAT = ["cat", 10, 5, 30, 15]
@@ -42,15 +49,16 @@ def test_the_json_stream_agrees_with_pythons_parser(document, chunk, indent):
     assert repr(streamed) == repr([(k, item) for k, v in json.loads(text).items() if isinstance(v, list) for item in v])
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 3))))
+@given(st.lists(st.tuples(st.sampled_from([-1, -2, "c"]), st.integers(0, 3))))
 def test_grouping_keeps_the_order_in_memory_and_on_disk(entries):
-    with grouping.Grouping() as grouped:
-        for number, (key, size) in enumerate(entries):
-            grouped.add(key, (number,), size * grouping.HELD_BYTES // 4)
-        assert grouped.keys() == list(dict(entries))
-        for key in "cab":
-            assert grouped.take(key) == [(number,) for number, entry in enumerate(entries) if entry[0] == key]
-        assert grouped.keys() == []
+    """-1 and -2 have one hash."""
+    grouped, expected = grouping.Grouping(), {}
+    for number, (key, size) in enumerate(entries):
+        grouped.add(key, (number,), size * grouping.HELD_BYTES // 4)
+        expected.setdefault(key, []).append((number,))
+    assert grouped.get(-1) == grouped.take(-1) == expected.pop(-1, [])
+    assert grouped.take(-1) == []
+    assert list(grouped.take_all()) == list(expected.items())
 
 
 @given(st.integers(0, 2**32), st.floats(0, 1))
@@ -372,3 +380,29 @@ def test_polygons_in_fractions(project):
     )
     (record,) = project.build("coco", "coco.json", {"masks": True, "units": "fractions"}).records()
     assert decoded(record["image/object/mask"][0]).sum() == 200
+
+
+@pytest.mark.parametrize(("form", "path"), [("voc", "d"), ("yolo", "d"), ("box_csv", "tables")])
+def test_no_input_or_range_grows_with_the_dataset(project, form, path):
+    project.write("d/a.jpg", noise())
+    project.write("d/a.xml", voc_xml("a.jpg", []))
+    project.write("d/a.txt", "")
+    project.write("d/classes.txt", "cat")
+    for number in range(100):
+        project.write(f"d/{number}.jpg", b"")
+        project.write(f"d/no image {number}.txt", "")
+        project.write(f"tables/{number}.csv", f"image,xmin,ymin,xmax,ymax\n{number}.jpg,1,1,5,5")
+    project.write("c.json", json.dumps({"source": {"format": form, "path": path}, "output": "out"}))
+    reader = reader_for(ReadContext(make_request(project.path("c.json")), "version", str(project.path("scratch")), ""))
+    inputs = reader.find_inputs()
+    assert max(len(pickle.dumps(one)) for one in (*inputs, *reader.cut_group(inputs))) < 1500
+
+
+@pytest.mark.parametrize("odd", ["a\udce9.jpg", 2**70, float("inf")])
+def test_annotations_are_stored_whatever_their_names_and_numbers(tmp_path, odd):
+    box = Box("cat", "line 1", (1.5, 2, 3, 4), "xyxy", segmentation=[[odd]])
+    items = [
+        AnnotatedImage(origin=Origin("a", "a", "file"), name=str(odd), split=None, boxes=[box]),
+        Note("a", "b", "c"),
+    ]
+    assert list(Stored.of(items, str(tmp_path / "items"), list[Parsed])) == items
