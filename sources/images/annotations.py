@@ -47,7 +47,7 @@ class Box(NamedTuple):
     keypoint_names: tuple[str, ...] = ()
 
 
-class AnnotatedImage(msgspec.Struct, kw_only=True, array_like=True, tag=True):
+class AnnotatedImage(msgspec.Struct, kw_only=True, array_like=True, tag=True, gc=False):
     origin: Origin
     row: int = 0
     name: str  # of the image, as the annotation gives it

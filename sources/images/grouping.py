@@ -63,9 +63,10 @@ class Grouping:
         return file
 
     @functools.cached_property
-    def _index(self) -> "array[int]":
-        np.frombuffer(self._entries, np.uint64).sort()
-        return self._entries
+    def _buckets(self) -> list[int]:
+        """Sorts the entries. Where each value of their first 16 bits starts, which spares most steps of a search."""
+        (entries := np.frombuffer(self._entries, np.uint64)).sort()
+        return [*np.searchsorted(entries, np.arange(1 << 16, dtype=np.uint64) << 48).tolist(), len(entries)]
 
     def _spill(self) -> None:
         for run, (key, values) in enumerate(self._held.items(), len(self._entries)):
@@ -79,9 +80,10 @@ class Grouping:
     def _runs_of(self, key: Hashable) -> list[tuple[int, list[Any]]]:
         if not self._entries:
             return []
-        index, lowest, runs = self._index, (hash(key) & _LOW) << 32, []
-        at = bisect.bisect_left(index, lowest)
-        while at < len(index) and (run := index[at] - lowest) <= _LOW:
+        entries, lowest, runs = self._entries, (hash(key) & _LOW) << 32, []
+        start, end = self._buckets[lowest >> 48 : (lowest >> 48) + 2]
+        at = bisect.bisect_left(entries, lowest, start, end)
+        while at < end and (run := entries[at] - lowest) <= _LOW:
             own, values = self._read(run)
             if own == key and not self._is_taken[run]:
                 runs.append((run, values))
