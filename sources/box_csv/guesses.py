@@ -96,9 +96,9 @@ def _may_be_centres(boxes: list[list[float]]) -> bool:
 
 
 def _numbers(columns: BoxColumns, rows: list[Row], roles: tuple[str, ...]) -> list[list[float]]:
-    numbers = ([_roughly(columns.cell(row, role)) for role in roles] for row in rows)
+    numbers = ([roughly(columns.cell(row, role)) for role in roles] for row in rows)
     return [own for own in numbers if all(map(math.isfinite, own))]
 
 
-def _roughly(cell: str) -> float:
+def roughly(cell: str) -> float:
     return to_number(cell.replace(",", "."))

@@ -22,10 +22,7 @@ class BoxCsvReader(ImageReader):
         """One input stands for many tables, since any of them may have further boxes of an image."""
         check_mapping(self.source.columns or {})
         together, is_trial = defaultdict(list), self.context.request.limit is not None  # a trial samples each split
-        found = super().find_inputs()
-        for file in (file for file in found if self.account.ignores(file.name)):
-            self.account.leave_out("in `source.ignore`", file.name)
-        for file in self.named_splits([file for file in found if not self.account.ignores(file.name)]):
+        for file in self.named_splits(self.without_ignored(super().find_inputs())):
             together[file.fields, is_trial and file.split].append(file)
         return self.sharing_folders(list(map(self._as_one, together.values())))
 
@@ -56,7 +53,7 @@ class BoxCsvReader(ImageReader):
                 found = tuple(folder.find(name)) if folder else ()
                 by_image.add(found or name, (number, name, rows), len(rows) * _size_of(rows[0][1]))
         for _, mentions in by_image.take_all():
-            parts = [part for number, name, rows in mentions for part in _images_of(*tables[number], name, rows)]
+            parts = [part for number, name, rows in mentions for part in _images_of(name, rows, *tables[int(number)])]
             yield from self._joined(parts) if parts[1:] else parts
 
     def _joined(self, parts: list[AnnotatedImage]) -> list[AnnotatedImage]:
@@ -98,7 +95,7 @@ class BoxCsvReader(ImageReader):
 
 
 def _images_of(
-    table: BoxRows, folder: ImageFolder | None, name: str, rows: list[tuple[int, Row]]
+    name: str, rows: list[tuple[int, Row]], table: BoxRows, folder: ImageFolder | None
 ) -> list[AnnotatedImage]:
     """One for each split that its rows are in."""
     images: dict[str | None, AnnotatedImage] = {}

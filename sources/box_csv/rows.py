@@ -81,15 +81,17 @@ class BoxRows:
         """Each row with its line and its image's name. The units are settled once all are read."""
         columns, watched, score = self.columns, self._sort_other_columns(), ""
         boxes = small = 0
-        for line, cells in itertools.islice(self._rows(), self._has_header, None):
+        for line, cells in itertools.islice(self._rows(), 1 if self._has_header else 0, None):
             name, written = columns.cell(cells, "image").removeprefix("./"), self._written(cells)
-            numbers = [abs(to_number(cell.replace(",", "."))) for cell in written]
+            numbers = [abs(guesses.roughly(cell)) for cell in written]
             is_odd = not all(map(math.isfinite, numbers)) or _TOTAL.fullmatch(name)
             if is_odd and (what := self._no_record(cells)):
                 self._account.leave_out(what, f"{self.file.name}, line {line}")
                 continue
             if largest := max(filter(math.isfinite, numbers), default=0):
-                boxes, small = boxes + 1, small + (largest <= 1.1 and not "".join(written).isdecimal())
+                boxes += 1
+                if largest <= 1.1 and not "".join(written).isdecimal():
+                    small += 1
                 score = self._require_one_score(line, cells, score)
             for at, cause in watched.items():
                 cell = cells[at] if at < len(cells) else ""
@@ -166,7 +168,7 @@ class BoxRows:
         lowest, score = self._source.confidence, self.columns.cell(cells, "score")
         if not isinstance(lowest, float) or not score:
             return False
-        if math.isnan(number := to_number(score.replace(",", "."))):
+        if math.isnan(number := guesses.roughly(score)):
             message = f"has {shown(score, 40)!r} for a score on line {line}, where a number belongs. Correct it."
             raise RejectedImageError(None, "not a number", message)
         return number < lowest
@@ -238,4 +240,4 @@ def _starts_a_box(name: str, header: Row) -> bool:
 
 
 def _says_something(cell: str) -> bool:
-    return cell.lower() not in _IDLE and to_number(cell.replace(",", ".")) != 0
+    return cell.lower() not in _IDLE and guesses.roughly(cell) != 0

@@ -68,12 +68,8 @@ class CocoReader(ImageReader):
 
     def find_inputs(self) -> list[Input]:
         files = super().find_inputs()
-        ignored = {file.name for file in files if self.account.ignores(file.name) and len(files) > 1}
-        for name in ignored:
-            self.account.leave_out("in `source.ignore`", name)
-        return self.sharing_folders(
-            self.named_splits(self._of_one_task([one for one in files if one.name not in ignored]))
-        )
+        files = self.without_ignored(files) if files[1:] else files
+        return self.sharing_folders(self.named_splits(self._of_one_task(files)))
 
     def _of_one_task(self, files: list[Input]) -> list[Input]:
         tasks = ("person_keypoints", *_TASKS) if self.source.keypoints else _TASKS

@@ -86,7 +86,7 @@ def _with_classes(images: list[Placed]) -> list[Placed]:
     """For the images of one split."""
     open_ones = [one for one in images if not one.file.detail and "/" in one.name]
     tops = {one.name.partition("/")[0] for one in open_ones}
-    depth = int(len(tops) == 1 and IMAGES_FOLDER.fullmatch(min(tops)) is not None)  # which only wraps the rest
+    depth = 1 if len(tops) == 1 and IMAGES_FOLDER.fullmatch(min(tops)) else 0  # which only wraps the rest
     if open_ones:
         _require_classes_at(depth, open_ones)
     folders = (one.name.split("/")[depth:-1] for one in images)

@@ -44,7 +44,7 @@ def final_name(
 
 def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) -> Labels:
     published, sources = published_labels(context), context.settings.sources
-    shift = _shift(sources, seen, published)
+    first, shift = 1 if has_boxes else 0, _shift(sources, seen, published)
     # Roboflow declares a category 0 that no box has, often under the name of one that boxes do have.
     has_zero = shift or any(number == 0 for _, _, number in seen.used)
     declared = {one: file for one, file in seen.declared.items() if one.number != 0 or has_zero}
@@ -67,11 +67,11 @@ def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) ->
         for warning in _unused_options(source, [(name, own) for at, name, own in found if at == number])
     ]
     if context.settings.label_map is not None:
-        given = _given_labels(context, list(wanted), published, first=int(has_boxes))
+        given = _given_labels(context, list(wanted), published, first=first)
         renames = {old: new for source in sources for old, new in source.rename_classes.items()}
         require_same_ids("label_map", given, published, renames)
         return Labels(given, twins, warnings)
-    ids = extend_ids(published, wanted, wanted, first=int(has_boxes))
+    ids = extend_ids(published, wanted, wanted, first=first)
     warnings += near_duplicates(ids, wanted)
     if apart := sorted(used.intersection(f"{name} ({number})" for name, number in twins)):
         warnings.append(
@@ -116,8 +116,8 @@ def _shift(sources: list[SourceSpec], seen: ImageStats, published: dict[str, int
         if may_move and number is not None and final in published and (number or (at, name, 0) in seen.used):
             moves[published[final] - number] += times
     if moves[0] or moves[1]:
-        return int(moves[1] > moves[0])
-    return int(any(number == 0 and final_name(name, sources[at], 0) for at, name, number in seen.used))
+        return 1 if moves[1] > moves[0] else 0
+    return 1 if any(number == 0 and final_name(name, sources[at], 0) for at, name, number in seen.used) else 0
 
 
 def _twins(seen: ImageStats, published: dict[str, int], shift: int) -> frozenset[GivenClass]:

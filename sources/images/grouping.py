@@ -25,7 +25,7 @@ class Grouping:
     """
 
     def __init__(self) -> None:
-        self._held: dict[Hashable, list[Any]] = defaultdict(list)
+        self._held: dict[Any, list[Any]] = defaultdict(list)
         self._held_bytes = 0
         self._starts = array("Q", [0])
         self._entries = array("Q")  # a hash of a run's key, and then its number, in 32 bits each

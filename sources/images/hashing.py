@@ -1,4 +1,4 @@
-"""The stamp of one image: of its annotation, wherever in its file that stands, and of its bytes."""
+"""The source hash of one image: of its annotation, wherever in its file that stands, and of its bytes."""
 
 import functools
 
@@ -14,17 +14,12 @@ class ImageHasher:
         self._circumstances = functools.cache(lambda fields: hash_values(circumstances(fields, context)))
 
     def source_hash(self, image: AnnotatedImage, source_id: int, file: InputFile | None) -> int:
-        return self.with_file(self.of_annotation(image, source_id), file)
-
-    def of_annotation(self, image: AnnotatedImage, source_id: int) -> int:
         if not self._is_on:
             return 0
         origin, boxes = image.origin, [box[:1] + box[2:] for box in image.boxes]  # but for `place`
         about = image.name, image.split, image.original_id, image.declared_size, image.in_fractions, image.label
         remarks = image.notes, image.rejection, image.path is None
-        return hash_values(
+        annotation = hash_values(
             self._circumstances(origin.fields), origin.file, origin.key, about, boxes, remarks, source_id
         )
-
-    def with_file(self, annotation: int, file: InputFile | None) -> int:
-        return annotation and hash_values(annotation, file and (file.path, file.fingerprint))
+        return hash_values(annotation, file and (file.path, file.fingerprint))

@@ -39,15 +39,15 @@ class Pending:
         self.items.append(image)
         self.images.names.append(image.name)
         self._hashes.append(xxh3_64_intdigest(encodable(image.name).encode()))
-        annotation, files = self._hasher.of_annotation(image, source_id), len(self._files)
+        files = len(self._files)
         try:
             picture = self._picture(image)
         except RejectedImageError as rejection:
             self._faults.append(Fault(position, *rejection.args))
             return
         finally:
-            source_hash = self._hasher.with_file(annotation, self._files[-1] if len(self._files) > files else None)
-            image.origin = image.origin._replace(source_hash=source_hash)
+            file = self._files[-1] if len(self._files) > files else None
+            image.origin = image.origin._replace(source_hash=self._hasher.source_hash(image, source_id, file))
         if picture.finding:
             add_mismatch(self.images.evidence, picture.finding, image)
         self._loaded.append(LoadedImage(position, image, picture, source_id))

@@ -56,6 +56,12 @@ class ImageReader(Reader):
     def named_splits(self, files: list[Input]) -> list[Input]:
         return named_splits(files, self.context.settings, self.account)
 
+    def without_ignored(self, files: list[Input]) -> list[Input]:
+        ignored = {file.name for file in files if self.account.ignores(file.name)}
+        for name in ignored:
+            self.account.leave_out("in `source.ignore`", name)
+        return [file for file in files if file.name not in ignored]
+
     def sharing_folders(self, files: list[Input]) -> list[Input]:
         """For files that name their images. Those that lie together likely have their images together."""
         for file in {(file.split, posixpath.dirname(file.path)): file for file in files}.values() if files[1:] else ():
@@ -98,7 +104,7 @@ class ImageReader(Reader):
         for item in items:
             own = _NOTE_BYTES
             if isinstance(item, AnnotatedImage):
-                own = max(_LEAST_IMAGE_BYTES, item.size or storage.size(item.path) if item.path else 0)
+                own = max(_LEAST_IMAGE_BYTES, (item.size or storage.size(item.path)) if item.path else 0)
             if size and size + own > RANGE_BYTES // 4:  # so that four fit one chunk
                 yield self._store_range(files[0], held, size)
                 held, size = [], 0

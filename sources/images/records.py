@@ -79,16 +79,16 @@ class LoadedImage(NamedTuple):
 
 
 class RecordMaker:
-    """Turns the shots of one batch into its columns and faults."""
+    """Turns the images of one batch into its columns and faults."""
 
     def __init__(self, batch: Batch, loaded: list[LoadedImage], settings: Settings, plan: Plan) -> None:
         self._batch, self._loaded, self._settings, self._plan = batch, loaded, settings, plan
         self._labels = plan.labels or {}
-        self._rejections: dict[int, Rejection] = {}  # by shot, as are the changes
+        self._rejections: dict[int, Rejection] = {}  # by image, as are the changes
         self._changes: dict[int, list[Change]] = {}
 
     def make(self, evidence: BoxEvidence) -> list[tuple[LoadedImage, list[Change]]]:
-        """Returns the shots that gave a record, with what was changed in their boxes."""
+        """Returns the images that gave a record, with what was changed in their boxes."""
         if self._plan.task == "detection":
             self._add_boxes(evidence)
         else:
@@ -103,18 +103,18 @@ class RecordMaker:
         return [number for number in range(len(self._loaded)) if number not in self._rejections]
 
     def _add_images(self, loaded: list[LoadedImage]) -> None:
-        rows = np.array([shot.position for shot in loaded], np.int64)
-        images, pictures = [shot.image for shot in loaded], [shot.picture for shot in loaded]
+        rows = np.array([one.position for one in loaded], np.int64)
+        images, pictures = [one.image for one in loaded], [one.picture for one in loaded]
         texts = {
             "image/filename": [image.name for image in images],
-            "image/source_id": [str(shot.source_id) for shot in loaded],
+            "image/source_id": [str(one.source_id) for one in loaded],
             "image/original_id": [image.original_id or image.name for image in images],
         }
         for axis, name in enumerate(("image/width", "image/height")):
             sides = np.array([picture.size[axis] for picture in pictures], np.int64)
             self._batch.columns[name] = [Column.uniform("int64", rows, sides)]
         if self._settings.source.decode:
-            add_values(self._batch, "image", [(shot.position, shot.picture.pixels) for shot in loaded])
+            add_values(self._batch, "image", [(one.position, one.picture.pixels) for one in loaded])
         elif self._settings.source.images is not False:
             texts["image/format"] = [picture.format for picture in pictures]
             texts["image/key/sha256"] = [hashlib.sha256(picture.content).hexdigest() for picture in pictures]
@@ -126,7 +126,7 @@ class RecordMaker:
             self._batch.columns[name] = [Column.uniform("string", rows, _utf8(own))]
 
     def _add_labels(self) -> None:
-        given: list[GivenClass] = [(str(shot.image.label), None) for shot in self._loaded]
+        given: list[GivenClass] = [(str(one.image.label), None) for one in self._loaded]
         names = self._class_names("label", given, range(len(given)))
         names, rows = [names[number] for number in self._made], self._rows()
         labels = Column.uniform("int64", rows, np.array([self._labels[name] for name in names], np.int64))
@@ -134,10 +134,10 @@ class RecordMaker:
         self._batch.columns |= {"label": [labels], "image/class/label": [labels], "image/class/text": [texts]}
 
     def _add_boxes(self, evidence: BoxEvidence) -> None:
-        source, images = self._settings.source, [shot.image for shot in self._loaded]
+        source, images = self._settings.source, [one.image for one in self._loaded]
         for image in images if source.drop_classes or source.keep_classes is not None else ():
             image.boxes = [box for box in image.boxes if self._final_name(given_class(box))]
-        table = BoxTable(images, [shot.picture.drawn_size for shot in self._loaded])
+        table = BoxTable(images, [one.picture.drawn_size for one in self._loaded])
         weigh_boxes(evidence, table)
         checked = check_boxes(table, self._settings)
         self._rejections, self._changes = checked.rejections, checked.changes
@@ -152,7 +152,7 @@ class RecordMaker:
 
     def _add_box_columns(self, table: BoxTable, corners: Array, kept: Array, names: list[str]) -> None:
         boxes, owners, drawn = [table.boxes[row] for row in kept.tolist()], table.owners[kept], corners[kept]
-        pictures = [shot.picture for shot in self._loaded]
+        pictures = [one.picture for one in self._loaded]
         sizes = np.array([picture.size for picture in pictures], np.int64).reshape(-1, 2)[owners]
         pixels = drawn.copy()
         for number, picture in enumerate(pictures):
@@ -179,24 +179,24 @@ class RecordMaker:
     def _add_masks_and_keypoints(self, table: BoxTable, checked: CheckedBoxes) -> None:
         source, entries = self._settings.source, defaultdict[str, list[tuple[int, Any]]](list)
         for number in self._made:
-            shot, rows = self._loaded[number], np.flatnonzero(checked.is_kept & (table.owners == number))
+            loaded, rows = self._loaded[number], np.flatnonzero(checked.is_kept & (table.owners == number))
             boxes = [table.boxes[row] for row in rows.tolist()]
             try:
                 own: dict[str, Any] = {f"{_OBJECT}mask": self._masks(number, boxes)} if source.masks else {}
-                own |= self._keypoints(shot, boxes) if source.keypoints else {}
+                own |= self._keypoints(loaded, boxes) if source.keypoints else {}
             except RejectedImageError as rejection:
                 self._rejections[number] = rejection.args
                 continue
             for name, value in own.items():
-                entries[name].append((shot.position, value))
+                entries[name].append((loaded.position, value))
         for name, values in entries.items():
             add_values(self._batch, name, values)
 
     def _masks(self, number: int, boxes: list[Box]) -> list[bytes]:
         from shardwright.sources.images.masks import encode_mask
 
-        shot = self._loaded[number]
-        masks = [encode_mask(box, shot.picture, shot.image.in_fractions) for box in boxes]
+        _, image, picture, _ = self._loaded[number]
+        masks = [encode_mask(box, picture, image.in_fractions) for box in boxes]
         self._changes.setdefault(number, []).extend(
             Change(box.place, "empty mask", f"the {box.label} box ({box.place}) has no segmentation inside the image.")
             for box, (_, has_pixels) in zip(boxes, masks, strict=True)
@@ -204,7 +204,8 @@ class RecordMaker:
         )
         return [png for png, _ in masks]
 
-    def _keypoints(self, shot: LoadedImage, boxes: list[Box]) -> dict[str, Array]:
+    def _keypoints(self, loaded: LoadedImage, boxes: list[Box]) -> dict[str, Array]:
+        _, image, picture, _ = loaded
         keypoints = np.zeros((len(boxes), int(self._plan.schema.features["keypoints"].shape[1] or 0), 3))
         names = np.full(keypoints.shape[:2], "", object)
         for own, own_names, box in zip(keypoints, names, boxes, strict=True):
@@ -214,9 +215,9 @@ class RecordMaker:
                 message = f"is not triples of x, y and visibility ({box.place}). Correct the annotation."
                 raise RejectedImageError("keypoints", "faulty keypoints", message)
             own[: len(given) // 3] = given.reshape(-1, 3)
-        points = shot.picture.place(keypoints[..., :2] * (shot.picture.drawn_size if shot.image.in_fractions else 1))
+        points = picture.place(keypoints[..., :2] * (picture.drawn_size if image.in_fractions else 1))
         keypoints[..., :2] = np.where(keypoints[..., 2:] > 0, points, 0)
-        fractions = (keypoints[..., :2] / shot.picture.size).astype(np.float32)
+        fractions = (keypoints[..., :2] / picture.size).astype(np.float32)
         # A model's confidence in place of COCO's 0, 1 or 2 still marks a point that is there.
         visibility = np.ceil(keypoints[..., 2].clip(0, 2)).astype(np.int64)
         values = {"x": fractions[..., 0], "y": fractions[..., 1], "visibility": visibility, "text": names.astype(str)}
@@ -227,7 +228,7 @@ class RecordMaker:
         return final_name(given[0], self._settings.source, given[1], self._plan.twins)
 
     def _class_names(self, feature: str, given: list[GivenClass], owners: Sequence[int]) -> list[str]:
-        """The final names. One that the label map lacks rejects the shot that owns it."""
+        """The final names. One that the label map lacks rejects the image that owns it."""
         final = {one: self._final_name(one) or one[0] for one in set(given)}
         names = [final[one] for one in given]
         for owner, name in zip(owners, names, strict=True):
