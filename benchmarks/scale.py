@@ -1,106 +1,99 @@
-"""Runs each step that has one worker on what a build of 10 TB and a billion records would hand it. For docs/runners.md.
+"""Runs the tasks that see all chunks or all shards on what 100 million images would hand them. For docs/runners.md.
 
-No record is made. Run it with no argument; each step is measured in a process of its own.
+No record is made. Run it with no argument; each task is measured in a process of its own.
 """
 
-import dataclasses
 import pickle
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from shardwright.builder import publish, write
-from shardwright.builder.job import Job
+from shardwright.builder.accept import Accepted
+from shardwright.builder.lineage import Lineage
+from shardwright.builder.publish import make_manifest
+from shardwright.builder.run import PlannedRun
+from shardwright.builder.shard_plan import plan_shards
 from shardwright.builder.shuffle import layout
-from shardwright.builder.shuffle.spill import Run, Spilled
+from shardwright.builder.shuffle.spill import EncodedBlock, SortedRun
 from shardwright.builder.shuffle.splits import Partition
-from shardwright.columns.packed import Packed
+from shardwright.builder.stats import EncodeStats
+from shardwright.builder.write import CheckedShard
 from shardwright.columns.plan import Binding, Plan
+from shardwright.columns.scratch_tables import write_table
 from shardwright.records.encoding.shard import companion_names
-from shardwright.records.manifest import InputFile, Shard, StoredFile, write_manifest
+from shardwright.records.manifest import Shard, StoredFile
 from shardwright.records.reading.problems import ShardReport
 from shardwright.records.schema import Schema, make_feature
 from shardwright.records.statistics import STATISTICS, Distribution, FeatureStatistics
 from shardwright.settings.checking import check_config
 from shardwright.settings.request import Request, RunnerEnv
-from shardwright.sources.files.listing import Input
-from shardwright.sources.reader import RANGE_BYTES, Chunk, Range
-from shardwright.transforms.phases import planning, running, sharding
-from shardwright.transforms.progress import Progress
+from shardwright.sources.reader import RANGE_BYTES
 
-BYTES, RECORDS, INPUTS = 10**13, 10**9, 10_000
-CHUNKS, SHARDS = BYTES // RANGE_BYTES, BYTES // layout.SHARD_BYTES
+IMAGES, IMAGE_BYTES, FEATURES = 10**8, 10**5, 20
+CHUNKS, SHARDS = IMAGES * IMAGE_BYTES // RANGE_BYTES, IMAGES * IMAGE_BYTES // layout.SHARD_BYTES
 CHECKSUM = "xxh3-128:" + "0" * 32
 
 
-def input_name(number: int) -> str:
-    return f"gs://bucket/events/dt=2025-01-01/part-{number:05d}.parquet"
-
-
-def with_chunks(progress: Progress) -> None:
+def blocks(run: PlannedRun) -> Iterator[EncodedBlock]:
+    """Chunks share their histograms' files, of which there are enough to cover all keys."""
+    rng, sizes, histograms = np.random.default_rng(0), np.full(IMAGES // CHUNKS, IMAGE_BYTES), []
+    for _ in range(20_000):
+        keys = np.sort(rng.integers(0, 2**64, len(sizes), np.uint64))
+        histogram = layout.Histogram.of(keys, sizes, sizes, layout.bucket_bits(IMAGES * IMAGE_BYTES))
+        histograms.append(write_table(run.new_scratch("runs"), pa.table(vars(histogram))))
     for number in range(CHUNKS):
-        name = input_name(number * INPUTS // CHUNKS)
-        file = Input(name, name, name[19:], BYTES // INPUTS)
-        progress.chunks.append(Chunk.of(number, 0, [Range(file, row, 800, RANGE_BYTES // 4, None) for row in range(4)]))
+        own = SortedRun((number, 0), 0, 2**64 - 1, run.new_scratch("runs"), 0, RANGE_BYTES)
+        yield EncodedBlock(Partition("train"), own, histograms[number % len(histograms)])
 
 
-def with_runs(progress: Progress) -> None:
-    bits, job = layout.bucket_bits(BYTES), running.known(progress.job)
-    records = np.random.default_rng(0).poisson(RECORDS / 2**bits, 2**bits)
-    sizes, spilled = records * (BYTES // RECORDS), Spilled()
-    runs = [Run((number, 0), 0, 2**64 - 1, job.new_scratch("runs"), 0, RANGE_BYTES) for number in range(CHUNKS)]
-    spilled.add(runs, layout.Histogram(np.arange(2**bits, dtype=np.uint64) << (64 - bits), records, sizes, sizes))
-    progress.tally.partitions, progress.tally.read = {Partition("train"): spilled}, int(records.sum())
-
-
-def with_shards(progress: Progress) -> None:
+def shards(run: PlannedRun) -> Iterator[CheckedShard]:
     values = Distribution.of(np.random.default_rng(0).random(100), 100)
-    statistics = STATISTICS.dump_json({name: FeatureStatistics(present=1, values=values) for name in "xyz"})
+    statistics = STATISTICS.dump_json({f"x{n}": FeatureStatistics(present=1, values=values) for n in range(FEATURES)})
     for number in range(SHARDS):
-        name, count = f"events-train.tfrecord-{number:05d}-of-{SHARDS}", RECORDS // SHARDS
+        name, count = f"photos-train.tfrecord-{number:05d}-of-{SHARDS}", IMAGES // SHARDS
         beside: dict[str, Any] = {
             kind: StoredFile(file=file, bytes=200_000, checksum=CHECKSUM)
             for kind, file in companion_names(name).items()
         }
         shard = Shard(file=name, bytes=layout.SHARD_BYTES, checksum=CHECKSUM, records=count, **beside)
-        progress.shards.append(write.Checked("train", shard, ShardReport(name, count), bytes(bytearray(statistics))))
-    progress.tally.records = {"train": RECORDS}
+        yield CheckedShard("train", shard, ShardReport(name, count), statistics)
 
 
-def make_manifest(progress: Progress) -> None:
-    job, plan = running.known(progress.job), running.known(progress.plan)
-    manifest = publish.make_manifest(progress.tally, job, plan, plan.schema, progress.shards)
-    write_manifest(job.folder, manifest)
-    size = len(manifest.model_dump_json(indent=1))
-    print(f"  manifest: {size / 1e6:.0f} MB, {size // SHARDS} bytes a shard")
+def plan(items: list[Any], run: PlannedRun, accepted: Accepted) -> str:
+    *_, routes = plan_shards(items, run, accepted)
+    return f"the shard plan has {len(pickle.dumps(routes)) / 1e6:.0f} MB"
 
 
-STEPS: dict[str, tuple[Callable[[Progress], None], Callable[[Progress], object]]] = {
-    "Settle": (with_chunks, planning.settle_plan),
-    "LayOut": (with_runs, sharding.lay_out_shards),
-    "Publish": (with_shards, make_manifest),
+def publish(items: list[Any], run: PlannedRun, accepted: Accepted) -> str:
+    size = len(make_manifest(items, run, accepted).model_dump_json(indent=1))
+    return f"the manifest has {size / 1e6:.0f} MB, {size // SHARDS} bytes a shard"
+
+
+TASKS: dict[str, tuple[Callable[..., Iterator[Any]], Callable[..., str]]] = {
+    "PlanShards": (blocks, plan),
+    "Publish": (shards, publish),
 }
 
 
 def measure(name: str, folder: str) -> None:
     config = {"source": {"format": "parquet", "path": "-"}, "features": {"x": "bytes"}, "output": folder}
-    job = Job(Request(check_config(config), folder, env=RunnerEnv(is_local=False)), "version", None, None)
-    plan = Plan(Schema(features={"x": make_feature("x", "bytes")}), {"x": Binding("x")})
-    inputs = Packed(InputFile(path=input_name(n), bytes=BYTES // INPUTS, fingerprint=CHECKSUM) for n in range(INPUTS))
-    fill, step = STEPS[name]
-    fill(progress := dataclasses.replace(Progress(job.request, job, plan), inputs=inputs))
-    element = pickle.dumps(progress)
-    del progress
-    start = time.perf_counter()
-    step(Progress().merge(pickle.loads(element)))
+    request = Request(check_config(config), folder, env=RunnerEnv(is_local=False))
+    schema, (make, task) = Schema(features={"x": make_feature("x", "bytes")}), TASKS[name]
+    run = PlannedRun(request, "version", plan=Plan(schema, {"x": Binding("x")}))
+    coded = list(map(pickle.dumps, make(run)))
+    size, start = sum(map(len, coded)), time.perf_counter()
+    found = task(
+        [pickle.loads(coded.pop()) for _ in range(len(coded))], run, Accepted(schema, EncodeStats(), Lineage(), [])
+    )
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{name}: its input is {len(element) / 1e6:.0f} MB, and it takes {seconds:.0f} s and {peak:.2f} GB")
+    print(f"{name} gets {size / 1e6:.0f} MB, and takes {seconds:.0f} s and {peak:.2f} GB; {found}")
 
 
 if __name__ == "__main__":
@@ -108,6 +101,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as output:
             measure(sys.argv[1], output)
     else:
-        print(f"{INPUTS:,} inputs, {CHUNKS:,} pieces of work, {SHARDS:,} shards", flush=True)
-        for name in STEPS:
+        print(f"{IMAGES:,} images, {CHUNKS:,} chunks, {SHARDS:,} shards", flush=True)
+        for name in TASKS:
             subprocess.run([sys.executable, __file__, name], check=True)

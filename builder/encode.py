@@ -1,16 +1,21 @@
-"""Reads one work, checks and encodes its records, and hands them to the shuffle."""
+"""Reads one chunk, checks and encodes its records, and hands them to the shuffle."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from shardwright.builder.job import Job
+from shardwright.builder.attempts import Count
+from shardwright.builder.ledger import FILTERED, LEDGER, Ledger
 from shardwright.builder.read import stream
 from shardwright.builder.rejects import Listing, describe_rejects
+from shardwright.builder.reuse import resume
+from shardwright.builder.rows import Rows, table_of_lines, write_rows
+from shardwright.builder.run import PlannedRun
 from shardwright.builder.shuffle import keys
 from shardwright.builder.shuffle.gaps import frame_for_shuffle
-from shardwright.builder.shuffle.spill import Spiller
+from shardwright.builder.shuffle.spill import EncodedBlock, Spiller
 from shardwright.builder.shuffle.splits import assign_partitions, assign_splits
 from shardwright.builder.stats import EncodeStats
 from shardwright.columns.batch import Batch, Fault
@@ -22,58 +27,111 @@ from shardwright.records.encoding.column import Column, binary_array
 from shardwright.records.encoding.example import encode_examples
 from shardwright.records.encoding.framing import FRAME_BYTES
 from shardwright.records.errors import DataError
+from shardwright.records.inputs import INPUTS, inputs_table
+from shardwright.records.manifest import CHANGES, REJECTS, InputFile
 from shardwright.settings.dataset import Settings
+from shardwright.settings.request import Request
+from shardwright.sources import reader_for
 from shardwright.sources.reader import Chunk, too_large
 
-_BATCHES_A_CHUNK = 1 << 12  # with no shuffle, a record's key is its work's number, then its batch's
+_BATCHES_A_CHUNK = 1 << 12  # with no shuffle, a record's key is its chunk's number, then its batch's
 
 
-def encode_chunk(chunk: Chunk, job: Job, plan: Plan) -> EncodeStats:
-    """`job` is as the work's source sees it."""
-    plan = with_renames(plan, job.settings.source.rename_classes)
-    tally, spiller = EncodeStats(), Spiller(job, chunk.number, plan.bucket_bits)
-    rejects, changes = Listing(job, chunk.number), Listing(job, chunk.number)
-    for number, batch in enumerate(stream.batches_to_encode(chunk, job.context)):
-        tally.note_batch(batch)
-        for change in batch.images.changes if batch.images else ():
-            changes.add(change["file"], change)
-        conformed, assignment = conform(batch, plan), assign_splits(batch, job.context)
-        partition_names, partitions, unplaced = assign_partitions(batch, job.context, assignment)
+def encode_chunk(chunk: Chunk, run: PlannedRun) -> Iterator[EncodedBlock | EncodeStats | Rows | Count]:
+    if run.request.is_dry_run:
+        yield from _foresee(chunk, run)
+        return
+    plan = run.plan
+    more = plan.schema.model_dump_json(), plan.class_features, plan.bucket_bits, run.settings.num_shards, run.reuses
+    encoded, is_resumed = resume.once(run, chunk, more, resume.Encoded, lambda: _encode_chunk(chunk, run))
+    stats = replace(encoded.stats, resumed=encoded.stats.fresh if is_resumed else 0)
+    yield from encoded.blocks
+    yield from encoded.rows
+    yield stats
+    yield from (Count("records_read", stats.fresh), Count("records_rejected", stats.rejects.total))
+
+
+def _foresee(chunk: Chunk, run: PlannedRun) -> Iterator[EncodeStats | Rows]:
+    """Stands in for the read in a dry run: it counts as a record if it would give any, and names its images."""
+    if run.settings.has_images:
+        images = reader_for(run.context(chunk.source)).hash_images(chunk)[0]
+        files = inputs_table(file for _, _, file in images if file)
+        yield from write_rows(run.new_scratch("rows"), chunk.number, {INPUTS: files})
+        yield EncodeStats(fresh=len(images) - len(chunk.skipped))
+    else:
+        yield EncodeStats(fresh=sum(1 if one.rows is None else one.rows for one in chunk.ranges) - len(chunk.skipped))
+
+
+def _encode_chunk(chunk: Chunk, run: PlannedRun) -> resume.Encoded:
+    context = run.context(chunk.source)
+    settings, plan = context.settings, with_renames(run.plan, context.settings.source.rename_classes)
+    spiller = Spiller(lambda: run.new_scratch("runs"), chunk.number, plan.bucket_bits, shuffles=settings.shuffle)
+    stats, ledger, files = EncodeStats(), Ledger(), list[InputFile]()
+    rejects, changes = Listing(chunk.number), Listing(chunk.number)
+    ledger.add_read(_source_hashes_of(chunk, settings))
+    for number, batch in enumerate(stream.batches_to_encode(chunk, context)):
+        _note_batch(batch, stats, ledger, changes)
+        files += batch.files
+        conformed, assignment = conform(batch, plan), assign_splits(batch, context)
+        names, partitions, unplaced = assign_partitions(batch, context, assignment)
         faults = conformed.faults + assignment.faults + unplaced
-        frames, columns, kept = _encode(batch, conformed.columns, faults, job.settings, plan)
+        frames, columns, kept = _encode(batch, conformed.columns, faults, context.request, plan)
         for place, entry in describe_rejects(batch, faults):
             rejects.add(place, entry)
         if not len(kept):
             continue
-        splits, shuffled = assignment.splits[kept], keys.shuffle_keys(batch, job.settings.seed)[kept]
-        tally.present.update({name: len(columns[name].rows) for name in plan.schema.features})
-        source_hashes, partitions = batch.source_hashes[kept], partitions[kept]
-        if batch.images and job.settings.source.images is not False:
-            names, hashes = batch.images.names, keys.identities_of(batch).tolist()
-            placed = [
-                (hashes[i], assignment.names[s], names[i]) for i, s in zip(kept.tolist(), splits.tolist(), strict=True)
-            ]
-            tally.images.placed.extend(placed)
-            tally.ledger.add_placed(source_hashes.tolist(), placed)
+        shuffled, partitions = keys.shuffle_keys(batch, settings.seed)[kept], partitions[kept]
+        stats.present.update({name: len(columns[name].rows) for name in plan.schema.features})
+        stats.partitions.update({names[at]: n for at, n in enumerate(np.bincount(partitions).tolist()) if n})
+        source_hashes = batch.source_hashes[kept]
+        if batch.images and settings.source.images is not False:
+            splits = [assignment.names[at] for at in assignment.splits[kept].tolist()]
+            images = [batch.images.names[at] for at in kept.tolist()]
+            ledger.add_placed(source_hashes.tolist(), keys.identities_of(batch)[kept].tolist(), splits, images)
 
-        files = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
-        sampled = choose_sample(partitions, shuffled, int(frames["size"].to_numpy().sum()), job.settings.num_shards)
+        origins = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
+        sampled = choose_sample(partitions, shuffled, int(frames["size"].to_numpy().sum()), settings.num_shards)
         block = {
             **{name: frames[name] for name in frames.column_names},
-            "file": pa.array(files, pa.large_string()).take(batch.origin_of[kept]),
+            "file": pa.array(origins, pa.large_string()).take(batch.origin_of[kept]),
             "row": batch.rows[kept],
             "stamp": source_hashes,
             "digests": _digests(columns, plan, sampled),
-            "key": shuffled if job.settings.shuffle else _in_order(batch, kept, job, chunk.number, number),
+            "key": shuffled if settings.shuffle else _in_order(batch, kept, chunk.number, number, reuses=run.reuses),
             "partition": partitions,
         }
-        spiller.add(pa.record_batch(block), partition_names)
-    tally.partitions, tally.rejects, tally.changes = spiller.finish(), rejects.finish(), changes.finish()
-    return tally
+        spiller.add(pa.record_batch(block), names)
+    stats.read, stats.rejects, stats.changes = stats.fresh, rejects.summary, changes.summary
+    lists = {REJECTS: table_of_lines(rejects.lines), CHANGES: table_of_lines(changes.lines)}
+    tables = {INPUTS: inputs_table(files), LEDGER: ledger.finish(), **lists}
+    return resume.Encoded(stats, spiller.finish(), write_rows(run.new_scratch("rows"), chunk.number, tables))
 
 
-def _in_order(batch: Batch, kept: Array, job: Job, chunk: int, position: int) -> Array:
-    if job.published_source_hashes is None:
+def _source_hashes_of(chunk: Chunk, settings: Settings) -> list[int]:
+    """Whatever becomes of their records. Those of images are made as they are read."""
+    if chunk.row_hashes is not None:
+        return np.delete(chunk.row_hashes[:, 0], list(chunk.skipped)).tolist()
+    inputs = chunk.inputs if chunk.is_divided else (piece.input for piece in chunk.ranges)
+    return [] if settings.has_images else [file.source_hash for file in inputs if file.source_hash]
+
+
+def _note_batch(batch: Batch, stats: EncodeStats, ledger: Ledger, changes: Listing) -> None:
+    stats.fresh += len(batch)
+    stats.filtered += batch.filtered.total()
+    stats.columns |= batch.column_names
+    stats.left_out.merge(batch.left_out)
+    ledger.add(FILTERED, batch.filtered)
+    if batch.images:
+        stats.evidence.merge(batch.images.evidence)
+        ledger.add_read(batch.images.source_hashes)
+        for finding, counts in batch.images.evidence.by_source_hash.items():
+            ledger.add(finding, counts)
+        for change in batch.images.changes:
+            changes.add(change["file"], change)
+
+
+def _in_order(batch: Batch, kept: Array, chunk: int, position: int, *, reuses: bool) -> Array:
+    if not reuses:
         return np.full(len(kept), chunk * _BATCHES_A_CHUNK + min(position, _BATCHES_A_CHUNK - 1), np.uint64)
     numbers = np.array([origin.number for origin in batch.origins], np.uint64)[batch.origin_of[kept]]
     return keys.input_order(numbers, batch.rows[kept])
@@ -97,7 +155,7 @@ def without_faults(columns: dict[str, Column], faults: list[Fault], size: int) -
 
 
 def _encode(
-    batch: Batch, columns: dict[str, Column], faults: list[Fault], settings: Settings, plan: Plan
+    batch: Batch, columns: dict[str, Column], faults: list[Fault], request: Request, plan: Plan
 ) -> tuple[pa.RecordBatch, dict[str, Column], Array]:
     """The frames and the columns of the records that are kept, and their positions in the batch. Adds to `faults`."""
     columns, kept = without_faults(columns, faults, len(batch))
@@ -108,7 +166,7 @@ def _encode(
         raise DataError(f"{batch.place(kept[0])} has no value, and no other record has one.")
     pieces = (
         [one.values for one in columns.values()]
-        if plan.is_serialized
+        if request.is_serialized
         else encode_examples(plan.schema, columns, len(kept))
     )
     frames = frame_for_shuffle(pieces, batch.verbatim)
@@ -117,7 +175,7 @@ def _encode(
             f"The encoder was given {len(kept):,} records, from {batch.place(kept[0])} to {batch.place(kept[-1])}, "
             f"and returned {len(frames):,}. This is a fault in Shardwright: please report it."
         )
-    sizes, limit = frames["size"].to_numpy() - FRAME_BYTES, settings.limits.record_size
+    sizes, limit = frames["size"].to_numpy() - FRAME_BYTES, request.settings.limits.record_size
     fits = sizes <= limit
     if fits.all():
         return frames, columns, kept

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from shardwright.builder.job import Job
 from shardwright.columns.plan import Plan
 from shardwright.inspection.history.diff import schema_changes
 from shardwright.inspection.history.drift import find_drifts
@@ -13,43 +12,35 @@ from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Schema
 from shardwright.records.statistics import merge_statistics
 from shardwright.records.versions import latest_version
+from shardwright.settings.dataset import Gates
 from shardwright.settings.durations import parse_duration
 from shardwright.settings.spellings import share_of
 
 
-def pass_early_gates(job: Job, plan: Plan, schema: Schema, newest_input: float) -> None:
+def pass_early_gates(gates: Gates, old: Manifest | None, plan: Plan, schema: Schema, newest_input: float) -> None:
     """Those that need no shard, and hold for a build that changes nothing too."""
-    if job.request.limit is None:
-        for name in job.settings.gates.max_drift.keys() - schema.features.keys():
-            raise ConfigError(
-                f"`gates.max_drift` names {name!r}, which is no feature. {suggest(name, schema.features)}"
-            )
-        gates = job.settings.gates
-        if (gates.keep_classes or gates.max_class_drift is not None) and not plan.class_features:
-            raise ConfigError(
-                "`gates.keep_classes` and `gates.max_class_drift` need a feature with `classes`, and there is none. "
-                "For labels that are numbers, declare such as `classes: {0: 0, 1: 1}`, or use `gates.max_drift`."
-            )
-        _refuse(job, [*_of_schema(job, schema), *_of_age(job, newest_input)])
+    for name in gates.max_drift.keys() - schema.features.keys():
+        raise ConfigError(f"`gates.max_drift` names {name!r}, which is no feature. {suggest(name, schema.features)}")
+    if (gates.keep_classes or gates.max_class_drift is not None) and not plan.class_features:
+        raise ConfigError(
+            "`gates.keep_classes` and `gates.max_class_drift` need a feature with `classes`, and there is none. "
+            "For labels that are numbers, declare such as `classes: {0: 0, 1: 1}`, or use `gates.max_drift`."
+        )
+    _refuse(old, [*_of_schema(gates, old, schema), *_of_age(gates, newest_input)])
 
 
-def pass_late_gates(job: Job, new: Manifest) -> None:
-    if job.request.limit is None and job.settings.gates.compares_contents and (old := job.whole_previous):
-        _refuse(job, [*_of_counts(job, old, new), *_of_classes(job, old, new), *_of_drifts(job, old, new)])
+def pass_late_gates(gates: Gates, old: Manifest | None, new: Manifest) -> None:
+    if old and gates.compares_contents:
+        _refuse(old, [*_of_counts(gates, old, new), *_of_classes(gates, old, new), *_of_drifts(gates, old, new)])
 
 
-def require_ids_of_latest(job: Job, new: Manifest) -> None:
+def require_ids_of_latest(output: str, old: Manifest | None, new: Manifest) -> None:
     """A build that started earlier may have been published meanwhile, and have given out ids of its own."""
-    latest = latest_version(job.request.output)
-    if (
-        job.request.limit is not None
-        or not latest
-        or latest >= job.version
-        or f"{job.request.output}/{latest}" == job.previous_folder
-    ):
+    latest = latest_version(output)
+    if not latest or latest >= new.version or (old and latest == old.version):
         return
     try:
-        other = read_manifest(f"{job.request.output}/{latest}")
+        other = read_manifest(f"{output}/{latest}")
     except (DataError, FileNotFoundError, NotADirectoryError):
         return
     for theirs, ours in [
@@ -61,30 +52,29 @@ def require_ids_of_latest(job: Job, new: Manifest) -> None:
             raise DataError(f"{latest} was published during this build, and gives some classes other ids. Build again.")
 
 
-def _refuse(job: Job, findings: Iterable[str]) -> None:
+def _refuse(old: Manifest | None, findings: Iterable[str]) -> None:
     if lines := [f"  {finding}" for finding in findings]:
-        against = f" LATEST still names {job.previous.version}." if job.previous else ""
+        against = f" LATEST still names {old.version}." if old else ""
         raise DataError(f"{counted(len(lines), 'gate')} failed.{against}", *lines)
 
 
-def _of_schema(job: Job, schema: Schema) -> Iterator[str]:
-    changes = schema_changes(job.previous.record_schema, schema) if job.previous else ()
+def _of_schema(gates: Gates, old: Manifest | None, schema: Schema) -> Iterator[str]:
+    changes = schema_changes(old.record_schema, schema) if old else ()
     breaking = [f"{change.feature}: {change.change}" for change in changes if change.breaks_readers]
-    if breaking and not job.settings.gates.accept_schema_change:
+    if breaking and not gates.accept_schema_change:
         yield (
             f"The schema has changed in a way that breaks readers ({some_of(breaking, 10)}). If that is meant, build "
             'with --accept-schema-change, or in Python with gates={"accept_schema_change": True}.'
         )
 
 
-def _of_age(job: Job, newest_input: float) -> Iterator[str]:
-    limit, age = job.settings.gates.max_input_age, timedelta(seconds=round(time.time() - newest_input))
+def _of_age(gates: Gates, newest_input: float) -> Iterator[str]:
+    limit, age = gates.max_input_age, timedelta(seconds=round(time.time() - newest_input))
     if limit and newest_input and age > parse_duration(limit):
         yield f"max_input_age is {limit}, and the newest input was modified {age} ago. Is anything still writing them?"
 
 
-def _of_counts(job: Job, old: Manifest, new: Manifest) -> Iterator[str]:
-    gates = job.settings.gates
+def _of_counts(gates: Gates, old: Manifest, new: Manifest) -> Iterator[str]:
     for name, split in old.splits.items() if gates.max_count_drop is not None else ():
         before, after = split.records, new.splits[name].records if name in new.splits else 0
         if before and (fall := (before - after) / before) > share_of(gates.max_count_drop):
@@ -97,9 +87,9 @@ def _of_counts(job: Job, old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"max_reject_rise is {gates.max_reject_rise}, and {found}."
 
 
-def _of_classes(job: Job, old: Manifest, new: Manifest) -> Iterator[str]:
+def _of_classes(gates: Gates, old: Manifest, new: Manifest) -> Iterator[str]:
     after = merge_statistics(new.statistics.values())
-    for name, before in merge_statistics(old.statistics.values()).items() if job.settings.gates.keep_classes else ():
+    for name, before in merge_statistics(old.statistics.values()).items() if gates.keep_classes else ():
         left, names = (after[name].classes or {}) if name in after else {}, old.class_names(name)
         if gone := [
             f"{names.get(one, one)} ({n:,} before)" for one, n in (before.classes or {}).items() if one not in left
@@ -107,8 +97,7 @@ def _of_classes(job: Job, old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"keep_classes is set, and {name} no longer has {some_of(gone, 10)}."
 
 
-def _of_drifts(job: Job, old: Manifest, new: Manifest) -> Iterator[str]:
-    gates = job.settings.gates
+def _of_drifts(gates: Gates, old: Manifest, new: Manifest) -> Iterator[str]:
     for drift in find_drifts(old, new):
         key, limit = "max_drift", gates.max_drift.get(drift.feature)
         if limit is None and drift.of == "classes":

@@ -1,13 +1,13 @@
-"""How a build ended. The graph writes this to a file, which is all that reaches the command from a cluster."""
+"""How a build ended: for the command that waits for it, and after a failure, for the tasks that are still to run."""
 
 import contextlib
 import json
 import logging
+import math
+import time
 
 from pydantic import BaseModel
 
-from shardwright.builder.job import Job
-from shardwright.builder.reuse.resume import has_finished_work
 from shardwright.records import storage
 from shardwright.records.errors import (
     ConfigError,
@@ -15,16 +15,16 @@ from shardwright.records.errors import (
     ShardwrightError,
     TransientError,
     as_lines,
-    counted,
     lines_of,
     printable,
 )
-from shardwright.records.storage.finding import natural_order
+from shardwright.records.manifest import MANIFEST
 from shardwright.settings.request import Request
 from shardwright.sources.user_code import functions as user_code
 
+DONE = "done"  # the scratch folder with a note for each finished chunk
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
-_SHOWN_FAILURES = 5
+_LOOK_SECONDS = 2  # between two looks of one process for another's failure
 _log = logging.getLogger("shardwright")
 
 
@@ -72,7 +72,10 @@ class Outcome(BaseModel):
     keeps_work: bool = False
 
 
-_local_outcomes: dict[str, Outcome] = {}  # by token; not in a file, since the disk may be full
+# Not in files, since the disk may be full.
+_local_outcomes: dict[str, Outcome] = {}  # by token
+_failures: dict[str, Failure] = {}  # by version
+_last_looks: dict[str, float] = {}  # by version
 
 
 def to_json(ending: BuildResult | Outcome) -> str:
@@ -80,40 +83,63 @@ def to_json(ending: BuildResult | Outcome) -> str:
     return json.dumps(ending.model_dump(), separators=(",", ":"))
 
 
-def read_outcome(request: Request, *, forgets: bool = False) -> Outcome | None:
+def read_outcome(request: Request, version: str = "", *, forgets: bool = False) -> Outcome | None:
     if request.env.is_local:
         return _local_outcomes.pop(request.token, None) if forgets else _local_outcomes.get(request.token)
-    path = request.staging.note_path("")
+    path = request.staging.note_path(version)
     return Outcome.model_validate(json.loads(storage.read(path))) if storage.is_file(path) else None
 
 
-def conclude(request: Request, job: Job | None, result: BuildResult | None, failures: list[Failure]) -> Failure | None:
+def known_failure(request: Request, version: str) -> Failure | None:
+    """Of any task of this run, as far as this process has heard."""
+    is_due = time.monotonic() >= _last_looks.get(version, -math.inf) + _LOOK_SECONDS
+    if version and is_due and not request.env.is_local:
+        _last_looks[version] = time.monotonic()
+        if (outcome := read_outcome(request, version)) and outcome.failure:
+            _failures[version] = outcome.failure
+    return _failures.get(version)
+
+
+def fail(request: Request, version: str, error: Exception) -> Exception:
+    """Ends the run, and gives the error to raise. That is the first task's, since what it clears makes others fail.
+
+    A cluster gets to retry what another attempt may get past. An attempt that is too late to matter ends nothing.
+    """
+    _last_looks.pop(version, None)
+    failure = known_failure(request, version)
+    if failure is None:
+        failure = Failure.of(error)
+        if not request.env.is_local and (failure.is_transient or _is_over(request, version)):
+            return error
+        failure = _failures.setdefault(version, failure) if version else failure
+    conclude(request, version, Outcome(failure=failure))
+    return failure.as_error()
+
+
+def conclude(request: Request, version: str, outcome: Outcome) -> None:
     """Leaves the outcome for the command, which clears up. With no command, it logs the result and clears up itself."""
-    failure = _as_one(failures) if failures else None
-    keeps_work = bool(failure and failure.is_transient and job and has_finished_work(job.scratch()))
-    outcome = Outcome(result=result, failure=failure, keeps_work=keeps_work)
-    if request.env.is_awaited and request.env.is_local:
+    env, staging = request.env, request.staging
+    is_transient = bool(version and outcome.failure and outcome.failure.is_transient)
+    outcome.keeps_work = is_transient and storage.is_folder(f"{staging.scratch(version)}/{DONE}")
+    if env.is_local and env.is_awaited:
         _local_outcomes[request.token] = outcome
-    elif request.env.is_awaited:
-        storage.write(request.staging.note_path(""), to_json(outcome).encode())
-    elif result:
-        _log.info("Published: %s", to_json(result))
-        for warning in result.warnings:
+    elif not env.is_local and (env.is_awaited or (outcome.failure and version)):
+        storage.write(staging.note_path(version), to_json(outcome).encode())
+    if outcome.result and not env.is_awaited:
+        _log.info("Published: %s", to_json(outcome.result))
+        for warning in outcome.result.warnings:
             _log.warning("%s", printable(warning))
     with contextlib.suppress(ShardwrightError, OSError):  # what is left is no reason to call the build failed
-        if job:
-            if failure and failure.is_transient:  # they may be what fills the disk
-                request.staging.sweep()
-            request.staging.clear_version(job.version, keeps_work=keeps_work)
-        if not request.env.is_awaited:
+        if is_transient:  # dead builds may be what fills the disk
+            staging.sweep()
+        if version:
+            staging.clear_version(version, keeps_work=outcome.keeps_work)
+        if not env.is_awaited:
             user_code.shut_down(request.token)
-            request.staging.tidy()
-    return failure
+            staging.tidy()
 
 
-def _as_one(failures: list[Failure]) -> Failure:
-    messages = sorted({failure.message for failure in failures}, key=natural_order)
-    shown, hidden = messages[:_SHOWN_FAILURES], len(messages) - _SHOWN_FAILURES
-    more = [f"... and {counted(hidden, 'more error')}."] if hidden > 0 else []
-    status, is_transient = max(one.exit_status for one in failures), all(one.is_transient for one in failures)
-    return Failure(message="\n".join(shown + more), exit_status=status, is_transient=is_transient)
+def _is_over(request: Request, version: str) -> bool:
+    if not version:
+        return False
+    return request.staging.is_called_off(version) or storage.is_file(f"{request.output}/{version}/{MANIFEST}")

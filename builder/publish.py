@@ -1,134 +1,122 @@
 """Writes the manifest, and publishes the version if validation found nothing."""
 
 import contextlib
-import json
 import posixpath
+from collections.abc import Iterable, Iterator
 
+from shardwright.builder.accept import Accepted
 from shardwright.builder.gates import pass_late_gates, require_ids_of_latest
-from shardwright.builder.job import Job
-from shardwright.builder.outcome import BuildResult
-from shardwright.builder.rejects import gather_listing
-from shardwright.builder.stats import EncodeStats
+from shardwright.builder.outcome import BuildResult, Outcome, conclude
+from shardwright.builder.run import PlannedRun, Run
 from shardwright.builder.warnings import find_warnings
-from shardwright.builder.write import Checked
-from shardwright.columns.plan import Plan
+from shardwright.builder.write import CheckedShard
 from shardwright.columns.selection import parents_of
 from shardwright.inspection.validation.dataset import judge_version, origin_of
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
-from shardwright.records.inputs import inputs_table, write_inputs
 from shardwright.records.manifest import (
-    CHANGES,
     LEAKS,
     MANIFEST,
-    REJECTS,
     Counts,
     FeatureSummary,
-    InputFile,
     Manifest,
     Split,
     read_manifest,
-    store,
     write_manifest,
 )
 from shardwright.records.reading.problems import CRC_MISMATCH, describe_problems
-from shardwright.records.schema import Schema
 from shardwright.records.statistics import STATISTICS, FeatureStatistics, merge_statistics
 from shardwright.records.tfds import store_descriptions
 from shardwright.records.versions import TRIAL, advance_latest, latest_version, require_no_hold
 from shardwright.settings.dataset import TRAIN
 from shardwright.sources.images.classes import retired_labels
 
+OTHER_REASON = "Some records have changed, by what the inputs say of them or by their splits."
 
-def publish_version(
-    tally: EncodeStats,
-    job: Job,
-    plan: Plan,
-    schema: Schema,
-    shards: list[Checked],
-    inputs: list[InputFile],
-    reasons: list[str],
-) -> BuildResult:
-    is_trial = job.request.limit is not None
-    target = posixpath.join(job.request.output, TRIAL if is_trial else job.version)
-    manifest = make_manifest(tally, job, plan, schema, shards)
+
+def publish_version(checked: Iterable[CheckedShard], run: PlannedRun, accepted: Accepted) -> Iterator[BuildResult]:
+    shards, output = list(checked), run.request.output
+    target, manifest = (
+        posixpath.join(output, TRIAL if run.is_trial else run.version),
+        make_manifest(shards, run, accepted),
+    )
     try:
-        if not _is_complete(job, target):
-            manifest.files.append(write_inputs(job.folder, [inputs_table(inputs)]))
-            _complete(job, plan, manifest, tally, shards, target)
+        if not _is_complete(run.version, target):
+            _complete(manifest, shards, run, accepted, target)
     except (DataError, OSError):
-        if not _is_complete(job, target):  # or else it took the files from under this one
+        if not _is_complete(run.version, target):  # or else it took the files from under this one
             raise
-    if job.request.staging.is_called_off(job.version) and latest_version(job.request.output) != job.version:
-        raise DataError(f"The build was called off: something has cleared {job.request.staging.folder}.")
-    result = describe(manifest, target, tally, job, plan, reasons, sum(not shard.is_reused for shard in shards))
-    if not is_trial and not advance_latest(job.request.output, job.version):
+    if run.request.staging.is_called_off(run.version) and latest_version(output) != run.version:
+        raise DataError(f"The build was called off: something has cleared its folder in {run.request.staging.folder}.")
+    result = describe(manifest, target, run, accepted, written=sum(not shard.is_reused for shard in shards))
+    result.reasons, result.resumed = (
+        accepted.reasons or ([OTHER_REASON] if run.config_hashes else []),
+        accepted.stats.resumed,
+    )
+    if not run.is_trial and not advance_latest(output, run.version):
         result.warnings.append("LATEST does not name this version: a build that started later has been published.")
-    return result
+    yield result
 
 
-def describe(
-    manifest: Manifest, folder: str, tally: EncodeStats, job: Job, plan: Plan, reasons: list[str], written: int
-) -> BuildResult:
-    warnings, leaks = _warnings(job, plan, manifest, tally), list(tally.images.leaks())
-    if leaks:
-        first = " and ".join(f"{one['image']} in {one['split']}" for one in leaks[0]["images"][:3])
+def conclude_build(results: Iterable[BuildResult], run: Run) -> Iterator[BuildResult]:
+    (result,) = results
+    conclude(run.request, run.version, Outcome(result=result))
+    yield result
+
+
+def describe(manifest: Manifest, folder: str, run: PlannedRun, accepted: Accepted, *, written: int) -> BuildResult:
+    warnings, stats, leaks = _warnings(manifest, run, accepted), accepted.stats, accepted.lineage.leaks
+    if leaks.count:
         warnings.append(
-            f"Leak: {counted(len(leaks), 'image is', 'images are')} in more than one split with the same bytes, "
-            f"such as {first}. The list: {folder}/{LEAKS}"
+            f"Leak: {counted(leaks.count, 'image is', 'images are')} in more than one split with the same bytes, "
+            f"such as {leaks.first[0]}. The list: {folder}/{LEAKS}"
         )
-    used = {binding.column for binding in plan.bindings.values()} | set(manifest.record_schema.dimensions)
+    used = {binding.column for binding in run.plan.bindings.values()} | set(manifest.record_schema.dimensions)
     return BuildResult(
         version=manifest.version,
         path=folder,
-        is_new=manifest.version == job.version,
-        reasons=reasons,
+        is_new=manifest.version == run.version,
         records={name: split.records for name, split in manifest.splits.items()},
         rejected=manifest.counts.rejected,
         filtered=manifest.counts.filtered,
-        is_trial=job.request.limit is not None,
+        is_trial=run.is_trial,
         shards={"written": written, "reused": len(manifest.shards) - written},
-        changes=dict(sorted(tally.changes.counts.items())),
-        leaks=len(leaks),
-        left_out=sorted(tally.columns - used - {parent for name in used for parent in parents_of(name)}),
-        passed_over=dict(sorted(tally.left_out.kinds.items())),
+        changes=dict(sorted(stats.changes.counts.items())),
+        leaks=leaks.count,
+        left_out=sorted(stats.columns - used - {parent for name in used for parent in parents_of(name)}),
+        passed_over=dict(sorted(stats.left_out.kinds.items())),
         warnings=warnings,
     )
 
 
-def _warnings(job: Job, plan: Plan, manifest: Manifest, tally: EncodeStats) -> list[str]:
-    return [*job.warnings, *plan.warnings, *find_warnings(tally, job.settings, plan, manifest)]
+def _warnings(manifest: Manifest, run: PlannedRun, accepted: Accepted) -> list[str]:
+    found = find_warnings(accepted.stats.columns, accepted.lineage.repeats, run.settings, run.plan, manifest)
+    return [*run.warnings, *run.plan.warnings, *found]
 
 
-def _complete(job: Job, plan: Plan, manifest: Manifest, tally: EncodeStats, shards: list[Checked], target: str) -> None:
-    manifest.files.append(gather_listing(tally.rejects, job.folder, REJECTS))
-    leaks = list(tally.images.leaks())
-    if job.settings.has_images:
-        listed = "".join(json.dumps(leak) + "\n" for leak in leaks).encode()
-        manifest.files += [gather_listing(tally.changes, job.folder, CHANGES), store(job.folder, LEAKS, listed)]
-    if job.config_hashes:
-        manifest.files.append(tally.ledger.write(job.folder))
-    if job.settings.tfds:
-        manifest.files += store_descriptions(job.folder, manifest)
-    _require_sound(job, manifest, shards)
-    pass_late_gates(job, manifest)
+def _complete(manifest: Manifest, shards: list[CheckedShard], run: PlannedRun, accepted: Accepted, target: str) -> None:
     from shardwright.builder.reporting import store_report  # which no other worker needs to load
 
-    manifest.files += store_report(job, manifest, tally, _warnings(job, plan, manifest, tally), len(leaks), target)
-    require_ids_of_latest(job, manifest)
-    if job.request.limit is None:
-        require_no_hold(job.request.output)
-    write_manifest(job.folder, manifest)
-    if job.request.limit is not None:
+    if run.settings.tfds:
+        manifest.files += store_descriptions(run.folder, manifest)
+    _require_sound(run.folder, manifest, shards)
+    if not run.is_trial:
+        pass_late_gates(run.settings.gates, run.whole_previous, manifest)
+    manifest.files += store_report(manifest, run, accepted, _warnings(manifest, run, accepted), target)
+    if not run.is_trial:
+        require_ids_of_latest(run.request.output, run.previous, manifest)
+        require_no_hold(run.request.output)
+    write_manifest(run.folder, manifest)
+    if run.is_trial:
         _clear_trial(target)
-    if job.folder != target:
-        storage.move_folder(job.folder, target, last=MANIFEST)
+    if run.folder != target:
+        storage.move_folder(run.folder, target, last=MANIFEST)
 
 
-def _is_complete(job: Job, target: str) -> bool:
+def _is_complete(version: str, target: str) -> bool:
     """Whether another attempt of this step got that far."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, DataError):
-        return read_manifest(target).version == job.version
+        return read_manifest(target).version == version
     return False
 
 
@@ -138,12 +126,12 @@ def _clear_trial(folder: str) -> None:
     storage.delete(folder)
 
 
-def make_manifest(tally: EncodeStats, job: Job, plan: Plan, schema: Schema, shards: list[Checked]) -> Manifest:
-    settings = job.settings
-    splits, statistics = {}, {}
-    for name in dict.fromkeys([*settings.named_splits, *sorted(tally.records, key=lambda name: (name != TRAIN, name))]):
+def make_manifest(shards: list[CheckedShard], run: PlannedRun, accepted: Accepted) -> Manifest:
+    settings, plan, schema, stats = run.settings, run.plan, accepted.schema, accepted.stats
+    splits, statistics, found = {}, {}, sorted({one.split for one in shards}, key=lambda name: (name != TRAIN, name))
+    for name in dict.fromkeys([*settings.named_splits, *found]):
         own = sorted((checked for checked in shards if checked.split == name), key=lambda checked: checked.shard.file)
-        splits[name] = Split(records=tally.records.get(name, 0), shards=[checked.shard for checked in own])
+        splits[name] = Split(records=sum(one.shard.records for one in own), shards=[one.shard for one in own])
         statistics[name] = merge_statistics(STATISTICS.validate_json(checked.statistics) for checked in own)
     whole = merge_statistics(statistics.values())
     summaries = {
@@ -158,33 +146,33 @@ def make_manifest(tally: EncodeStats, job: Job, plan: Plan, schema: Schema, shar
     }
     return Manifest(
         name=settings.dataset_name,
-        version=job.version,
+        version=run.version,
         compression=settings.compression,
         schema=schema,
         summaries=summaries,
         counts=Counts(
-            read=tally.read,
+            read=stats.read,
             written=sum(s.records for s in splits.values()),
-            rejected=tally.rejects.total,
-            filtered=tally.filtered,
+            rejected=stats.rejects.total,
+            filtered=stats.filtered,
         ),
         splits=splits,
         task=plan.task,
         labels=plan.labels,
         classes=plan.classes,
-        retired_labels=retired_labels(job.context, plan.labels or {}),
-        files=list(plan.files),
+        retired_labels=retired_labels(run.context(), plan.labels or {}),
+        files=[*plan.files, *run.files, *accepted.lineage.files],
         statistics=statistics,
-        config_hashes=list(job.config_hashes),
-        input_columns=sorted(tally.columns),
+        config_hashes=list(run.config_hashes),
+        input_columns=sorted(stats.columns),
         config=settings.model_dump(mode="json", exclude_defaults=True),
     )
 
 
-def _require_sound(job: Job, manifest: Manifest, shards: list[Checked]) -> None:
-    problems = judge_version(job.folder, manifest, [checked.report for checked in shards]).problems
+def _require_sound(folder: str, manifest: Manifest, shards: list[CheckedShard]) -> None:
+    problems = judge_version(folder, manifest, [checked.report for checked in shards]).problems
     if problems:
-        origin = origin_of(job.folder, manifest, problems[0])
+        origin = origin_of(folder, manifest, problems[0])
         source = [f"The first of these records was made from {origin}."] if origin else []
         if origin and problems[0].message == CRC_MISMATCH:  # a large payload is read again for its shard
             source[0] += " If that input changed during the build, build again when nothing is writing to it."

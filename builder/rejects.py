@@ -3,26 +3,20 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.builder.job import Job
 from shardwright.columns.batch import Batch, Fault, source_hash_field
 from shardwright.columns.batcher import preview_of, to_records
-from shardwright.records import storage
 from shardwright.records.errors import as_lines
-from shardwright.records.manifest import StoredFile
 
 _EXAMPLES = 5
-_AT_ONCE = 32  # parts, since each can be a round trip to an object store
 
 
 @dataclass
 class Rejects:
     counts: Counter[str] = field(default_factory=Counter)  # by feature and reason
-    examples: list[tuple[int, int, str]] = field(default_factory=list)  # the first few: work, position, text
-    parts: list[tuple[int, str]] = field(default_factory=list)  # of the list: a work, and a path in the staging folder
+    examples: list[tuple[int, int, str]] = field(default_factory=list)  # the first few: chunk, position, text
 
     @property
     def total(self) -> int:
@@ -31,7 +25,6 @@ class Rejects:
     def merge(self, other: "Rejects") -> None:
         self.counts += other.counts
         self.examples = sorted(self.examples + other.examples)[:_EXAMPLES]
-        self.parts += other.parts
 
     def describe(self) -> str:
         by_count = sorted(self.counts.items(), key=lambda item: (-item[1], item[0]))
@@ -40,24 +33,18 @@ class Rejects:
 
 
 class Listing:
-    """One work's part of a list that ends up in `rejects/`."""
+    """One chunk's part of a list that ends up in `rejects/`."""
 
-    def __init__(self, job: Job, chunk: int) -> None:
-        self._path, self._chunk = job.new_scratch("lists"), chunk
-        self._lines: list[str] = []
-        self._summary = Rejects()
+    def __init__(self, chunk: int) -> None:
+        self._chunk = chunk
+        self.lines: list[str] = []
+        self.summary = Rejects()
 
     def add(self, place: str, entry: dict[str, Any]) -> None:
-        self._summary.counts[": ".join(filter(None, [entry.get("feature"), entry["reason"]]))] += 1
-        if len(self._lines) < _EXAMPLES:
-            self._summary.examples.append((self._chunk, len(self._lines), f"{place}: {entry['message']}"))
-        self._lines.append(json.dumps(entry, ensure_ascii=False) + "\n")
-
-    def finish(self) -> Rejects:
-        if self._lines:
-            storage.write(self._path, "".join(self._lines).encode(errors="backslashreplace"))
-            self._summary.parts.append((self._chunk, self._path))
-        return self._summary
+        self.summary.counts[": ".join(filter(None, [entry.get("feature"), entry["reason"]]))] += 1
+        if len(self.lines) < _EXAMPLES:
+            self.summary.examples.append((self._chunk, len(self.lines), f"{place}: {entry['message']}"))
+        self.lines.append(json.dumps(entry, ensure_ascii=False))
 
 
 def describe_rejects(batch: Batch, faults: list[Fault]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -81,15 +68,3 @@ def describe_rejects(batch: Batch, faults: list[Fault]) -> Iterator[tuple[str, d
         if is_given:
             entry |= {"file": None, "row": None, "record": preview_of(records[position])}
         yield json.dumps(entry["record"], ensure_ascii=False)[:200] if is_given else batch.place(position), entry
-
-
-def gather_listing(summary: Rejects, folder: str, file: str) -> StoredFile:
-    """Joins the works' parts of a list into one file, in input order."""
-    checksum, size = storage.Checksum(), 0
-    paths = [path for _, path in sorted(summary.parts)]
-    with storage.create(f"{folder}/{file}") as whole, ThreadPoolExecutor(_AT_ONCE) as pool:
-        for start in range(0, len(paths), _AT_ONCE):
-            for part in pool.map(storage.read, paths[start : start + _AT_ONCE]):
-                checksum.update(part)
-                size += whole.write(part)
-    return StoredFile(file=file, bytes=size, checksum=str(checksum))

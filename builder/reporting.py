@@ -3,9 +3,9 @@
 import contextlib
 import json
 
-from shardwright.builder.job import Job
-from shardwright.builder.stats import EncodeStats
-from shardwright.inspection.history.diff import diff_manifests, input_changes
+from shardwright.builder.accept import Accepted
+from shardwright.builder.run import Run
+from shardwright.inspection.history.diff import diff_manifests
 from shardwright.inspection.history.topics import rows_by_topic
 from shardwright.inspection.report.cards import add_picture
 from shardwright.inspection.report.facts import Card, Notes
@@ -15,8 +15,8 @@ from shardwright.inspection.report.picking import EXAMPLES, first_entries
 from shardwright.inspection.validation.coverage import describe_checks, find_unchecked
 from shardwright.inspection.validation.dataset import Verdict
 from shardwright.records import storage
-from shardwright.records.errors import DataError, shown
-from shardwright.records.inputs import find_input, read_inputs
+from shardwright.records.errors import shown
+from shardwright.records.inputs import find_input
 from shardwright.records.manifest import REJECTS, Manifest, StoredFile, store
 
 _ROWS, _WARNINGS = 30, 100
@@ -24,48 +24,48 @@ _LARGEST_PICTURE = 32 << 20
 
 
 def store_report(
-    job: Job, manifest: Manifest, tally: EncodeStats, warnings: list[str], leaks: int, target: str
+    manifest: Manifest, run: Run, accepted: Accepted, warnings: list[str], target: str
 ) -> list[StoredFile]:
     """`target` is the folder that the version is published as."""
+    stats, lineage = accepted.stats, accepted.lineage
     notes = Notes(
         warnings=warnings[:_WARNINGS],
-        changes=dict(sorted(tally.changes.counts.items())),
-        rejects=dict(sorted(tally.rejects.counts.items())),
-        rejected=_rejected(job, manifest) if tally.rejects.total else [],
+        changes=dict(sorted(stats.changes.counts.items())),
+        rejects=dict(sorted(stats.rejects.counts.items())),
+        rejected=_rejected(run, manifest) if stats.rejects.total else [],
         passed_over={
-            shown(what): (count, shown(place, 400)) for what, (count, place) in sorted(tally.left_out.kinds.items())
+            shown(what): (count, shown(place, 400)) for what, (count, place) in sorted(stats.left_out.kinds.items())
         },
-        leaks=leaks,
+        leaks=lineage.leaks.count,
     )
-    if previous := job.whole_previous:
+    if previous := run.whole_previous:
         notes.previous = previous.version
-        inputs: dict[str, list[str]] = {}
-        with contextlib.suppress(DataError):  # a damaged version is no reason to keep back the next
-            inputs = input_changes(read_inputs(str(job.previous_folder), previous), read_inputs(job.folder, manifest))
-        for topic, rows in rows_by_topic(diff_manifests(previous, manifest, inputs)).items():
-            more = [[f"and {len(rows) - _ROWS:,} more"]] * (len(rows) > _ROWS)
+        inputs = [[f"{paths.count:,} {how}", str(paths)] for how, paths in lineage.inputs.items() if paths.count]
+        others = rows_by_topic(diff_manifests(previous, manifest, {}))
+        for topic, rows in (({"Inputs": inputs} if inputs else {}) | others).items():
+            more = [[f"and {len(rows) - _ROWS:,} more"]] if len(rows) > _ROWS else []
             notes.since[topic] = [[shown(cell, 400) for cell in row] for row in rows[:_ROWS]] + more
-    unchecked = find_unchecked(job.folder, manifest, target)
+    unchecked = find_unchecked(run.folder, manifest, target)
     verdict = Verdict(target, manifest.counts.written, [], [], describe_checks(manifest), unchecked)
     return [
-        store(job.folder, NOTES, json.dumps(notes.model_dump(exclude_defaults=True), indent=1).encode()),
-        store(job.folder, REPORT, render(facts_of_dataset(job.folder, manifest, notes, verdict))),
+        store(run.folder, NOTES, json.dumps(notes.model_dump(exclude_defaults=True), indent=1).encode()),
+        store(run.folder, REPORT, render(facts_of_dataset(run.folder, manifest, notes, verdict))),
     ]
 
 
-def _rejected(job: Job, manifest: Manifest) -> list[Card]:
+def _rejected(run: Run, manifest: Manifest) -> list[Card]:
     """The first of each reason, and then the first of the rest."""
-    entries, cards = first_entries(job.folder, REJECTS), []
+    entries, cards = first_entries(run.folder, REJECTS), []
     firsts = {(entry["feature"], entry["reason"]): at for at, entry in reversed(list(enumerate(entries)))}
     for position in list(dict.fromkeys([*sorted(firsts.values()), *range(len(entries))]))[:EXAMPLES]:
         entry = entries[position]
         place = shown(f"{entry['file']}, row {entry['row']}" if entry["file"] else json.dumps(entry["record"]))
         image = entry.get("image")
-        card = Card(title=shown(image) if image else place, place=place * bool(image))
+        card = Card(title=shown(image) if image else place, place=place if image else "")
         card.lines.append(shown(entry["message"], 400))
-        file = find_input(job.folder, manifest, image) if image else None
+        file = find_input(run.folder, manifest, image) if image else None
         if file and file.bytes <= _LARGEST_PICTURE:
             with contextlib.suppress(FileNotFoundError):
-                add_picture(card, storage.read(storage.resolve(file.path, job.request.base)))
+                add_picture(card, storage.read(storage.resolve(file.path, run.request.base)))
         cards.append(card)
     return cards

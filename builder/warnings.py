@@ -1,9 +1,8 @@
 """What a user should know about a dataset that is sound, and about the columns that its config names."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from shardwright.builder.stats import EncodeStats
+from shardwright.builder.examples import Examples
 from shardwright.columns.plan import Plan
 from shardwright.columns.selection import parents_of
 from shardwright.records.errors import ConfigError, counted, nearest, some_of
@@ -12,10 +11,15 @@ from shardwright.settings.dataset import Settings
 from shardwright.sources.csv.dialect import fold_name
 
 
-def find_warnings(tally: EncodeStats, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+def find_warnings(
+    columns: set[str], repeats: Examples, settings: Settings, plan: Plan, manifest: Manifest
+) -> Iterator[str]:
+    """`columns` are all that the inputs have."""
     yield from _about_splits(settings, plan, manifest)
-    yield from _about_repeats(tally, settings)
-    yield from _about_columns(tally, settings, plan, manifest)
+    if repeats.count and not any(source.preprocess for source in settings.each_source):
+        images = counted(repeats.count, "image has", "images have")
+        yield f"{images} several records in one split, such as {repeats.first[0]}."
+    yield from _about_columns(columns, settings, plan, manifest)
 
 
 def _about_splits(settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
@@ -34,15 +38,7 @@ def _about_splits(settings: Settings, plan: Plan, manifest: Manifest) -> Iterato
                 yield f"The split {name} lacks {counted(len(lacking), 'class', 'classes')}: {some_of(lacking, 10)}."
 
 
-def _about_repeats(tally: EncodeStats, settings: Settings) -> Iterator[str]:
-    shared = sorted(file for file, n in Counter(file for file, _ in tally.given_splits).items() if n > 1)
-    if shared and not any(source.where for source in settings.sources):
-        yield f"Leak: {counted(len(shared), 'file is', 'files are')} given to more than one split, such as {shared[0]}."
-    if not any(source.preprocess for source in settings.each_source) and (twice := tally.images.repeated()):
-        yield f"{counted(len(twice), 'image has', 'images have')} several records in one split, such as {twice[0]}."
-
-
-def _about_columns(tally: EncodeStats, settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
+def _about_columns(columns: set[str], settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
     present = {name for name, summary in manifest.summaries.items() if summary.present}
     for name, binding in plan.bindings.items():
         if binding.is_null_marks and name in present:
@@ -51,21 +47,21 @@ def _about_columns(tally: EncodeStats, settings: Settings, plan: Plan, manifest:
     for name, spec in (settings.features or {}).items():
         if spec.file and name not in present:
             yield f"No record has a file for {name}. Check its `file`: {spec.file}"
-    for key, name, known in _unknown_columns(tally, settings, plan):
+    for key, name, known in _unknown_columns(columns, settings, plan):
         hint = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
         yield f"`{key}` names the column {name!r}, which no input has.{hint}"
 
 
-def require_spelled_alike(tally: EncodeStats, settings: Settings, plan: Plan) -> None:
+def require_spelled_alike(columns: set[str], settings: Settings, plan: Plan) -> None:
     """Or else a column that was to be excluded would be stored, or a default would stand in for every value."""
-    for key, name, known in _unknown_columns(tally, settings, plan):
+    for key, name, known in _unknown_columns(columns, settings, plan):
         if meant := [one for one in sorted(known) if fold_name(one) == fold_name(name)]:
             raise ConfigError(f"`{key}` names the column {name!r}, which the input spells {meant[0]!r}. Spell it so.")
 
 
-def _unknown_columns(tally: EncodeStats, settings: Settings, plan: Plan) -> Iterator[tuple[str, str, set[str]]]:
+def _unknown_columns(columns: set[str], settings: Settings, plan: Plan) -> Iterator[tuple[str, str, set[str]]]:
     """Those that the config names and no input has, each with its key and with the columns that there are."""
-    known = tally.columns | {parent for name in tally.columns for parent in parents_of(name)}
+    known = columns | {parent for name in columns for parent in parents_of(name)}
     declared = [plan.bindings[name].column for name in settings.features or () if name not in plan.schema.dimensions]
     excluded = [] if any(one.preprocess for one in settings.each_source) else settings.exclude
     for key, names in (("features", declared), ("exclude", excluded)):

@@ -33,7 +33,6 @@ class Plan:
     classes: dict[str, dict[str, int]] = field(default_factory=dict)  # by feature: every id ever given
     files: list[StoredFile] = field(default_factory=list)  # already written into the version
     bucket_bits: int = 16  # how finely the shuffle counts its keys
-    is_serialized: bool = False  # the one feature is the record itself
 
     @property
     def class_features(self) -> dict[str, dict[str, int]]:

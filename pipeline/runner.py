@@ -13,7 +13,7 @@ from shardwright.inspection import meter
 from shardwright.pipeline.flags import FLINK_DEFAULTS, parse_options, with_flink_defaults
 from shardwright.pipeline.jobs import JobError, gist, wait_for
 from shardwright.records import temporary
-from shardwright.records.errors import ConfigError
+from shardwright.records.errors import ConfigError, ShardwrightError
 from shardwright.settings.request import Request
 from shardwright.transforms.submit.target import Target
 
@@ -46,7 +46,7 @@ def using(given: Any) -> Iterator[tuple[Any, Target]]:
 
 
 def run_graph(request: Request, options: Any, target: Target) -> None:
-    from shardwright.transforms.graph.build import BuildDataset
+    from shardwright.transforms.build_dataset import BuildDataset
 
     run_transform(BuildDataset(request), options, target)
 
@@ -125,6 +125,7 @@ def _run_locally(transform: Any, options: Any) -> None:
 
     pipeline = local_pipeline(options)
     temporary.delete(pipeline.local_tempdir)  # only other languages' transforms use it, and a kill would leave it
+    logging.getLogger("apache_beam.runners.common").addFilter(_is_not_ours)  # for good: other threads fail later
     with _without_noise(logging.getLogger(type(pipeline.runner).__module__)):
         _ = pipeline | transform
         try:
@@ -133,6 +134,11 @@ def _run_locally(transform: Any, options: Any) -> None:
             if str(error).startswith("KeyboardInterrupt"):
                 raise KeyboardInterrupt from None
             raise
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """Beam logs the traceback of each error that a task raises, and ours are messages for the user."""
+    return not isinstance(record.msg, ShardwrightError)
 
 
 def _is_wanted(record: logging.LogRecord) -> bool:

@@ -23,7 +23,7 @@ def on_runner(paths: list[str], flags: Sequence[str]) -> Iterator[Spreader]:
 
         def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
             """The results are read as the type that the function declares."""
-            from shardwright.transforms.graph.mapping import MapIntoFile
+            from shardwright.transforms.mapping import MapIntoFile
 
             if not items:
                 return []

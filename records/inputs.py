@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardwright.records import storage
 from shardwright.records.errors import DataError
-from shardwright.records.manifest import MANIFEST, InputFile, Manifest, StoredFile
+from shardwright.records.manifest import MANIFEST, InputFile, Manifest
 from shardwright.records.names import encodable
 
 INPUTS = "inputs.parquet"
@@ -18,18 +18,6 @@ INPUTS_SCHEMA = pa.schema({"path": pa.large_string(), "bytes": pa.int64(), "fing
 
 def inputs_table(files: Iterable[InputFile]) -> pa.Table:
     return pa.Table.from_pylist(list(map(vars, files)), INPUTS_SCHEMA)
-
-
-def write_inputs(folder: str, tables: Iterable[pa.Table | pa.RecordBatch]) -> StoredFile:
-    """Holds one table at a time."""
-    import pyarrow.parquet
-
-    path = posixpath.join(folder, INPUTS)
-    options = {"compression": "zstd", "use_dictionary": False, "write_page_checksum": True}
-    with storage.create(path) as stream, pyarrow.parquet.ParquetWriter(stream, INPUTS_SCHEMA, **options) as writer:
-        for table in tables:
-            writer.write(table)
-    return StoredFile(file=INPUTS, bytes=storage.size(path), checksum=storage.checksum(path))
 
 
 def read_inputs(folder: str, manifest: Manifest) -> Iterator[pa.RecordBatch]:

@@ -234,6 +234,11 @@ class Settings(Choosing):
         return any(spec.file for spec in (self.features or {}).values())
 
     @property
+    def is_split_early(self) -> bool:
+        """Whether a source hash is of an image or a row, and so needs the inputs cut, or else of a whole input."""
+        return self.has_images or self.has_linked_files
+
+    @property
     def dataset_name(self) -> str:
         folder = posixpath.basename(self.output.rstrip("/"))
         return self.name or re.sub(r"\W+", "_", folder).strip("_") or "dataset"

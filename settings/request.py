@@ -31,6 +31,9 @@ class Request:
     is_full: bool = False
     is_dry_run: bool = False
     may_reuse: bool = False  # whether the graph has the steps for that
+    only_split: str | None = None  # that `ReadSource` gives
+    is_unordered: bool = False  # the records are a PCollection's
+    is_serialized: bool = False  # they are byte strings, for `WriteShards`
     env: RunnerEnv = field(default_factory=RunnerEnv)
     carried: dict[str, bytes] = field(default_factory=dict, repr=False)  # the user's own files, by path
     code_folders: tuple[str, ...] = ()  # besides `base`, those from which carried modules are imported

@@ -19,7 +19,6 @@ class Prescan:
     doubts: dict[str, str] = field(default_factory=dict)  # by column, why it is text to `preprocess`
     newest: dict[tuple[int, str], frozenset[str]] = field(default_factory=dict)  # by source and column, for `last`
     held_out: dict[str, str] = field(default_factory=dict)  # the newest values' splits
-    values: dict[tuple[int, str], set[str] | None] = field(default_factory=dict)  # by input and column, if few
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import xxhash
@@ -16,6 +16,7 @@ from shardwright.columns.plan import Plan
 from shardwright.columns.scratch_tables import TableRef
 from shardwright.columns.selection import Selection
 from shardwright.records import storage
+from shardwright.records.dtypes import Array
 from shardwright.records.manifest import InputFile
 from shardwright.records.spacing import evenly_spaced
 from shardwright.settings.spellings import as_list
@@ -50,25 +51,25 @@ class Chunk:
     """What one worker reads at a time."""
 
     number: int  # ascends in input order
-    source: int
-    ranges: Sequence[Range]
-    size: int  # in bytes, roughly
-    is_divided: bool = False  # its ranges then are chunks of chosen records, in the staging folder
-    spool: str | None = None  # where the survey has left its final batches
+    source: int = 0
+    group: int = 0  # of the inputs that it was cut from
+    ranges: Sequence[Range] = ()
+    size: int = 0  # in bytes, roughly
     is_cut: bool = True  # or else each range is a whole input
-    skipped: frozenset[int] = frozenset()  # the positions of the images that are published already
-    identity: int = 0  # of divided work: a hash of what is in it
-    inputs: Sequence[Input] = ()  # of the last part of divided work: those that the whole was read from
     left_out: LeftOut = field(default_factory=LeftOut)  # while it was cut
     image_table: TableRef | None = None  # a row an image: its keys after the prescan, and then its source id
+    spool: str | None = None  # where inference has left its final batches
+    skipped: frozenset[int] = frozenset()  # the positions of the images, or rows with files, that are published already
+    source_hashes: int = 0  # how many of those it has in all, in a rebuild
+    has_notes: bool = False  # it has something to tell even if all of those are skipped
 
-    @staticmethod
-    def of(number: int, source: int, ranges: list[Range]) -> "Chunk":
-        return Chunk(number, source, Packed(ranges), size_of_chunk(piece.size for piece in ranges))
+    is_divided: bool = False  # its ranges are then slices of chosen records, in scratch files, and it has these:
+    identity: int = 0  # a hash of what is in the whole
+    inputs: Sequence[Input] = ()  # in the last part: those that the whole was read from
+    row_hashes: Array | None = None  # of a table that names files: each row's source hash, and its input's number
 
-
-def size_of_chunk(sizes: Iterable[int]) -> int:
-    return sum(max(size, _LEAST_FILE_BYTES) for size in sizes)
+    def with_ranges(self, ranges: list[Range]) -> "Chunk":
+        return replace(self, ranges=Packed(ranges), size=sum(max(one.size, _LEAST_FILE_BYTES) for one in ranges))
 
 
 class Reader(ABC):
@@ -175,22 +176,22 @@ class Reader(ABC):
         return combine_small(batch for piece in chunk.ranges for batch in self.read(piece))
 
     def is_worth_keeping(self, chunk: Chunk) -> bool:
-        """Whether the batches that the survey reads are cheaper to store for the encoder than to read again."""
+        """Whether the batches that inference reads are cheaper to store for the encoder than to read again."""
         return False
 
     def observe(self, chunk: Chunk, stats: SchemaStats) -> None:
         raise NotImplementedError("only a format with headers can do without the values")
 
     def prescan(self, chunk: Chunk, seen: ImageStats) -> tuple[Chunk, list[Origin]]:
-        """The inputs that a work's records come from. A format of images also notes their names and classes."""
+        """The inputs that a chunk's records come from. A format of images also notes their names and classes."""
         return chunk, [piece.input.origin("file") for piece in chunk.ranges]
 
     def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
-        """For each: its stamp, its input's number and its file. And whether the work has anything besides them."""
+        """For each: its source hash, its input's number and its file. And whether the chunk has notes too."""
         raise NotImplementedError("only a format of images has any")
 
     def identify(self, chunk: Chunk) -> Any:
-        """Plain values that are the same in another build only if the work is, but for the files that it names."""
+        """Plain values that are the same in another build only if the chunk is, but for the files that it names."""
         return [
             (one.input.source_hash, one.input.number, one.first_row, one.rows, one.size, one.split)
             for one in chunk.ranges

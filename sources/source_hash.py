@@ -1,6 +1,6 @@
-"""A stamp is a hash of all that decides some records: an input, an image with its annotation, or a row with its files.
+"""A source hash is of all that decides some records: an input, an image with its annotation, or a row with its files.
 
-Each stored record has its stamp beside it. It stays in the next version if, and only if, that stamp comes up again.
+Each stored record has one beside it. It stays in the next version if, and only if, that hash comes up again.
 """
 
 import json
@@ -14,11 +14,11 @@ from shardwright.columns.texts import canonical
 from shardwright.records.manifest import InputFile
 from shardwright.settings.dataset import Settings, SplitByColumn
 from shardwright.sources.context import ReadContext
-from shardwright.sources.files.listing import Input
+from shardwright.sources.files.listing import Input, Values
 
 # Raise this with any change by which the same input and config give other records.
 ENCODER_VERSION = 2
-# Keys that change no record. What `path` and `last` choose shows in the stamps themselves.
+# Keys that change no record. What `path` and `last` choose shows in the source hashes themselves.
 _BESIDE_THE_RECORDS = {"name", "output", "num_shards", "max_rejects", "gates", "last"}
 
 
@@ -45,17 +45,17 @@ def hash_values(*plain_values: Any) -> int:
 def hash_input(file: Input, context: ReadContext) -> int:
     contents = file.fingerprint, [(name, column.name) for name, column in file.columns]
     return hash_values(
-        circumstances(file.fields, context, file.number), file.name, file.key, file.split, contents, file.basis
+        circumstances(file.fields, context, file.values), file.name, file.key, file.split, contents, file.basis
     )
 
 
-def circumstances(fields: tuple[tuple[str, str], ...], context: ReadContext, number: int = -1) -> tuple[Any, ...]:
-    """The recipe, and what the other inputs have decided for the one of that number, whose path gives these fields."""
+def circumstances(fields: tuple[tuple[str, str], ...], context: ReadContext, values: Values = ()) -> tuple[Any, ...]:
+    """The config hash, and what the other inputs have decided for one with these values and path fields."""
     prescan, given, rule = context.prescan, dict(fields), context.settings.splits
 
     def verdicts(column: str, decided: Mapping[str, Any]) -> list[tuple[str, Any]]:
         """On the values that the input has, where those are known."""
-        own = prescan.values.get((number, column), {canonical(given[column])} if column in given else None)
+        own = dict(values).get(column, {canonical(given[column])} if column in given else None)
         return sorted(decided.items()) if own is None else [(value, decided.get(value)) for value in sorted(own)]
 
     newest = [

@@ -4,6 +4,7 @@ python tests/fuzzing.py SECONDS [TARGET...]     # of processor time, for each ta
 """
 
 import contextlib
+import functools
 import gzip
 import io
 import json
@@ -16,13 +17,18 @@ import sys
 import tempfile
 import time
 import traceback
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from fastcrc import crc32
 from PIL import Image
 
-from shardwright.builder.prescan import needs_prescan
+from shardwright.builder import attempts, infer, inputs, lineage, prescan
+from shardwright.builder.accept import check_rejects
+from shardwright.builder.chunks import split_inputs
+from shardwright.builder.encode import encode_chunk
+from shardwright.builder.run import start_run
 from shardwright.inspection.foreign.repair import repair
 from shardwright.inspection.history.diff import diff_versions
 from shardwright.inspection.validation.dataset import expectations_of
@@ -32,9 +38,7 @@ from shardwright.pipeline.validating import inspect_paths
 from shardwright.records import Records, ShardwrightError
 from shardwright.records.jpeg_header import plain_jpeg_size
 from shardwright.records.labels import parse_label_map
-from shardwright.records.manifest import read_manifest
-from shardwright.transforms.phases import encoding, planning
-from shardwright.transforms.progress import Progress, Task, load_context
+from shardwright.records.manifest import REJECTS, read_manifest
 
 _WORDS = [
     *b'" "" , ; \t \r \n \r\n [ ] { } [[ ]] : \\ / .. - . & * ! # < > </ %'.split(b" "),
@@ -62,23 +66,31 @@ def encode(folder, **config):
     """A build up to its encoded records, with no runner, which would take most of the time."""
     (folder / "config.json").write_text(json.dumps({"output": "out", "max_rejects": "100%"} | config))
     request = run.with_flags(run.make_request(folder / "config.json", limit=None), True, False, False)
-    progress = Progress(request=request)
 
-    def each(step, tasks):
-        outputs = [(one, task.context) for task in tasks for one in step(task.item, load_context(task.context))]
-        for part in (one for one, _ in outputs if isinstance(one, Progress)):
-            progress.merge(part)
-        return [one._replace(context=context) for one, context in outputs if isinstance(one, Task)]
+    def call(function, items, *sides):
+        outputs = defaultdict(list)
+        for output in (one for item in items for one in attempts.perform(state, function, item, *sides)):
+            outputs[type(output).__name__].append(output)
+        return outputs
+
+    def total(parts):
+        return functools.reduce(lambda whole, part: whole.merge(part), parts) if parts else None
 
     try:
-        planning.start(progress)
-        tasks = each(planning.cut_inputs, planning.find_inputs(progress))
-        if needs_prescan(request.settings):
-            each(planning.prescan_chunk, tasks)
-            tasks = planning.settle_prescan(progress)
-        each(planning.survey_work, each(planning.choose_work, tasks))
-        each(encoding.encode_work, planning.settle_plan(progress))
-        encoding.accept(progress)
+        (state,) = start_run(request)
+        matched = call(inputs.match_inputs, [state])
+        (state,) = matched["Run"]
+        chunks = call(inputs.fingerprint_inputs, matched["Chunk"], state)["Chunk"]
+        if prescan.needs_prescan(request.settings):
+            scanned = call(prescan.prescan_chunk, call(prescan.cut_for_prescan, chunks, state)["Chunk"], state)
+            (state,), chunks = prescan.settle_prescan(state, total(scanned["PrescanStats"])), scanned["Chunk"]
+        if request.settings.has_images:
+            chunks = call(prescan.assign_source_ids, [chunks], state)["Chunk"]
+        observed = call(infer.observe_chunk, call(split_inputs, chunks, state)["Chunk"], state)
+        (state,) = infer.settle_schema(state, total(observed["SchemaStats"]))
+        encoded = call(encode_chunk, observed["Chunk"], state)
+        (written,) = lineage.write_lineage([one for one in encoded["Rows"] if one.table == REJECTS], state)
+        next(check_rejects(written, state, total(encoded["EncodeStats"])))
     finally:
         shutil.rmtree(folder / "out", ignore_errors=True)
 

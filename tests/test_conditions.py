@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT
 
-PARTS = ("pipeline", "sources", "columns", "settings", "inspection", "records")
+PARTS = ("pipeline", "transforms", "builder", "sources", "columns", "settings", "inspection", "records")
 FLAG = re.compile(r"_?(is|are|has|was|were|may|needs)_|(isinstance|bool|any|all|startswith|endswith)$")
 
 

@@ -1,6 +1,7 @@
 """Heavy imports happen only where they are needed."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -26,11 +27,10 @@ def test_only_the_graph_and_the_readers_import_beam_and_tensorflow():
         name
         for name in modules
         if not name.endswith(NEEDS_TENSORFLOW + NEEDS_AN_EXTRA)
-        and "transforms.graph." not in name
-        and name != "pipeline.local"
+        and not re.match(r"transforms\.(?!submit)|pipeline\.local", name)
     ]
     assert heavy_imports("\n".join(f"import shardwright.{name}" for name in light)) == ""
-    assert heavy_imports("import shardwright.transforms.graph.build") == "apache_beam"
+    assert heavy_imports("import shardwright.transforms.build_dataset") == "apache_beam"
 
 
 def test_help_imports_neither():

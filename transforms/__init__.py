@@ -1,18 +1,19 @@
-"""The Beam transforms, and beside them the plain parsers of input files. Beam is imported when a transform is."""
+"""The Beam transforms. Beam is imported when one of them is."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shardwright.transforms.graph.reading import EncodeExamples, ReadSource
-    from shardwright.transforms.graph.validating import ValidateDataset
-    from shardwright.transforms.graph.writing import WriteDataset, WriteShards
+    from shardwright.transforms.encode_examples import EncodeExamples
+    from shardwright.transforms.read_source import ReadSource
+    from shardwright.transforms.validate_dataset import ValidateDataset
+    from shardwright.transforms.write_dataset import WriteDataset, WriteShards
 
 __all__ = ["EncodeExamples", "ReadSource", "ValidateDataset", "WriteDataset", "WriteShards"]
-_MODULES = dict(zip(__all__, ("reading", "reading", "validating", "writing", "writing"), strict=True))
+_MODULES = ("encode_examples", "read_source", "validate_dataset", "write_dataset", "write_dataset")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.graph.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[__all__.index(name)]}"), name)

@@ -188,7 +188,7 @@ class Links:
             return (upright_file if as_bytes else read_samples)(content, self._context.settings.limits.image_pixels)
         except RejectedImageError as error:
             others = " A file may also be npy or npz, or be kept as it is with `dtype: bytes`."
-            raise DataError(f"{name} {error.args[2]}{others * (error.args[1] == 'not an image')}") from None
+            raise DataError(f"{name} {error.args[2]}{others if error.args[1] == 'not an image' else ''}") from None
 
 
 def _fill(template: str, values: dict[str, str | None], *, escape: bool) -> str:

@@ -1,8 +1,10 @@
-"""The batches of one work, at each stage between its source and the encoder."""
+"""The batches of one chunk, at each stage between its source and the encoder."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from shardwright.builder.read.choosing import add_path_fields, choose_records
 from shardwright.builder.read.linked_files import Links
@@ -37,8 +39,15 @@ def read_batches(chunk: Chunk, context: ReadContext) -> Iterator[Batch]:
 
 def chosen_batches(chunk: Chunk, context: ReadContext) -> Iterator[Batch]:
     if chunk.is_divided:
-        return (batch for piece in chunk.ranges for batch in read_spool(piece.detail))
+        return _without(chunk.skipped, (batch for piece in chunk.ranges for batch in read_spool(piece.detail)))
     return (choose_records(batch, context) for batch in read_batches(chunk, context))
+
+
+def _without(skipped: frozenset[int], batches: Iterable[Batch]) -> Iterator[Batch]:
+    start = 0
+    for batch in batches:
+        positions, start = np.arange(start, start + len(batch)), start + len(batch)
+        yield batch.select(~np.isin(positions, list(skipped))) if skipped else batch
 
 
 def final_batches(chunk: Chunk, context: ReadContext) -> Iterator[Batch]:
@@ -60,7 +69,7 @@ def _finished(batches: Iterator[Batch], context: ReadContext) -> Iterator[Batch]
 
 
 def is_spooled(chunk: Chunk, context: ReadContext) -> bool:
-    """Whether the survey keeps the final batches for the encoder. The user's code must run once, not twice."""
+    """Whether inference keeps the final batches for the encoder. The user's code must run once, not twice."""
     if context.settings.source.runs_user_code or context.request.limit is not None:
         return True
     return (
@@ -72,7 +81,7 @@ def is_spooled(chunk: Chunk, context: ReadContext) -> bool:
 
 def batches_to_encode(chunk: Chunk, context: ReadContext) -> Iterator[Batch]:
     yield from read_spool(chunk.spool) if chunk.spool else final_batches(chunk, context)
-    if (chunk.spool or chunk.is_divided) and not context.settings.has_images:  # they were read some steps ago
+    if (chunk.spool or chunk.is_divided) and not context.settings.has_images:  # they were read some stages ago
         require_unchanged(chunk.inputs if chunk.is_divided else (piece.input for piece in chunk.ranges))
 
 

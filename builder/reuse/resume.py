@@ -1,73 +1,88 @@
-"""Keeps a note of each finished piece of work, so that the next build can take it over if this one dies."""
+"""Keeps a note of each finished chunk, so that the next build can take it over if this one dies."""
 
 import contextlib
-import io
-import pickle
+import functools
 import posixpath
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from shardwright.builder.job import Job
-from shardwright.records import storage
-from shardwright.records.manifest import InputFile
+from shardwright.builder.outcome import DONE
+from shardwright.builder.rows import Rows
+from shardwright.builder.run import Run
+from shardwright.builder.shuffle.spill import EncodedBlock, SortedRun
+from shardwright.builder.stats import EncodeStats
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.scratch_tables import TableRef, read_table
+from shardwright.records import serializing, storage
+from shardwright.records.inputs import INPUTS
 from shardwright.sources import reader_for
 from shardwright.sources.reader import Chunk
 from shardwright.sources.source_hash import hash_values
 
-_DONE = "done"
-_Result = TypeVar("_Result")
+_Move = Callable[[str], str]
+_Part = TypeVar("_Part", SortedRun, TableRef)
+_SCRATCH_NAME = re.compile(r"\w+/\w+\Z")
 
 
-def has_finished_work(scratch: str) -> bool:
-    return storage.is_folder(posixpath.join(scratch, _DONE))
+@dataclass(frozen=True)
+class Spooled:
+    path: str
+    stats: SchemaStats
+    rows: list[Rows]
+
+    def moved(self, move: _Move) -> "Spooled":
+        return Spooled(move(self.path), self.stats, _moved(self.rows, move))
 
 
-def once(
-    job: Job, chunk: Chunk, more: Any, do: Callable[[], tuple[_Result, Iterable[InputFile]]]
-) -> tuple[_Result, bool]:
-    """The result, and whether it was taken over. `do` also names the files that it read beyond the work's inputs.
+@dataclass(frozen=True)
+class Encoded:
+    stats: EncodeStats
+    blocks: list[EncodedBlock]
+    rows: list[Rows]
 
-    `more` is whatever else the result depends on, as plain values.
-    """
-    if not job.config_hashes:
-        return do()[0], False
+    def moved(self, move: _Move) -> "Encoded":
+        blocks = [EncodedBlock(one.partition, _at(one.run, move), _at(one.histogram, move)) for one in self.blocks]
+        return Encoded(self.stats, blocks, _moved(self.rows, move))
+
+
+_Note = TypeVar("_Note", Spooled, Encoded)
+
+
+def once(run: Run, chunk: Chunk, more: object, kind: type[_Note], do: Callable[[], _Note]) -> tuple[_Note, bool]:
+    """The result, and whether it was taken over. `more` is whatever else it depends on, as plain values."""
+    if not run.config_hashes:
+        return do(), False
+    identity = chunk.identity or reader_for(run.context(chunk.source)).identify(chunk)
     spool = chunk.spool and posixpath.basename(chunk.spool)
-    name = f"{hash_values(chunk.number, chunk.identity or reader_for(job.context).identify(chunk), spool, more):016x}"
-    taken = next((found for scratch in job.leftovers if (found := _take_over(scratch, name, job))), None)
-    result, files = taken or do()
-    _Note(note := io.BytesIO(), job.scratch()).dump((result, files))
-    storage.write(job.scratch(_DONE, name), note.getvalue())
-    return result, taken is not None
+    name = f"{hash_values(chunk.number, identity, sorted(chunk.skipped), spool, more):016x}"
+    taken = next((found for scratch in run.leftovers if (found := _take_over(run, scratch, name, kind))), None)
+    note = taken or do()
+    storage.write(run.scratch(DONE, name), serializing.dumps(note))
+    return note, taken is not None
 
 
-def _take_over(scratch: str, name: str, job: Job) -> tuple[Any, Iterable[InputFile]] | None:
-    # Whatever is wrong with a dead build's files, the work can be done anew.
-    with contextlib.suppress(Exception):
-        result, files = _Reading(io.BytesIO(storage.read(posixpath.join(scratch, _DONE, name))), scratch, job).load()
-        paths = ((storage.resolve(file.path, job.request.base), file) for file in files)
-        if all(storage.fingerprint(path, storage.size(path)) == file.fingerprint for path, file in paths):
-            return result, files
+def _take_over(run: Run, scratch: str, name: str, kind: type[_Note]) -> _Note | None:
+    @functools.cache
+    def link(path: str) -> str:
+        """Into this build's folder, so that the dead one's can be cleared."""
+        (own,) = _SCRATCH_NAME.findall(path)
+        storage.link(posixpath.join(scratch, own), run.scratch(own))
+        return run.scratch(own)
+
+    with contextlib.suppress(Exception):  # whatever is wrong with a dead build's files, the chunk can be done anew
+        note = serializing.loads(storage.read(posixpath.join(scratch, DONE, name)), kind).moved(link)
+        files = (file for rows in note.rows if rows.table == INPUTS for file in read_table(rows.ref).to_pylist())
+        paths = ((storage.resolve(file["path"], run.request.base), file["fingerprint"]) for file in files)
+        if all(storage.fingerprint(path, storage.size(path)) == fingerprint for path, fingerprint in paths):
+            return note
     return None
 
 
-class _Note(pickle.Pickler):
-    """Writes each path in the scratch folder as its name from there."""
-
-    def __init__(self, stream: io.BytesIO, scratch: str) -> None:
-        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
-        self._prefix = f"{scratch}/"
-
-    def persistent_id(self, value: Any) -> Any:
-        return value.removeprefix(self._prefix) if type(value) is str and value.startswith(self._prefix) else None
+def _moved(rows: list[Rows], move: _Move) -> list[Rows]:
+    return [replace(one, ref=_at(one.ref, move)) for one in rows]
 
 
-class _Reading(pickle.Unpickler):
-    """Links each such file into this build's folder, so that the dead one's can be cleared."""
-
-    def __init__(self, stream: io.BytesIO, scratch: str, job: Job) -> None:
-        super().__init__(stream)
-        self._scratch, self._job = scratch, job
-
-    def persistent_load(self, name: Any) -> str:
-        storage.link(posixpath.join(self._scratch, name), own := self._job.scratch(name))
-        return own
+def _at(part: _Part, move: _Move) -> _Part:
+    return part._replace(path=move(part.path))

@@ -1,5 +1,6 @@
 """Divides a split into shards of equal counts, from a histogram of its sort keys."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -29,12 +30,15 @@ class Histogram:
         return _summed(buckets, np.ones(len(buckets), np.int64), sizes, spilled)
 
     @staticmethod
-    def sum(parts: list["Histogram"]) -> "Histogram":
-        if len(parts) < 2:
-            return parts[0] if parts else Histogram()
-        buckets, *counts = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-        order = np.argsort(buckets, kind="stable")
-        return _summed(buckets[order], *(own[order] for own in counts))
+    def sum(parts: Iterable["Histogram"]) -> "Histogram":
+        held, unsummed = [Histogram()], 0
+        for part in parts:
+            held.append(part)
+            unsummed += len(part.buckets)
+            # Only once they are as long as the sum so far, or each part would cost a pass over all buckets.
+            if unsummed >= len(held[0].buckets):
+                held, unsummed = [_sum_at_once(held)], 0
+        return _sum_at_once(held)
 
 
 class Window(NamedTuple):
@@ -56,7 +60,8 @@ def divide(histogram: Histogram, wanted: int | None) -> list[list[Window]]:
     ranks, offsets = offsets_of(histogram.records), offsets_of(histogram.spilled)
     total = int(ranks[-1])
     needed = -(-int(histogram.sizes.sum()) // SHARD_BYTES)
-    even = needed + needed % 2 * (needed > 1)  # three shards would leave one of two workers idle for half the time
+    # Three shards would leave one of two workers idle for half the time.
+    even = needed + needed % 2 if needed > 1 else needed
     shards = min(total, wanted or min(MOST_SHARDS, even))
     bounds = [total * shard // shards for shard in range(shards + 1)] if shards else []
     return [_windows(histogram.buckets, ranks, offsets, first, last) for first, last in pairwise(bounds)]
@@ -74,6 +79,12 @@ def _windows(buckets: Array, ranks: Array, offsets: Array, first: int, last: int
         windows.append(Window(int(buckets[start]), high, first - int(ranks[start]), take))
         first += take
     return windows
+
+
+def _sum_at_once(parts: list[Histogram]) -> Histogram:
+    buckets, *counts = map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    order = np.argsort(buckets, kind="stable")
+    return _summed(buckets[order], *(own[order] for own in counts))
 
 
 def _summed(sorted_buckets: Array, *counts: Array) -> Histogram:

@@ -1,37 +1,42 @@
 """Numbers the records of a PCollection that are equal, which a shuffle by content would otherwise keep together."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from shardwright.columns.scratch_tables import positions_by_label
 from shardwright.records.dtypes import Array
 
 _PARTS = 256
 
 
-class Rows(NamedTuple):
-    """Those of one work's records whose hashes fall into one part."""
+@dataclass(frozen=True)
+class Hashes:
+    """Those of one chunk's records whose hashes fall into one part."""
 
+    number: int  # the part's
     chunk: int
     positions: Array
     hashes: Array
 
 
-class Repeats(NamedTuple):
-    """Some of a work's records, each with how many equal ones come before it."""
+@dataclass(frozen=True)
+class Repeats:
+    """Some of a chunk's records, each with how many equal ones come before it."""
 
+    number: int  # the chunk's
     positions: Array
     numbers: Array
 
 
-def divide(chunk: int, hashes: Array) -> Iterator[tuple[int, Rows]]:
-    for part, positions in _groups(hashes % _PARTS):
-        yield part, Rows(chunk, positions, hashes[positions])
+def divide(chunk: int, hashes: Array) -> Iterator[Hashes]:
+    for part, positions in positions_by_label(hashes % _PARTS):
+        yield Hashes(part, chunk, positions, hashes[positions])
 
 
-def find(parts: list[Rows]) -> Iterator[tuple[int, Repeats]]:
-    """By work. It does not matter which of two equal records counts as the first."""
+def find(parts: list[Hashes]) -> Iterator[Repeats]:
+    """It does not matter which of two equal records counts as the first."""
     hashes = np.concatenate([part.hashes for part in parts])
     order = np.argsort(hashes)
     ascending = hashes[order]
@@ -39,11 +44,5 @@ def find(parts: list[Rows]) -> Iterator[tuple[int, Repeats]]:
     repeated, numbers = order[numbers > 0], numbers[numbers > 0]
     chunks = np.repeat([part.chunk for part in parts], [len(part.hashes) for part in parts])[repeated]
     positions = np.concatenate([part.positions for part in parts])[repeated]
-    for chunk, own in _groups(chunks):
-        yield chunk, Repeats(positions[own], numbers[own])
-
-
-def _groups(labels: Array) -> Iterator[tuple[int, Array]]:
-    order = np.argsort(labels, kind="stable")
-    distinct, starts = np.unique(labels[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+    for chunk, own in positions_by_label(chunks):
+        yield Repeats(chunk, positions[own], numbers[own])

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from shardwright.builder.shuffle import layout
 from shardwright.builder.shuffle.layout import Window
-from shardwright.builder.shuffle.spill import Run, append_run, read_run, read_windows
+from shardwright.builder.shuffle.spill import SortedRun, append_run, read_run, read_windows
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array, bounds_of, content_of, offsets_of
@@ -66,7 +66,7 @@ class Routes:
         return first, self.lows.searchsorted(np.asarray(highs, np.uint64), side="right")
 
 
-def groups_to_regroup(runs: list[Run], routes: Routes, is_local: bool) -> list[list[Run]]:
+def groups_to_regroup(runs: list[SortedRun], routes: Routes, is_local: bool) -> list[list[SortedRun]]:
     """None, if the shards can read the runs as they are."""
     first, last = routes.spans([run.low for run in runs], [run.high for run in runs])
     slices, runs = int((last - first).sum()), sorted(runs)
@@ -78,9 +78,9 @@ def groups_to_regroup(runs: list[Run], routes: Routes, is_local: bool) -> list[l
     return [runs[start : start + together] for start in range(0, len(runs), together)]
 
 
-def refer(runs: list[Run], routes: Routes) -> dict[int, list[Run]]:
+def refer(runs: list[SortedRun], routes: Routes) -> dict[int, list[SortedRun]]:
     """The runs that each shard needs."""
-    by_shard: dict[int, list[Run]] = {}
+    by_shard: dict[int, list[SortedRun]] = {}
     first, last = routes.spans([run.low for run in runs], [run.high for run in runs])
     for run, lowest, highest in zip(runs, routes.shards[first].tolist(), routes.shards[last - 1].tolist(), strict=True):
         for shard in range(lowest, highest + 1):
@@ -88,7 +88,7 @@ def refer(runs: list[Run], routes: Routes) -> dict[int, list[Run]]:
     return by_shard
 
 
-def merge(runs: list[Run], path: str) -> list[Run]:
+def merge(runs: list[SortedRun], path: str) -> list[SortedRun]:
     """The same records, in runs that do not overlap. The given ones are consecutive in input order."""
     low, end = min(run.low for run in runs), max(run.high for run in runs) + 1
     parts = -(-sum(run.size for run in runs) // layout.WINDOW_BYTES)
@@ -99,7 +99,7 @@ def merge(runs: list[Run], path: str) -> list[Run]:
         return [append_run(stream, path, runs[0].order, table.to_batches()[0]) for table in tables]
 
 
-def scatter(run: Run, routes: Routes) -> Iterator[tuple[int, bytes]]:
+def scatter(run: SortedRun, routes: Routes) -> Iterator[tuple[int, bytes]]:
     """The number of each shard that needs some of the run, and its piece. At scale, most pieces hold one record."""
     block = read_run(run)
     strings = [block[name].cast(pa.large_binary()).fill_null(b"") for name in _STRINGS]
@@ -121,7 +121,7 @@ def scatter(run: Run, routes: Routes) -> Iterator[tuple[int, bytes]]:
 
 
 @contextlib.contextmanager
-def receive(pieces: Iterable[bytes]) -> Iterator[list[Run]]:
+def receive(pieces: Iterable[bytes]) -> Iterator[list[SortedRun]]:
     """One shard's pieces, in any order, as runs that do not overlap. Only this process can read them.
 
     They lie on the worker's disk, since a shard can be larger than its memory, in files with no name, which even a

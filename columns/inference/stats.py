@@ -17,6 +17,7 @@ class SchemaStats:
     classes: dict[str, set[str]] = field(default_factory=dict)  # by feature
     columns: dict[str, Observation] = field(default_factory=dict)
     first_seen: dict[str, tuple[int, int]] = field(default_factory=dict)  # chunk and position: the features' order
+    size: int = 0  # of the chunks, in bytes
 
     def add_batch(self, chunk: int, batch: Batch) -> None:
         self.add(chunk, observe_batch(batch))
@@ -41,6 +42,7 @@ class SchemaStats:
             self.columns.setdefault(name, Observation()).merge(observation)
 
     def merge(self, other: "SchemaStats") -> "SchemaStats":
+        self.size += other.size
         for name, observation in other.columns.items():
             self.columns.setdefault(name, Observation()).merge(observation)
             self.first_seen[name] = min(self.first_seen.get(name, other.first_seen[name]), other.first_seen[name])

@@ -21,6 +21,7 @@ from shardwright.sources.files.path_fields import FIELD, Fields, compile_pattern
 _PART = re.compile(r"([\w-]*[-_])?part[-_]([mr]-)?\d[\w-]*|\d{6}_\d+(_copy_\d+)?|\d{12}|\d{8}_\d{6}_\d{5}_[\w-]+")
 _TEXTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 _relative = functools.lru_cache(posixpath.relpath)  # which is slow, and asked for each image
+Values = tuple[tuple[str, frozenset[str] | None], ...]
 
 
 class Input(NamedTuple):
@@ -36,6 +37,7 @@ class Input(NamedTuple):
     fingerprint: str = ""  # of its files
     revision: str = ""  # of its files when they were fingerprinted, where that is cheap to ask for
     source_hash: int = 0
+    values: Values = ()  # of the columns in `last`, where they are few
     basis: int = 0  # a hash of what the other inputs have decided about how it is read
 
     def origin(self, unit: Literal["row", "line", "file", "image"]) -> Origin:

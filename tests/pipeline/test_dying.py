@@ -24,7 +24,7 @@ KILLS = int(os.environ.get("KILLS", 50))
 KILLER = """
 import json, os, random, signal, sys, time
 import apache_beam
-import shardwright.transforms.graph.build
+import shardwright.transforms.build_dataset
 from shardwright.pipeline import build
 
 for line in sys.stdin:

@@ -1,19 +1,18 @@
 """A bundle that fails halfway, runs twice, or finishes after its retry did, changes nothing."""
 
 import contextlib
-import copy
+import functools
 
 import pytest
 
 from pictures import write_detection_set
-from shardwright.builder import publish
+from shardwright.builder import infer, publish
 from shardwright.builder.shuffle import routes
 from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import run
 from shardwright.records import DataError, ShardwrightError, storage
 from shardwright.records.errors import TransientError
-from shardwright.transforms.graph import stages
-from shardwright.transforms.phases import running
+from shardwright.transforms import tasks
 from support import as_on_a_cluster
 
 pytestmark = pytest.mark.long
@@ -59,8 +58,8 @@ def test_each_way_of_shuffling_gives_the_same_files(rebuild, monkeypatch):
 
 
 def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
-    expected, sound_create, sound_perform = files_of(rebuild("plain")), storage.files._DISK.create, running.perform
-    late, dying, sound_publish = [], set(), publish.publish_version
+    expected, sound_create, sound_perform = files_of(rebuild("plain")), storage.files._DISK.create, tasks._Call._perform
+    late, dying = [], set()
 
     @contextlib.contextmanager
     def create(path):
@@ -70,33 +69,34 @@ def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
                 stream.truncate(stream.tell() // 2)
                 raise TransientError("killed")
 
-    def perform(*arguments):
-        dying.add(True)
-        with contextlib.suppress(TransientError):
-            sound_perform(*arguments)
-        dying.clear()
-        sound_perform(*arguments)
-        late.append(lambda: sound_perform(*arguments))
-        return sound_perform(*arguments)
+    def perform(step, item, sides):
+        item = list(item) if step._unpack is tasks._all_values else item
+        attempt = functools.partial(sound_perform, step, item, sides)
+        if step._function.__name__ == "conclude_build":
+            return attempt()
+        if is_last := step._function.__name__ == "publish_version":
+            run_late()
+        else:
+            dying.add(True)
+            with contextlib.suppress(TransientError):
+                attempt()
+            dying.clear()
+        first = attempt()
+        if is_last:
+            run_late()
+            assert attempt() == first
+        late.append(attempt)
+        return attempt()
 
     def run_late():
         for attempt in late:
             with contextlib.suppress(ShardwrightError, OSError):  # its runner no longer listens
                 attempt()
 
-    def publish_version(*arguments):
-        run_late()
-        first = sound_publish(*copy.deepcopy(arguments))
-        run_late()
-        assert sound_publish(*copy.deepcopy(arguments)) == first
-        late.append(lambda: sound_publish(*arguments))
-        return first
-
     as_on_a_cluster(monkeypatch)
     monkeypatch.setattr(type(project), "workers", 1)
     monkeypatch.setattr(storage.files._DISK, "create", create)
-    monkeypatch.setattr(running, "perform", perform)
-    monkeypatch.setattr(publish, "publish_version", publish_version)
+    monkeypatch.setattr(tasks._Call, "_perform", perform)
     dataset = rebuild("out")
     run_late()
     assert len(late) > 30 and files_of(dataset) == expected and validate_dataset(project.output).ok
@@ -105,8 +105,8 @@ def test_attempts_that_die_repeat_and_come_late(rebuild, monkeypatch, project):
 def test_a_late_attempt_of_code_that_is_not_repeatable_is_ignored(project, monkeypatch):
     project.write("own.py", "import os\ndef tag(record): return {os.urandom(4).hex(): record['x']}\n")
     project.jsonl([{"x": 1}])
-    sound = running.perform
-    monkeypatch.setattr(running, "perform", lambda *arguments: (sound(*arguments), sound(*arguments))[0])
+    sound = infer._spool_once
+    monkeypatch.setattr(infer, "_spool_once", lambda *arguments: (sound(*arguments), sound(*arguments))[0])
     dataset = project.build(preprocess="own:tag")
     assert [dataset.column(name) for name in dataset.features] == [[1]]
 
@@ -127,21 +127,3 @@ def test_a_build_whose_staging_was_cleared_does_not_publish(project, monkeypatch
     with pytest.raises(DataError, match="called off"):
         project.build()
     assert validate_dataset(project.output).path == str(first.folder)
-
-
-@pytest.mark.parametrize(
-    ("error", "is_retried"),
-    [
-        (TransientError("503"), True),
-        (OSError(28, "full"), True),
-        (DataError("bad"), False),
-        (FileNotFoundError(), False),
-    ],
-)
-def test_a_cluster_gets_to_retry_only_what_may_pass(error, is_retried):
-    def fail():
-        raise error
-
-    with pytest.raises(type(error)) if is_retried else contextlib.nullcontext():
-        (progress,) = stages.Attempt(stages.RunnerEnv(is_local=False)).attempt(fail)
-        assert progress.failures

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shardwright.builder.job import Job
+from shardwright.builder.run import Run
 from shardwright.pipeline.run import make_request
 from shardwright.records import ConfigError, DataError
 from shardwright.sources import reader_for
@@ -60,7 +60,7 @@ def fill(project, format, names):
 
 def inputs(project, format, path="data", source=None, **settings):
     """Each input's name with its split, and how many files were left out."""
-    reader = reader_for(Job(make_request(project.config(format, path, source, **settings)), "v", None, None))
+    reader = reader_for(Run(make_request(project.config(format, path, source, **settings)), "v").context(0))
     found = {file.name.removeprefix("data/"): file.split for file in reader.find_inputs()}
     return found, sum(count for count, _ in reader.account.take().kinds.values())
 

@@ -1,0 +1,82 @@
+"""`EncodeExamples`, for a user's own pipeline."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.builder.encode import without_faults
+from shardwright.builder.read.in_memory import ElementBatcher
+from shardwright.builder.rejects import describe_rejects
+from shardwright.columns.batch import Batch
+from shardwright.columns.conform import conform
+from shardwright.columns.inference.features import settle_features
+from shardwright.columns.inference.stats import SchemaStats
+from shardwright.columns.plan import Plan
+from shardwright.columns.selection import Selection
+from shardwright.records.encoding import wire
+from shardwright.records.encoding.example import encode_examples
+from shardwright.records.errors import ConfigError
+from shardwright.settings.checking import check_in_memory
+from shardwright.transforms.read_source import Sorted
+from shardwright.transforms.submit.prepare import send_package
+from shardwright.transforms.tasks import METRICS
+
+
+class EncodeExamples(beam.PTransform):
+    """Encodes dicts, rows or Arrow batches. Gives `records`, as serialized Examples, and `rejects`.
+
+    Args:
+        features: As in a config, but with nothing left to infer. The outputs are in the global window.
+    """
+
+    def __init__(self, features: Mapping[str, Any]) -> None:
+        super().__init__()
+        settings = check_in_memory({"features": features, "output": "-"}, None)
+        specs = settings.features or {}
+        if not specs or any(not spec.is_declared or spec.file for spec in specs.values()):
+            raise ConfigError(
+                "EncodeExamples sees only some records at a time, so each feature needs its `dtype`, and can have "
+                "neither `file` nor `classes: auto`. WriteDataset infers them."
+            )
+        self._selection = Selection.of(settings)
+        self._plan = settle_features(settings, None, SchemaStats(), {})
+
+    def expand(self, records: beam.PCollection) -> Any:
+        send_package(records.pipeline, [])
+        encode = beam.ParDo(_Encode(self._selection, self._plan)).with_output_types(bytes, rejects=dict[str, Any])
+        outputs = (
+            records | beam.WindowInto(GlobalWindows()) | "Encode" >> encode.with_outputs("rejects", main="records")
+        )
+        return Sorted(outputs.records, outputs.rejects)
+
+
+@dataclass
+class _Encode(beam.DoFn):
+    selection: Selection
+    plan: Plan
+
+    def start_bundle(self) -> None:
+        self._batcher = ElementBatcher(self.selection)
+
+    def process(self, element: Any) -> Iterator[Any]:
+        yield from self._encode(self._batcher.add(element))
+
+    def finish_bundle(self) -> Any:
+        yield from self._encode(self._batcher.finish())
+
+    def _encode(self, batches: Iterator[Batch]) -> Iterator[Any]:
+        for batch in batches:
+            conformed = conform(batch, self.plan)
+            columns, kept = without_faults(conformed.columns, conformed.faults, len(batch))
+            Metrics.counter(METRICS, "records_read").inc(len(batch))
+            Metrics.counter(METRICS, "records_rejected").inc(len(batch) - len(kept))
+            for _, entry in describe_rejects(batch, conformed.faults):
+                yield TaggedOutput("rejects", GlobalWindows.windowed_value(entry))
+            if len(kept):
+                examples = wire.join(encode_examples(self.plan.schema, columns, len(kept)))
+                yield from map(GlobalWindows.windowed_value, examples.to_pylist())

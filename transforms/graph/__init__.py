@@ -1,1 +1,0 @@
-"""The Beam transforms. Nothing else in the package imports Beam when it is loaded."""

@@ -1,0 +1,81 @@
+"""`ReadSource`, for a user's own pipeline."""
+
+import atexit
+import os
+import posixpath
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+
+from shardwright.builder.prescan import needs_prescan
+from shardwright.builder.read import records as reading
+from shardwright.columns.box_evidence import BoxEvidence
+from shardwright.records import storage
+from shardwright.records.errors import ConfigError
+from shardwright.records.temporary import folder_for, hold
+from shardwright.settings.checking import check_config
+from shardwright.settings.request import Request, RunnerEnv
+from shardwright.transforms.stages.infer_schema import InferSchema
+from shardwright.transforms.stages.match_inputs import MatchInputs
+from shardwright.transforms.stages.prescan_inputs import PrescanInputs
+from shardwright.transforms.stages.split_inputs import SplitInputs
+from shardwright.transforms.stages.start_run import StartRun
+from shardwright.transforms.submit.prepare import prepare_for_pipeline
+from shardwright.transforms.submit.target import Target
+from shardwright.transforms.tasks import Apply, Gather, Spread, total
+
+_FOR_WRITING = ("output", "name", "shuffle", "num_shards", "compression", "max_rejects", "shard_by", "gates")
+
+
+class Sorted(NamedTuple):
+    records: beam.PCollection
+    rejects: beam.PCollection
+
+
+class ReadSource(beam.PTransform):
+    """Reads a config's `source`. Gives `records`, as dicts that fit the schema, and `rejects`, with a dict for each.
+
+    It keeps passing files under the pipeline's `--temp_location`, which a local run can do without.
+
+    Args:
+        source, features: As in a config.
+        split: Gives only this split's records.
+        **settings: Other top-level keys of a config that bear on reading, such as `splits`, `where` or `max_side`.
+    """
+
+    def __init__(
+        self, source: Any, features: Mapping[str, Any] | None = None, *, split: str | None = None, **settings: Any
+    ) -> None:
+        super().__init__()
+        for key in (key for key in _FOR_WRITING if key in settings):
+            raise ConfigError(f"ReadSource writes nothing and gives all its rejects, so it takes no `{key}`.")
+        fields = {**settings, "source": source, "features": features, "output": "-"}
+        self._request = Request(check_config(fields), os.getcwd(), only_split=split)
+
+    def expand(self, begin: Any) -> Any:
+        target, env = Target.of(begin.pipeline.options, begin.pipeline.runner), RunnerEnv()
+        if not (temporary := target.flags["temp_location"]) and target.workers != "LOOPBACK":
+            raise ConfigError("On a cluster, ReadSource needs --temp_location: a folder that all workers share.")
+        output = posixpath.join(temporary, f"shardwright-{env.token}") if temporary else hold(folder_for(env.token))
+        if not temporary:
+            atexit.register(storage.delete, output)  # in case the pipeline fails
+        settings = self._request.settings.model_copy(update={"output": output})
+        request = prepare_for_pipeline(replace(self._request, settings=settings, env=env), begin.pipeline)
+        run, chunks, _ = begin | StartRun(request) | MatchInputs()
+        if needs_prescan(settings):
+            run, chunks = chunks | PrescanInputs(request, run)
+        if not settings.has_images:
+            chunks, _ = chunks | SplitInputs(request, run)
+        run, chunks = chunks | InferSchema(request, run)
+        # In a pass of its own: the verdict needs every box, and must come before any record is passed on.
+        if settings.task == "detection" and not settings.trust_boxes:
+            run |= Apply(reading.judge_boxes, chunks | Spread(reading.weigh_boxes, run) | total(BoxEvidence))
+        records, rejects, splits = chunks | Spread(reading.read_records, run)
+        _ = (run, splits) | Gather(reading.conclude_reading, run)
+        return Sorted(records, rejects | "Rejects" >> beam.Map(_entry_of))
+
+
+def _entry_of(reject: reading.Reject) -> dict[str, Any]:
+    return reject.entry
