@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from flink_cluster import FlinkCluster
+from flink_cluster import ENOUGH_BUFFERS, FlinkCluster
 from shardwright.records import storage
 from stores import BUCKET, start_gcs, start_minio
 
@@ -50,5 +50,6 @@ def s3(stores):
 @pytest.fixture(scope="session")
 def flink(stores, tmp_path_factory):
     retries = {"type": "fixed-delay", "fixed-delay.attempts": 5, "fixed-delay.delay": "1 s"}
+    config = {f"restart-strategy.{key}": value for key, value in retries.items()} | ENOUGH_BUFFERS
     with FlinkCluster() as cluster:
-        yield cluster.start(tmp_path_factory.mktemp("flink"), {f"restart-strategy.{k}": v for k, v in retries.items()})
+        yield cluster.start(tmp_path_factory.mktemp("flink"), config)

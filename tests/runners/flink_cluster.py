@@ -15,6 +15,8 @@ _JARS = INSTALLED / "flink" / _NOT_UPLOADED
 _OPENED = [f"java.base/{name}" for name in ("java.lang", "java.net", "java.io", "java.nio", "sun.nio.ch", "java.util")]
 _QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
+ENOUGH_BUFFERS = {"taskmanager.network.sort-shuffle.min-buffers": 64}
+
 # Flink's start scripts work these out from a total. The network's share is what its default total gives.
 _MEMORY = {
     "task.heap.size": "700m",

@@ -6,12 +6,14 @@ import threading
 
 import apache_beam as beam
 import numpy as np
+import pytest
 from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from examples import write_records
-from flink_cluster import FlinkCluster
+from flink_cluster import ENOUGH_BUFFERS, FlinkCluster
 from pictures import write_detection_set
+from pinned import NAMES, pinned_hashes, shard_hashes
 from shardwright.inspection.validation.dataset import validate_dataset
 from shardwright.pipeline import build
 from shardwright.records import load, storage
@@ -51,6 +53,11 @@ def assert_both_slots_worked(flink, *steps):
         assert [one["metrics"]["read-records"] >= 2 for one in subtasks] == [True, True], (step, subtasks)
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_every_example_gives_its_pinned_shards(flink, name, tmp_path):
+    assert shard_hashes(name, tmp_path, [KEEP_WORKERS, *flink.flags()]) == pinned_hashes(name)
+
+
 def test_shuffled_arrays_give_the_same_bytes(flink, project):
     for part in range(8):  # too large for two to be one piece of work
         np.save(project.path(f"in/{part}.npy"), np.random.default_rng(part).random((2100, 1000)))
@@ -66,7 +73,9 @@ def test_detection_from_s3_to_s3_gives_the_same_bytes(flink, s3, project):
     write_detection_set(project, 1500)
     config = project.config("coco", "coco.json", compression="gzip", **SHUFFLED)
     s3.upload(project.folder)
-    path, _ = on_flink(flink, f"{s3.url}/config.json", KEEP_WORKERS)
+    path, _ = on_flink(flink, f"{s3.url}/config.json", KEEP_WORKERS, f"--temp_location={s3.url}/temp")
+    scratch = [seen.path for seen in s3.proxy.seen if seen.method == "PUT" and "/scratch/" in seen.path]
+    assert scratch and all("/temp/" in one for one in scratch) and not storage.is_folder(f"{s3.url}/temp")
     assert path.startswith(f"{s3.url}/out/") and len(shard_bytes(path)) == 12
     assert shard_bytes(path) == here(config, 1) == here(config, 2)
     assert_both_slots_worked(flink, "Scan, Sample")
@@ -136,9 +145,17 @@ def test_a_killed_worker_and_a_killed_task_manager_are_retried(flink, s3, projec
 
 def test_a_cluster_that_retries_nothing_is_given_the_job_again(project, tmp_path_factory):
     with FlinkCluster() as flink:
-        _, warnings = on_flink(flink.start(tmp_path_factory.mktemp("flink")), killing_config(project, "out"))
+        flink.start(tmp_path_factory.mktemp("flink"), ENOUGH_BUFFERS)
+        _, warnings = on_flink(flink, killing_config(project, "out"))
     assert "Starting again" in warnings
     assert_whole(project, str(project.output))
+
+
+def test_a_cluster_with_the_default_buffers_gives_the_same_bytes_and_the_setting_is_named(tmp_path, caplog):
+    with FlinkCluster() as flink:
+        flags = [KEEP_WORKERS, *flink.start(tmp_path).flags()]
+        assert shard_hashes("shapes", tmp_path, flags) == pinned_hashes("shapes")
+    assert all(f"{key}: {value}" in caplog.text for key, value in ENOUGH_BUFFERS.items())
 
 
 def test_write_dataset_in_the_users_own_pipeline(flink, project):
