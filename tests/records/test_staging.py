@@ -11,8 +11,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from shardwright.builder import write as shard_writing
 from shardwright.pipeline import runner, write
 from shardwright.pipeline.jobs import JobError
-from shardwright.records import ConfigError, ShardwrightError, heartbeat, staging, storage
-from shardwright.records.staging import Staging, sweep
+from shardwright.records import ConfigError, ShardwrightError, staging, storage
+from shardwright.records.staging import Staging, heartbeat, running, sweep
 from shardwright.records.versions import new_version
 
 TOKEN, OLD = "0" * 16, "20200101T000000.000000Z-abc"
@@ -67,7 +67,8 @@ def test_a_dead_builds_scratch_there_is_resumed_from_and_swept(project, cluster,
     assert os.listdir(project.folder / "temp") == [] and not (project.output / ".staging").exists()
 
 
-def test_a_forged_heartbeat_or_link_deletes_nothing_elsewhere(project):
+@pytest.mark.parametrize("linked", ["", OLD])
+def test_a_forged_heartbeat_or_link_deletes_nothing_elsewhere(project, linked):
     other = Staging(str(project.folder / "other"), TOKEN, str(project.folder / "temp"), is_local=False)
     kept = [project.write(f"{other.scratch(OLD)}/run", ""), project.write(f"theirs/{OLD}/started", "")]
     for temp_location in (other.temp_location, other.work, project.folder / "theirs", "../temp", "ftp://x", 7, "\0"):
@@ -81,7 +82,7 @@ def test_a_forged_heartbeat_or_link_deletes_nothing_elsewhere(project):
     heartbeat.write_beat(f"{own.folder}/heartbeat", own.temp_location, is_last=True)
     storage.delete(f"{own.folder}/{OLD}/heartbeats")
     kept.append(project.write(f"theirs/{OLD}/scratch/mine", ""))
-    os.symlink(project.folder / "theirs", own.work)
+    project.path(Path(own.work, linked)).symlink_to(project.folder / "theirs" / linked)
     os.symlink(project.folder / "theirs", project.output / ".staging" / ("1" * 16))
     os.symlink(project.folder / "theirs" / OLD, f"{own.folder}/{OLD}0")
     assert sweep(str(project.output)) == [own.folder] and all(path.exists() for path in kept)
@@ -92,8 +93,8 @@ def test_each_worker_has_a_heartbeat_of_its_own_and_writes_it_once_a_minute(proj
     build.begin(OLD, None)
     written.clear()
     for process in "abc":
-        monkeypatch.setattr(staging, "_PROCESS", process)
-        monkeypatch.setattr(staging, "_last_beats", {})
+        monkeypatch.setattr(running, "_PROCESS", process)
+        monkeypatch.setattr(running, "_last_beats", {})
         for _ in range(5):
             with build.showing_life(OLD):
                 pass
