@@ -19,7 +19,7 @@ from shardwright.records.manifest import InputFile
 from shardwright.settings.formats import IN_MEMORY
 from shardwright.settings.request import Request
 from shardwright.sources import reader_for
-from shardwright.sources.files.changing import revision_of
+from shardwright.sources.files.changing import joined, revision_of
 from shardwright.sources.files.listing import Input, describe_file, find_files
 from shardwright.sources.reader import RANGE_BYTES, Chunk, Range
 from shardwright.sources.source_hash import find_config_hashes
@@ -78,7 +78,7 @@ def fingerprint_inputs(group: Chunk, run: Run) -> Iterator[Chunk | Rows]:
         if own := reader.files_of(piece.input):
             revision = revision_of(piece.input)  # first, so that a write during the fingerprint is noticed
             files += (taken := list(map(_fingerprint, own)))
-            fingerprint = " ".join(one.fingerprint for one in taken)
+            fingerprint = joined(one.fingerprint for one in taken)
             piece = piece._replace(input=piece.input._replace(fingerprint=fingerprint, revision=revision))
         ranges.append(piece)
     yield replace(group, ranges=Packed(ranges))

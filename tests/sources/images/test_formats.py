@@ -15,6 +15,7 @@ from shardwright.columns.batch import Origin
 from shardwright.pipeline.run import make_request
 from shardwright.records import ConfigError, DataError
 from shardwright.sources import reader_for
+from shardwright.sources.box_csv.reader import BoxCsvReader
 from shardwright.sources.context import ReadContext
 from shardwright.sources.images import grouping
 from shardwright.sources.images.annotations import AnnotatedImage, Box, Note, Parsed
@@ -406,3 +407,21 @@ def test_annotations_are_stored_whatever_their_names_and_numbers(tmp_path, odd):
         Note("a", "b", "c"),
     ]
     assert list(Stored.of(items, str(tmp_path / "items"), list[Parsed])) == items
+
+
+def test_many_tables_of_boxes_have_one_short_fingerprint(project, monkeypatch):
+    for number in range(70):
+        project.write(f"d/{number}.csv", f"image,xmin,ymin,xmax,ymax,width,height\n{number}.jpg,1,1,5,5,40,20")
+    seen, parse = [], BoxCsvReader.parse
+    monkeypatch.setattr(BoxCsvReader, "parse", lambda self, file: seen.append(file) or parse(self, file))
+    assert len(project.build(source={"format": "box_csv", "path": "d", "images": False}).column("image/width")) == 70
+    assert seen[0].fingerprint and len(pickle.dumps(seen[0])) < 1500
+
+
+def test_two_sources_may_give_one_class_different_numbers(project):
+    for folder, number in (("a", 0), ("b", 1)):
+        project.write(f"{folder}/{folder}.jpg", noise(seed=number))
+        project.write(f"{folder}/{folder}.txt", f"{number} 0.5 0.5 0.2 0.2")
+    names = {"a": ["cat", "dog"], "b": ["dog", "cat"]}
+    dataset = project.build([{"format": "yolo", "path": path, "names": own} for path, own in names.items()])
+    assert dataset.manifest["labels"] == {"cat": 1, "dog": 2}
