@@ -33,7 +33,7 @@ class Partition(NamedTuple):
 def assign_partitions(
     batch: Batch, context: ReadContext, splits: Assignment
 ) -> tuple[list[Partition], Array, list[Fault]]:
-    """The lanes, and for each record a position among them."""
+    """The partitions, and for each record a position among them."""
     if context.settings.shard_by is None:
         return [Partition(name) for name in splits.names], splits.splits, []
     column = context.settings.column_of(context.settings.shard_by)
