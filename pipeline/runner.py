@@ -1,6 +1,7 @@
 """Runs a graph on the runner that the options choose."""
 
 import contextlib
+import copy
 import logging
 import os
 import re
@@ -100,7 +101,7 @@ def _submit(transform: Any, options: Any) -> tuple[Any, Any]:
     except Exception as error:
         raise JobError(*gist("Beam cannot start this runner", error)) from error
     temporary.delete(pipeline.local_tempdir)
-    _ = pipeline | transform
+    _ = pipeline | copy.copy(transform)  # Beam ties it to the pipeline, and it may be submitted again
     logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
     try:
         with _keeping_interrupt():

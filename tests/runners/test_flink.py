@@ -45,12 +45,11 @@ def here(config, workers):
 
 
 def assert_both_slots_worked(flink, *steps):
-    """One of a step's elements is the progress, so a slot that got two has had a task."""
     job = flink.last_job()
     for step in steps:
         (vertex,) = (one for one in job["vertices"] if step in one["name"] and "MapPartition" in one["name"])
         subtasks = flink.get(f"jobs/{job['jid']}/vertices/{vertex['id']}")["subtasks"]
-        assert [one["metrics"]["read-records"] >= 2 for one in subtasks] == [True, True], (step, subtasks)
+        assert [one["metrics"]["write-records"] > 0 for one in subtasks] == [True, True], (step, subtasks)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -65,7 +64,7 @@ def test_shuffled_arrays_give_the_same_bytes(flink, project):
     path, warnings = on_flink(flink, config, KEEP_WORKERS)
     assert len(shards := shard_bytes(path)) == 12 and warnings == ""
     assert shards == here(config, 1) == here(config, 2)
-    assert_both_slots_worked(flink, "Encode, Gather}", "{Spread, Regroup, GroupTasks}", "Scan, Sample")
+    assert_both_slots_worked(flink, "{EncodeChunks,", "{RegroupRuns,", "{ShuffleAndWrite,", "{ValidateShards,")
     assert sorted(path.name for path in project.output.iterdir())[1:] == ["LATEST"]
 
 
@@ -78,7 +77,7 @@ def test_detection_from_s3_to_s3_gives_the_same_bytes(flink, s3, project):
     assert scratch and all("/temp/" in one for one in scratch) and not storage.is_folder(f"{s3.url}/temp")
     assert path.startswith(f"{s3.url}/out/") and len(shard_bytes(path)) == 12
     assert shard_bytes(path) == here(config, 1) == here(config, 2)
-    assert_both_slots_worked(flink, "Scan, Sample")
+    assert_both_slots_worked(flink, "{ValidateShards,")
 
 
 def test_an_incremental_rebuild_on_s3(flink, s3, project):

@@ -353,7 +353,7 @@ def test_a_clusters_requests_grow_with_inputs_plus_shards(s3, monkeypatch, small
 
     def requests(inputs, shards):
         folder = f"{s3.url}/{inputs}-{shards}"
-        for number in range(inputs):  # each is one piece of work
+        for number in range(inputs):  # each is one chunk
             storage.write(f"{folder}/in/{number}.jsonl", b'{"x": 1}\n' * 100)
         source = {"format": "jsonl", "path": f"{folder}/in"}
         s3.proxy.reset()
