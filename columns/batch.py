@@ -173,16 +173,13 @@ def _concatenate(batches: list[Batch]) -> Batch:
         whole.flat |= batch.flat
         whole.filtered.update(batch.filtered)
         whole.left_out.merge(batch.left_out)
-        if batch.raw is not None:
-            whole.raw = whole.raw or []
-            whole.raw += [{} for _ in range(start - len(whole.raw))] + batch.raw
         for name, columns in batch.columns.items():
             by_dtype = parts[name]
             for column in columns:
                 by_dtype[column.dtype].append(replace(column, rows=column.rows + start))
         start += len(batch)
-    if whole.raw is not None:
-        whole.raw += [{} for _ in range(start - len(whole.raw))]
+    if any(batch.raw is not None for batch in batches):
+        whole.raw = [raw for batch in batches for raw in batch.raw or [{} for _ in range(len(batch))]]
     whole.origin_of = np.concatenate(origin_of)
     whole.columns = {name: list(map(merge_columns, by_dtype.values())) for name, by_dtype in parts.items()}
     return whole

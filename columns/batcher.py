@@ -31,32 +31,27 @@ class RecordBatcher:
     def is_full(self) -> bool:
         return self._size >= BATCH_BYTES or len(self) >= BATCH_RECORDS
 
-    def add(self, origin: Origin, row: int, record: dict[str, Any]) -> None:
-        self._records.append((len(self), record))
+    def add(self, origin: Origin, row: int, record: dict[str, Any] | Fault) -> None:
+        if isinstance(record, Fault):
+            self._faults.append(record._replace(position=len(self), is_final=True))
+            record = {}
+        self._places.append((self._origins.setdefault(origin, len(self._origins)), row))
+        self._records.append(record)
         self._size += size_of(record)
-        self._note(origin, row)
-
-    def reject(self, origin: Origin, row: int, fault: Fault) -> None:
-        self._faults.append(fault._replace(position=len(self), is_final=True))
-        self._note(origin, row)
 
     def take(self) -> Batch:
         origin_of, rows = np.array(self._places, np.int64).reshape(-1, 2).T
         batch = Batch(list(self._origins), origin_of, rows, self._split, faults=self._faults)
-        add_records(batch, self._records, self._selection)
+        add_records(batch, enumerate(self._records), self._selection)
         if self._selection.keeps_records:
-            by_position = dict(self._records)
-            batch.raw = [by_position.get(position, {}) for position in range(len(batch))]
+            batch.raw = self._records
         self._clear()
         return batch
-
-    def _note(self, origin: Origin, row: int) -> None:
-        self._places.append((self._origins.setdefault(origin, len(self._origins)), row))
 
     def _clear(self) -> None:
         self._origins: dict[Origin, int] = {}
         self._places: list[tuple[int, int]] = []
-        self._records: list[tuple[int, dict[str, Any]]] = []
+        self._records: list[dict[str, Any]] = []
         self._faults: list[Fault] = []
         self._size = 0
 

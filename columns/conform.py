@@ -15,13 +15,14 @@ from shardwright.columns.from_objects import columns_from_values
 from shardwright.columns.inference.class_ids import explain_unknown
 from shardwright.columns.plan import Binding, Plan
 from shardwright.columns.selection import parents_of
-from shardwright.columns.shapes import UNSTATED, fit_shape
 from shardwright.columns.texts import class_names, without_nans
 from shardwright.records.dtypes import Array
-from shardwright.records.encoding.column import Column, merge_columns
+from shardwright.records.encoding.column import Column, merge_columns, widen_shapes
 from shardwright.records.errors import ConfigError, nearest
 from shardwright.records.quoting import as_yaml
-from shardwright.records.schema import Feature, make_feature
+from shardwright.records.schema import Feature, format_shape, make_feature
+
+_UNSTATED = -1  # the size of an axis below an empty list
 
 
 @dataclass
@@ -62,7 +63,7 @@ def default_column(name: str, feature: Feature, default: Any) -> Column:
             everywhere = np.zeros(np.prod(feature.fixed_shape), np.int64)
             return Column.uniform(feature.dtype, column.rows, column.values.take(everywhere), feature.fixed_shape)
         if not faults and column.ranks[0] > 0:
-            column = fit_shape(name, column, feature, faults)
+            column = _fit_shape(name, column, feature, faults)
     if faults or column.holes is not None:
         raise ConfigError(f"The default of {name} {faults[0].message if faults else 'has a null in it.'}")
     return column
@@ -71,7 +72,7 @@ def default_column(name: str, feature: Feature, default: Any) -> Column:
 def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
     batch = batch if feature.is_scalar else with_lists(batch, [binding.column])
     faults += [fault._replace(feature=name) for fault in batch.faults if fault.feature == binding.column]
-    parts = [Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))]
+    parts = []
     for given in _input_parts(batch, feature, binding.column):
         given = given if binding.classes is None else _class_ids(name, given, binding.classes, faults)
         if binding.dates and given.dtype in (CELL, "string"):
@@ -79,10 +80,10 @@ def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults
         part, unfit = cast_column(name, given, feature.dtype, may_round=not binding.is_inferred)
         faults += unfit
         part = part if binding.null_marks else _fill_holes(name, part, feature, binding, faults)
-        parts.append(fit_shape(name, part, feature, faults))
-    column = _merge(
-        [part for part in parts if len(part.rows)] or [fit_shape(name, parts[0], feature, faults)], faults, name
-    )
+        parts.append(_fit_shape(name, part, feature, faults))
+    empty = Column.uniform(feature.dtype, np.zeros(0, np.int64), empty_values(feature.dtype))
+    column = merge_columns([part for part in parts if len(part.rows)] or [_fit_shape(name, empty, feature, faults)])
+    column = _once_each(name, column, faults)
 
     if binding.default is not None and len(column.rows) < len(batch):
         default = default_column(name, feature, binding.default)
@@ -101,11 +102,8 @@ def _conform_ragged(
     """The flat values, and the lengths of their rows."""
     batch = with_lists(batch, [binding.column])
     rank, own = 1 + len(feature.row_lengths), list[Fault]()
-    flat_binding = replace(
-        binding,
-        column=uneven.flat_name(binding.column),
-        default=None if isinstance(binding.default, list) else binding.default,
-    )
+    filler = None if isinstance(binding.default, list) else binding.default
+    flat_binding = replace(binding, column=uneven.flat_name(binding.column), default=filler)
     flat = _conform(batch, name, feature, flat_binding, faults)
     given = [merge_columns(parts) for parts in uneven.lengths_of(batch, binding.column)]
     depths = sum((np.isin(flat.rows, one.rows) for one in given), np.ones(len(flat.rows), np.int64))
@@ -123,6 +121,29 @@ def _conform_ragged(
     even = even.where(~np.isin(even.rows, flat.rows))  # where a default stands in
     pairs = zip(parts, uneven.flatten_even(even, rank), strict=True)
     return {key: merge_columns(pair) for key, pair in zip((name, *feature.row_lengths), pairs, strict=True)}
+
+
+def _fit_shape(name: str, column: Column, feature: Feature, faults: list[Fault]) -> Column:
+    if feature.shape == "any":
+        return column
+    rank = len(feature.shape)
+    shapes, fits = widen_shapes(column.shapes, rank)[:, :rank].copy(), column.ranks == rank
+    is_short = (column.ranks < rank) & (column.ranks > 0)
+    if is_short.any():  # `[]` cannot show the axes below it, so they are taken from the schema
+        fits |= is_short & (shapes[np.arange(len(shapes)), np.clip(column.ranks, 1, rank) - 1] == 0)
+        for axis, size in enumerate(feature.shape):
+            shapes[column.ranks <= axis, axis] = size if isinstance(size, int) else _UNSTATED
+    for axis, size in enumerate(feature.shape):
+        if isinstance(size, int):
+            fits &= shapes[:, axis] == size
+
+    expected = "a scalar" if feature.is_scalar else format_shape(feature.shape)
+    for entry in np.flatnonzero(~fits).tolist():
+        found = f"has the shape {column.shape_of(entry)}" if column.ranks[entry] else "is a scalar"
+        message = f"{found}, but the schema says {expected}. Correct the record, or the feature's `shape`."
+        faults.append(Fault(int(column.rows[entry]), name, "wrong shape", message))
+    kept = column.where(fits)
+    return replace(kept, shapes=shapes if kept is column else shapes[fits], ranks=np.full(len(kept.rows), rank))
 
 
 def _class_ids(name: str, column: Column, ids: dict[str, int], faults: list[Fault]) -> Column:
@@ -145,8 +166,7 @@ def _null_marks(column: Column) -> Column:
     return marks.take(np.unique(column.entries_of(np.flatnonzero(column.holes))))
 
 
-def _merge(parts: list[Column], faults: list[Fault], name: str) -> Column:
-    column = merge_columns(parts)
+def _once_each(name: str, column: Column, faults: list[Fault]) -> Column:
     is_first = np.diff(column.rows, prepend=-1) > 0
     message = "is given twice: as a nested field, and under its full name. Rename one of them."
     faults += [Fault(row, name, "given twice", message) for row in column.rows[~is_first].tolist()]
@@ -189,7 +209,7 @@ def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Co
     """Checks that all who name a dimension agree on it, and adds its column."""
     twin = plan.schema.features.get(name)
     given = columns[name] if twin else _conform(batch, name, make_feature(name, "int64"), Binding(name), faults)
-    sizes, setters = np.full(len(batch), UNSTATED), np.full(len(batch), -1)
+    sizes, setters = np.full(len(batch), _UNSTATED), np.full(len(batch), -1)
     sizes[given.rows] = given.values
     is_set = np.zeros(len(batch), bool)
     is_set[given.rows] = True
@@ -200,19 +220,19 @@ def _settle_dimension(batch: Batch, name: str, plan: Plan, columns: dict[str, Co
     for number, (user, axis) in enumerate(users):
         column = columns[user]
         own, rows = column.shapes[:, axis], column.rows
-        for entry in np.flatnonzero((own != UNSTATED) & is_set[rows] & (own != sizes[rows])).tolist():
+        for entry in np.flatnonzero((own != _UNSTATED) & is_set[rows] & (own != sizes[rows])).tolist():
             row = int(rows[entry])
             other = f"the column {name}" if setters[row] < 0 else users[setters[row]][0]
             message = f"has {name} = {own[entry]}, but {other} has {name} = {sizes[row]}. They must be equal."
             faults.append(Fault(row, user, f"{name} disagrees", message))
-        is_new = (own != UNSTATED) & ~is_set[rows]
+        is_new = (own != _UNSTATED) & ~is_set[rows]
         sizes[rows[is_new]], setters[rows[is_new]], is_set[rows[is_new]] = own[is_new], number, True
 
     sizes[~is_set] = 0
     for user, axis in users:
         column = columns[user]
         is_set[column.rows] = True
-        if (unstated := column.shapes[:, axis] == UNSTATED).any():
+        if (unstated := column.shapes[:, axis] == _UNSTATED).any():
             shapes = column.shapes.copy()
             shapes[unstated, axis] = sizes[column.rows[unstated]]
             columns[user] = replace(column, shapes=shapes)

@@ -60,9 +60,8 @@ def add_arrow_columns(
     for name, array in zip(table.column_names, table.columns, strict=True):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         kinds = [kind for _, kind, _ in describe_type(name, whole.type)]
-        is_storable = all(dtype_name(kind) and not _is_changed(kind) for kind in kinds) and not pa.types.is_map(
-            whole.type
-        )
+        is_map = pa.types.is_map(whole.type)
+        is_storable = not is_map and all(dtype_name(kind) and not _is_changed(kind) for kind in kinds)
         if hands_over and not is_storable:
             batch.raw = batch.raw or [{} for _ in range(len(batch))]
             for record, value in zip(batch.raw, _as_objects(batch.origins[0].file, name, whole), strict=True):

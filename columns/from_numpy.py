@@ -15,15 +15,13 @@ from shardwright.records.encoding.column import Column
 _SURROGATE = 0xD800
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(256)  # `dtype.name` is slow enough to show when each record is a file
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """What a column of this NumPy dtype is, if it can be stored."""
     if dtype.kind in "USMO":
         return {"U": "string", "S": "bytes", "M": "string"}.get(dtype.kind)
-    if dtype.kind == "b" or (dtype.kind in "iufc" and f"{dtype.kind}{dtype.itemsize}" in _NUMBERS):
-        return "bool" if dtype.kind == "b" else _NUMBERS[f"{dtype.kind}{dtype.itemsize}"]
-    if dtype.name == "bfloat16":
-        return "bfloat16"
+    if dtype.name in DTYPES:
+        return dtype.name
     return OPAQUE16 if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names else None
 
 
@@ -40,18 +38,6 @@ def flat_values(array: Array, dtype: str) -> Any:
     if dtype == OPAQUE16:
         return np.ascontiguousarray(array).reshape(-1).view(np.uint16)
     return np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
-
-
-def column_from_numpy(array: Array, dtype: str) -> Column:
-    return Column.uniform(dtype, np.arange(len(array)), flat_values(array, dtype), array.shape[1:])
-
-
-# `dtype.name` is slow enough to show when each record is a file.
-_NUMBERS = {
-    f"{np.dtype(name).kind}{facts.itemsize}": name
-    for name, facts in DTYPES.items()
-    if not facts.is_text and name != "bfloat16"
-}
 
 
 def columns_from_records(entries: list[tuple[int, Array]], *, as_stand_ins: bool = False) -> list[Column]:

@@ -101,22 +101,20 @@ def add_values(batch: Batch, name: str, entries: Iterable[tuple[int, Any]], rank
     values = dict(entries)
     columns, faults = columns_from_values(name, values.items(), rank)
     batch.columns.setdefault(name, []).extend(columns)
-    apart = {
-        fault.position: uneven.take_apart(values[fault.position], rank) for fault in faults if fault[2:4] == UNEVEN
-    }
-    flat, unfit = columns_from_values(name, [(row, own[0]) for row, own in apart.items() if own], rank)
-    batch.faults += [
-        *(Fault(row, name, *uneven.null_row(name)) for row, own in apart.items() if not own),
-        *unfit,
-        *faults,
-    ]
+    flats, lengths = [], defaultdict(list)
+    for row in (fault.position for fault in faults if fault[2:4] == UNEVEN):
+        if apart := uneven.take_apart(values[row], rank):
+            flats.append((row, apart[0]))
+            for depth, own in enumerate(apart[1], 1):
+                lengths[uneven.lengths_name(name, depth)].append((row, np.array(own, np.int64)))
+        else:
+            batch.faults.append(Fault(row, name, *uneven.null_row(name)))
+    flat, unfit = columns_from_values(name, flats, rank)
+    batch.faults += unfit + faults
     if flat:
         batch.columns.setdefault(uneven.flat_name(name), []).extend(flat)
-    for depth in range(max((len(own[1]) for own in apart.values() if own), default=0)):
-        lengths = [(row, np.array(own[1][depth], np.int64)) for row, own in apart.items() if own and own[1][depth:]]
-        batch.columns.setdefault(uneven.lengths_name(name, depth + 1), []).extend(
-            from_numpy.columns_from_records(lengths)
-        )
+    for hidden, rows in lengths.items():
+        batch.columns.setdefault(hidden, []).extend(from_numpy.columns_from_records(rows))
 
 
 def columns_from_values(

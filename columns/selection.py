@@ -40,9 +40,8 @@ class Selection:
         if source.format in ("jsonl", "python", IN_MEMORY):
             return replace(final, named=frozenset(named), takes_others=False, excluded=frozenset(), keeps_records=True)
         is_arrays = source.format in ("npz", "hdf5")  # where an odd array can be left out in no other way
-        return replace(
-            final, named=frozenset(named), takes_others=True, excluded=final.excluded if is_arrays else frozenset()
-        )
+        excluded = final.excluded if is_arrays else frozenset()
+        return replace(final, named=frozenset(named), takes_others=True, excluded=excluded)
 
     def wants(self, column: str) -> bool:
         """Whether the column, or a field nested in it, is needed."""
@@ -52,11 +51,10 @@ class Selection:
 
     def is_other(self, column: str) -> bool:
         """Whether the column becomes a feature without being declared."""
-        return (
-            self.takes_others
-            and not column.startswith(CARRIED)
-            and self.excluded.isdisjoint([column, *parents_of(column)])
-        )
+        return self.takes_others and not column.startswith(CARRIED) and not self.excludes(column)
+
+    def excludes(self, column: str) -> bool:
+        return not self.excluded.isdisjoint([column, *parents_of(column)])
 
 
 def parents_of(column: str) -> Iterator[str]:

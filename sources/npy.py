@@ -159,9 +159,8 @@ class NpyReader(ArrayReader):
     def _array_name(self, files: list[Input]) -> str:
         declared, previous = self.context.settings.features or {}, self.context.previous
         dimensions = {size for spec in declared.values() for size in spec.shape or ()}
-        columns = {spec.column or name for name, spec in declared.items() if name not in dimensions} - {
-            field for file in files for field, _ in file.fields
-        }
+        of_paths = {field for file in files for field, _ in file.fields}
+        columns = {spec.column or name for name, spec in declared.items() if name not in dimensions} - of_paths
         if len(columns) == 1:
             return columns.pop()
         is_same = has_published_sources(self.context.settings, previous)

@@ -21,6 +21,7 @@ from shardwright.sources.files.listing import Input
 from shardwright.sources.npy import NpyArray, NpyReader
 
 _ENCRYPTED = 1
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeError, OSError)
 
 
 class NpzReader(ArrayReader):
@@ -60,10 +61,8 @@ class NpzReader(ArrayReader):
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """By the names that np.load gives them."""
-    files = (one for one in archive.infolist() if not one.is_dir())
-    return {
-        one.filename.removesuffix(".npy"): one for one in files if not any(map(is_litter, one.filename.split("/")[:-1]))
-    }
+    kept = (one for one in archive.infolist() if not any(map(is_litter, one.filename.split("/")[:-1])))
+    return {one.filename.removesuffix(".npy"): one for one in kept if not one.is_dir()}
 
 
 @contextlib.contextmanager
@@ -73,15 +72,7 @@ def open_zip(stream: BinaryIO, name: str) -> Iterator[zipfile.ZipFile]:
             if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
                 raise DataError(f"{name}: it needs a password. Unpack it, and save its arrays again.")
             yield archive
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        lzma.LZMAError,
-        EOFError,
-        NotImplementedError,
-        UnicodeError,
-        OSError,
-    ) as error:
+    except _DAMAGE as error:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):  # which is a seek to before the start
             raise
         raise DataError(f"{name}: it is not a whole npz file ({error}). Copy or save it again.") from None

@@ -26,26 +26,14 @@ class PythonReader(Reader):
         return (Range(file, 0, None, max(file.size, least), file.split) for file in files)
 
     def read(self, piece: Range) -> Iterator[Batch]:
-        with storage.on_disk(piece.input.path) as path:
-            yield from self._read_file(piece, path)
-
-    def _read_file(self, piece: Range, path: str) -> Iterator[Batch]:
         read_file = user_code.find_function(str(self.source.reader), self.context.request)
-        batcher, origin, row = RecordBatcher(self.selection, piece.split), piece.input.origin("row"), 0
-        records = user_code.records_of(read_file, path)
-        while True:
-            try:
-                record = next(records)
-            except StopIteration:
-                break
-            except user_code.UserCodeError as error:
-                batcher.reject(origin, row, error.fault)
-                break
-            batcher.add(origin, row, record)
-            row += 1
-            if batcher.is_full or len(batcher) == self.context.request.limit:
-                yield batcher.take()
-        yield batcher.take()
+        batcher, origin = RecordBatcher(self.selection, piece.split), piece.input.origin("row")
+        with storage.on_disk(piece.input.path) as path:
+            for row, record in enumerate(user_code.records_of(read_file, path)):
+                batcher.add(origin, row, record)
+                if batcher.is_full or len(batcher) == self.context.request.limit:
+                    yield batcher.take()
+            yield batcher.take()
 
 
 class InMemoryReader(Reader):

@@ -46,7 +46,7 @@ class ElementBatcher:
             )
         else:
             message = f"is of type {type(element).__name__}, but must be a dict, a row or an Arrow batch."
-            self._dicts.reject(_ORIGIN, 0, Fault(0, None, "not a dict", message))
+            self._dicts.add(_ORIGIN, 0, Fault(0, None, "not a dict", message))
             record = {"element": snapshot(element)}
             self._keys.append("")
         self._hashes.append(hash_content(record))
@@ -85,9 +85,8 @@ class ElementBatcher:
             column, message = self._key if isinstance(self._key, str) else None, "gives no value for `key`."
             lacking = (position for position, key in enumerate(own_keys) if key is None)
             batch.faults += [Fault(position, column, "no key", message, is_final=True) for position in lacking]
-        batch.rows = (keys.seeded(hashes + keys.seeded(batch.identities, "key"), self._split or "") >> 1).astype(
-            np.int64
-        )
+        mixed = keys.seeded(hashes + keys.seeded(batch.identities, "key"), self._split or "")
+        batch.rows = (mixed >> 1).astype(np.int64)
 
 
 def _field(record: Any, name: str) -> Any:

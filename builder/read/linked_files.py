@@ -58,9 +58,8 @@ class Links:
     def load(self) -> None:
         """Adds the files' values to the batch, in place of any column of their features' names."""
         batch, faulty = self._batch, {fault.position for fault in self._batch.faults if fault.feature is None}
-        if storage.is_remote(self._context.request.base) or any(
-            "://" in str(spec.file) for spec in self._specs.values()
-        ):
+        has_urls = any("://" in str(spec.file) for spec in self._specs.values())
+        if has_urls or storage.is_remote(self._context.request.base):
             storage.fetch_ahead(path for at in range(len(batch)) for named in self.paths_of(at) for path in named)
         loaded: list[dict[str, Any]] = [{} for _ in range(len(batch))]
         for position, (name, spec) in itertools.product(range(len(batch)), self._specs.items()):
@@ -110,11 +109,8 @@ class Links:
         if lacking := [column for column, value in values.items() if value is None]:
             if may_lack:
                 return []
-            hint = (
-                ""
-                if lacking[0] in self._batch.columns
-                else " " + suggest(lacking[0], [*self._batch.columns, *self._batch.skipped])
-            )
+            batch = self._batch
+            hint = "" if lacking[0] in batch.columns else " " + suggest(lacking[0], [*batch.columns, *batch.skipped])
             raise _LinkError("missing", f"needs a value of {lacking[0]} for its file's name, and has none.{hint}")
 
         if drops_point_zero:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.builder.shuffle.keys import identities_of
-from shardwright.columns.batch import CARRIED, Batch, Images
+from shardwright.columns.batch import CARRIED, Batch, Fault, Images
 from shardwright.columns.batcher import RecordBatcher, to_records
 from shardwright.columns.box_evidence import BoxEvidence
 from shardwright.columns.cell_lists import with_declared_lists
@@ -42,17 +42,15 @@ def preprocess_batch(batch: Batch, context: ReadContext) -> Iterator[Batch]:
         return new
 
     for position, record in enumerate(records):
-        place, fault = (batch.origin(position), int(batch.rows[position])), faults.get(position)
-        try:
-            results = [] if fault else list(user_code.records_of(function, record))
-        except user_code.UserCodeError as error:
-            results, fault = [], error.fault
-        if fault:
-            batcher.reject(*place, fault)
-            made.append((position, 0))
-        dropped[place[0].source_hash] += not (fault or results)
+        origin, row = batch.origin(position), int(batch.rows[position])
+        results = [faults[position]] if position in faults else list(user_code.records_of(function, record))
+        if not results:
+            dropped[origin.source_hash] += 1
+        elif isinstance(results[-1], Fault):
+            results = results[-1:]  # the record is rejected whole
+        carried = {name: texts.of(position) for name, texts in deciding.items()}
         for part, result in enumerate(results):
-            batcher.add(*place, result | {name: texts.of(position) for name, texts in deciding.items()})
+            batcher.add(origin, row, result if isinstance(result, Fault) else result | carried)
             made.append((position, part))
             if batcher.is_full:
                 yield take()

@@ -36,11 +36,8 @@ def find_bundle(
     if len(bundle) == 1:
         # One split is weak evidence: test_score and min_val are only columns.
         (split,) = bundle
-        return (
-            bundle
-            if not strays and (is_suffixed or split == file.split or split in re.split("[^a-z]", file.key.lower()))
-            else None
-        )
+        is_hinted = is_suffixed or split == file.split or split in re.split("[^a-z]", file.key.lower())
+        return bundle if is_hinted and not strays else None
     names = [name for columns in bundle.values() for name in columns]
     used = [*strays, *(stored for columns in bundle.values() for stored in columns.values())]
     is_one_table = bool(strays) and len({lengths[stored] for stored in used}) == 1  # such as x, train_mask, val_mask

@@ -31,9 +31,8 @@ class RaggedArray(StoredArray):
         return column
 
     def __getitem__(self, index: Any) -> Array:
-        start, stop = (0, self.shape[0]) if index is Ellipsis else (index.start, index.stop)
-        offsets = self._read_offsets(start, stop + 1)
-        values, rows = self._values[int(offsets[0]) : int(offsets[-1])], np.empty(stop - start, object)
+        offsets = self._read_offsets(index.start, index.stop + 1)
+        values, rows = self._values[int(offsets[0]) : int(offsets[-1])], np.empty(len(offsets) - 1, object)
         for number, row in enumerate(np.split(values, offsets[1:-1] - offsets[0])):
             rows[number] = row
         return rows

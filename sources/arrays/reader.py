@@ -17,9 +17,10 @@ from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault
 from shardwright.columns.from_objects import add_values
 from shardwright.columns.inference.observation import Observation
 from shardwright.columns.inference.stats import SchemaStats
-from shardwright.columns.selection import exclusion, parents_of, unsupported
+from shardwright.columns.selection import exclusion, unsupported
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
+from shardwright.records.encoding.column import Column
 from shardwright.records.errors import DataError, suggest
 from shardwright.records.names import encodable
 from shardwright.settings.feature_spec import FeatureSpec
@@ -31,6 +32,8 @@ from shardwright.sources.arrays.stored import StoredArray, with_gaps
 from shardwright.sources.files.listing import Input
 from shardwright.sources.reader import RANGE_BYTES, RANGE_RECORDS, Chunk, Range, Reader
 
+_DType = np.dtype[Any]
+_Shape = tuple[int, ...]
 _GUESSED_OBJECT_BYTES = 256
 _SMALL_ROW_BYTES = 256
 
@@ -73,9 +76,8 @@ class ArrayReader(Reader):
         path = self.scratch_for(file, f"{xxh3_64_hexdigest(name.encode())}.offsets")
         if not storage.is_file(path):
             place = f"{file.name}: {bounds}"
-            storage.write(
-                path, checked_offsets(place, arrays[bounds], arrays[values], are_lengths=bool(spec.lengths)).tobytes()
-            )
+            offsets = checked_offsets(place, arrays[bounds], arrays[values], are_lengths=bool(spec.lengths))
+            storage.write(path, offsets.tobytes())
             if file.size > RANGE_BYTES:
                 self.prepare(file, [values])
 
@@ -123,7 +125,8 @@ class ArrayReader(Reader):
             return
         for piece in chunk.ranges:
             with self._open_rows(piece.input) as arrays:
-                columns = list(self._columns(self._wanted(piece.input, self._named(piece, arrays)), 1))
+                wanted = self._wanted(piece.input, self._named(piece, arrays)).items()
+            columns = [one for name, array in wanted for one in self._columns(name, array.dtype, array.shape[1:])]
             # Whether 64-bit ids can share a dtype with another file's floats depends on their values.
             is_small = piece.size <= _SMALL_ROW_BYTES * int(piece.rows or 0)
             has_ids = is_small and any(dtype.name.endswith("int64") for _, dtype, _ in columns)
@@ -149,11 +152,12 @@ class ArrayReader(Reader):
         with self._open_rows(file) as arrays:
             named = self._named(piece, arrays)
             wanted = self._wanted(file, named)
+            excluded = set(filter(self.selection.excludes, arrays))  # also those of other splits
             is_sized = all(array.dtype != object for array in wanted.values())
             start, step = piece.first_row, step if is_sized else 1
             while start < stop:
                 batch = Batch.of(origin, np.arange(start, min(start + step, stop)), piece.split)
-                batch.skipped = (named.keys() - wanted.keys()) | self._excluded(arrays)
+                batch.skipped = (named.keys() - wanted.keys()) | excluded
                 if is_sized and row_bytes > self.record_limit:
                     batch.faults = [self.too_large(position, row_bytes) for position in range(len(batch))]
                 else:
@@ -216,13 +220,15 @@ class ArrayReader(Reader):
             if rows.dtype == object:
                 add_values(batch, name, enumerate(rows.tolist()), self.selection.rank)
             else:
-                batch.columns[name] = [from_numpy.column_from_numpy(rows, _dtype_name(file, name, rows.dtype))]
+                dtype = _dtype_name(file, name, rows.dtype)
+                values = from_numpy.flat_values(rows, dtype)
+                batch.columns[name] = [Column.uniform(dtype, np.arange(len(rows)), values, rows.shape[1:])]
 
     def _fields(self, batch: Batch, file: Input, name: str, array: Array) -> Iterator[tuple[str, Array]]:
         """The wanted columns of an array, which has several if it is structured."""
         if array.dtype.names:
             for field in array.dtype.names:
-                yield from self._fields(batch, file, self._field_name(name, field), array[field])
+                yield from self._fields(batch, file, _field_name(name, field), array[field])
         elif not self.selection.wants(name):
             batch.skipped.add(name)
         elif array.dtype != object and from_numpy.dtype_name(array.dtype) is None:
@@ -232,50 +238,41 @@ class ArrayReader(Reader):
         else:
             yield name, array
 
-    def _columns(
-        self, arrays: dict[str, StoredArray], leading: int
-    ) -> Iterator[tuple[str, np.dtype[Any], tuple[int, ...]]]:
-        """The wanted columns' names, dtypes and shapes. Each field of a structured array is a column."""
-        pending = [(name, array.dtype, array.shape[leading:]) for name, array in arrays.items()]
-        while pending:
-            name, dtype, shape = pending.pop(0)
-            if dtype.names:
-                pending[:0] = [(self._field_name(name, f), dtype[f].base, shape + dtype[f].shape) for f in dtype.names]
-            elif self.selection.wants(name):
-                yield name, dtype, shape
+    def _columns(self, name: str, dtype: _DType, shape: _Shape) -> Iterator[tuple[str, _DType, _Shape]]:
+        """As `_fields`, from the header alone."""
+        if dtype.names:
+            for field in dtype.names:
+                yield from self._columns(_field_name(name, field), dtype[field].base, shape + dtype[field].shape)
+        elif self.selection.wants(name):
+            yield name, dtype, shape
 
     def _wanted(self, file: Input, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
-        wanted = {name: one for name, one in arrays.items() if self._wants(name, one) and not self._is_aside(name, one)}
+        used = ((name, array) for name, array in arrays.items() if not self._is_aside(name, array))
+        wanted = {name: array for name, array in used if any(self._columns(name, array.dtype, ()))}
         for name, array in wanted.items():
             if array.refusal:
                 raise DataError(f"{file.name}: {name} {array.refusal} Or leave it out with {exclusion(name)}.")
         return wanted
 
-    def _excluded(self, arrays: dict[str, StoredArray]) -> set[str]:
-        """Also those that are no part of the split being read."""
-        return {name for name in arrays if not self.selection.excluded.isdisjoint([name, *parents_of(name)])}
-
     def _is_aside(self, name: str, array: StoredArray) -> bool:
         return array.is_aside and name not in self.selection.named
-
-    def _wants(self, name: str, array: StoredArray) -> bool:
-        return any(self._columns({name: array}, 0)) if array.dtype.names else self.selection.wants(name)
-
-    def _field_name(self, array: str, field: str) -> str:
-        return encodable(f"{array}/{field}" if array else field)
 
     def _named(self, piece: Range, arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
         return {name: arrays[stored] for name, stored in piece.detail[1].items()}
 
 
-def _dtype_name(file: Input, column: str, dtype: np.dtype[Any]) -> str:
+def _field_name(array: str, field: str) -> str:
+    return encodable(f"{array}/{field}" if array else field)
+
+
+def _dtype_name(file: Input, column: str, dtype: _DType) -> str:
     name = from_numpy.dtype_name(dtype)
     if name is None:
         raise unsupported(file.name, column, dtype)
     return name
 
 
-def _bytes_of(array: StoredArray, shape: tuple[int, ...]) -> int:
+def _bytes_of(array: StoredArray, shape: _Shape) -> int:
     return math.prod(shape) * (_GUESSED_OBJECT_BYTES if array.dtype == object else array.dtype.itemsize)
 
 

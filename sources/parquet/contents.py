@@ -33,9 +33,8 @@ def integer_ranges(parquet: pq.ParquetFile) -> dict[str, list[tuple[int, int]]]:
         for chunk in map(group.column, range(group.num_columns)):
             known = chunk.statistics if chunk.physical_type == "INT64" else None
             if known and known.has_min_max and known.logical_type.type in ("NONE", "INT"):
-                ranges[re.sub(r"\.list\.\w+", "", chunk.path_in_schema).replace(".", "/")].append(
-                    (known.min, known.max)
-                )
+                name = re.sub(r"\.list\.\w+", "", chunk.path_in_schema).replace(".", "/")
+                ranges[name].append((known.min, known.max))
     return ranges
 
 

@@ -14,7 +14,7 @@ IN_MICROSECONDS = {"coerce_int96_timestamp_unit": "us"}
 _MOST_MICROSECONDS = (2**63 - 1) // 1000  # that fit a count of nanoseconds
 
 
-def far_int96_columns(parquet: pq.ParquetFile, reopen: Reopen, chunks: list[pq.ColumnChunkMetaData]) -> tuple[str, ...]:
+def far_columns(parquet: pq.ParquetFile, reopen: Reopen, chunks: list[pq.ColumnChunkMetaData]) -> tuple[str, ...]:
     """All INT96 columns if one of them would wrap around, since Arrow reads them all in one unit."""
     paths = [chunk.path_in_schema for chunk in chunks if chunk.physical_type == "INT96"]
     if not paths:

@@ -21,17 +21,7 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.settings.growth import check_growth
 from shardwright.sources.files.listing import Input
-from shardwright.sources.parquet.contents import (
-    Reopen,
-    columns_of,
-    described,
-    empty_scalars,
-    integer_ranges,
-    may_repeat_long_values,
-    stated_size,
-    written_out_size,
-)
-from shardwright.sources.parquet.int96 import IN_MICROSECONDS, far_int96_columns, spell_as_nanoseconds
+from shardwright.sources.parquet import contents, int96
 from shardwright.sources.parquet.meanings import Meanings
 from shardwright.sources.reader import RANGE_BYTES, Chunk, Range, Reader
 
@@ -46,7 +36,7 @@ class _Where(NamedTuple):
 
     @property
     def options(self) -> dict[str, str]:
-        return IN_MICROSECONDS if self.far_times else {}
+        return int96.IN_MICROSECONDS if self.far_times else {}
 
 
 class ParquetReader(Reader):
@@ -61,7 +51,7 @@ class ParquetReader(Reader):
         with self._open(file) as parquet:
             reopen = functools.partial(self._open, file, metadata=parquet.metadata)
             groups = list(self._groups(file, parquet, reopen))
-            far_times = far_int96_columns(parquet, reopen, self._chunks(parquet, 0) if groups else [])
+            far_times = int96.far_columns(parquet, reopen, self._chunks(parquet, 0) if groups else [])
         may_unpack = len(groups) < _ENOUGH_GROUPS and self.context.request.limit is None
         for number, group in enumerate(groups):
             whole = group._replace(detail=_Where(number, group.rows or 0, far_times))
@@ -69,16 +59,16 @@ class ParquetReader(Reader):
             for piece in list(self._unpack(whole)) if is_large and may_unpack else [whole]:
                 yield piece._replace(rows=None) if file.detail and file.detail.deleted else piece
 
-    def _groups(self, file: Input, parquet: pq.ParquetFile, reopen: Reopen) -> Iterator[Range]:
+    def _groups(self, file: Input, parquet: pq.ParquetFile, reopen: contents.Reopen) -> Iterator[Range]:
         start, unpacked, growth = 0, 0, self.context.settings.limits.growth
-        widths = defaultdict(int, {column.path: column.length for column in columns_of(parquet)})
+        widths = defaultdict(int, {column.path: column.length for column in contents.columns_of(parquet)})
         for group in range(parquet.num_row_groups):
             rows, chunks = parquet.metadata.row_group(group).num_rows, self._chunks(parquet, group)
-            size = sum(stated_size(chunk, widths[chunk.path_in_schema]) for chunk in chunks)
+            size = sum(contents.stated_size(chunk, widths[chunk.path_in_schema]) for chunk in chunks)
             if rows > 1:  # one row alone is held to the limit on a record
                 check_growth(file.name, file.size, unpacked + size, growth)
-                if paths := [chunk.path_in_schema for chunk in chunks if may_repeat_long_values(chunk)]:
-                    size = max(size, written_out_size(reopen, group, paths, _batch_rows(rows, size)))
+                if paths := [chunk.path_in_schema for chunk in chunks if contents.may_repeat_long_values(chunk)]:
+                    size = max(size, contents.written_out_size(reopen, group, paths, _batch_rows(rows, size)))
                     check_growth(file.name, file.size, unpacked + size, growth)
             yield Range(file, start, rows, size, file.split)
             start, unpacked = start + rows, unpacked + size
@@ -87,7 +77,8 @@ class ParquetReader(Reader):
         may_be_uneven = False
         for file in dict.fromkeys(piece.input for piece in chunk.ranges):
             with self._open(file) as parquet:
-                columns, ranges, empty = described(parquet), integer_ranges(parquet), empty_scalars(parquet)
+                columns = contents.described(parquet)
+                ranges, empty = contents.integer_ranges(parquet), contents.empty_scalars(parquet)
                 has_header = not (self._meanings(file, parquet) or self._extras(file, parquet))
             if not has_header:  # that tells what the records are
                 for batch in (batch for piece in chunk.ranges if piece.input == file for batch in self.read(piece)):
@@ -128,20 +119,18 @@ class ParquetReader(Reader):
                 batch.skipped |= skipped
                 table = table.drop_columns(list(extras & set(table.column_names))) if extras else table
                 from_arrow.add_arrow_columns(batch, table, self.selection, hands_over=bool(self.source.preprocess))
-                spell_as_nanoseconds(batch, piece.detail.far_times)
+                int96.spell_as_nanoseconds(batch, piece.detail.far_times)
                 if len(batch):
                     yield batch
 
     def _restored(self, parquet: pq.ParquetFile, piece: Range) -> Iterator[pa.RecordBatch]:
-        file, start = piece.input, piece.first_row
+        file, start, growth = piece.input, piece.first_row, self.context.settings.limits.growth
         if not (meanings := self._meanings(file, parquet)):
             yield from self._tables(parquet, piece)
             return
         for table in self._tables(parquet, piece):
             row_bytes = meanings.dense_bytes(table)
-            check_growth(
-                file.name, file.size, row_bytes * parquet.metadata.num_rows, self.context.settings.limits.growth
-            )
+            check_growth(file.name, file.size, row_bytes * parquet.metadata.num_rows, growth)
             step = _batch_rows(1, row_bytes)
             yield from (meanings.restore(table.slice(at, step), start + at) for at in range(0, len(table), step))
             start += len(table)

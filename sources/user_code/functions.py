@@ -23,12 +23,6 @@ from shardwright.sources.user_code.own_files import here, is_installed, module_f
 _pools: dict[str, Pool] = {}  # by token
 
 
-class UserCodeError(Exception):
-    def __init__(self, fault: Fault) -> None:
-        super().__init__(fault.message)
-        self.fault = fault
-
-
 def call_in_helper(token: str, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Each build has helpers of its own, so it sees the user's modules as they are now."""
     try:
@@ -102,8 +96,8 @@ def _finder_of_own_code(folder: str) -> machinery.FileFinder:
     )
 
 
-def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any]]:
-    """Snapshots of what a function gives: a dict, None, or any number of dicts."""
+def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[str, Any] | Fault]:
+    """Snapshots of what a function gives: a dict, None, or any number of dicts. Nothing follows a fault."""
     name = getattr(function, "__name__", "the function")
     try:
         result = function(argument)
@@ -113,15 +107,14 @@ def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[s
                 yield snapshot(record)
             elif record is not None:
                 message = f"made {name} give a value of type {type(record).__name__}. It must give dicts, or None."
-                raise UserCodeError(Fault(0, None, f"{name} gave no dict", message))
-    except UserCodeError:
-        raise
+                yield Fault(0, None, f"{name} gave no dict", message)
+                return
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = next((f for f in reversed(frames) if f.filename.startswith(os.getcwd())), frames[-1])
         kind, where = type(error).__name__, f"{posixpath.basename(own.filename)}, line {own.lineno}"
         message = f"made {name} raise {kind}: {str(error)[:500]} ({where})"
-        raise UserCodeError(Fault(0, None, f"{name} raised {kind}", message, _format(error))) from None
+        yield Fault(0, None, f"{name} raised {kind}", message, _format(error))
 
 
 def _load_file(path: str) -> Any:
