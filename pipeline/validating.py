@@ -2,7 +2,7 @@
 
 import contextlib
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shardwright.inspection.foreign.examining import Examination, Forms, examine
@@ -37,14 +37,12 @@ def validate_paths(
             verdict = validate_dataset(root, spread)
             if not (verdict.ok and (assumptions or decodes_all)):
                 return verdict
-            return _with_findings(
-                verdict, examine(find_files([verdict.path]), overrule, decodes_all=decodes_all, spread=spread)
-            )
+            examination = examine(find_files([verdict.path]), overrule, decodes_all=decodes_all, spread=spread)
+            return _with_findings(verdict, examination)
         verdict = examine(find_files(paths), overrule, decodes_all=decodes_all, spread=spread).verdict
     if all(storage.is_folder(posixpath.join(root, name)) for name in ("index", "digests", "origins")):
-        verdict.problems.append(
-            Problem.of_file(MANIFEST, "this is a version of a dataset, but its manifest is missing.")
-        )
+        message = "this is a version of a dataset, but its manifest is missing."
+        verdict.problems.append(Problem.of_file(MANIFEST, message))
     return verdict
 
 
@@ -100,12 +98,9 @@ def _is_bytes(form: Form | None) -> bool:
     return form is not None and form.kind == BYTES and form.encoding != "tensor"
 
 
-@contextlib.contextmanager
-def _spreader(paths: Sequence[str], flags: Sequence[str]) -> Iterator[Spreader]:
+def _spreader(paths: Sequence[str], flags: Sequence[str]) -> contextlib.AbstractContextManager[Spreader]:
     if not flags:
-        yield in_threads
-        return
+        return contextlib.nullcontext(in_threads)
     from shardwright.pipeline.spreading import on_runner
 
-    with on_runner([storage.resolve(path) for path in paths], flags) as spread:
-        yield spread
+    return on_runner([storage.resolve(path) for path in paths], flags)

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -26,12 +26,10 @@ class Group:
     count: int = 0
     first: list[Problem] = field(default_factory=list)
 
-    def add(self, count: int, describe: Callable[[int], Problem]) -> None:
-        self.first += map(describe, range(min(count, LISTED - len(self.first))))
+    def add(self, count: int, problems: Iterable[Problem]) -> None:
+        """Only those problems are asked for that will be listed."""
+        self.first += islice(problems, LISTED - len(self.first))
         self.count += count
-
-    def merge(self, other: "Group") -> None:
-        self.count, self.first = self.count + other.count, (self.first + other.first)[:LISTED]
 
     def as_one(self) -> Problem:
         first, *others = self.first
@@ -57,6 +55,10 @@ class Bounds:
 
     def merge(self, other: "Bounds") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+
+    def __str__(self) -> str:
+        low, high = (f"{one:,}" if isinstance(one, int) else f"{one:.6g}" for one in (self.low, self.high))
+        return low if low == high else f"{low} to {high}"
 
     @property
     def only(self) -> int | None:
@@ -112,7 +114,7 @@ class KeyCensus:
         self.axes = [Bounds(min(ours.low, theirs.low), max(ours.high, theirs.high)) for ours, theirs in pairs]
         self.amounts = None if other.amounts is None else self.amounts
         for amount, group in (other.amounts or {}).items():
-            self.group_for(amount).merge(group)
+            self.group_for(amount).add(group.count, group.first)
 
 
 @dataclass(frozen=True)
@@ -160,5 +162,5 @@ class Census:
                     self.new_forms.setdefault(key, other.new_forms[key])
         for name in ("damage", "faults", "doubts"):
             for cause, group in getattr(other, name).items():
-                getattr(self, name).setdefault(cause, Group()).merge(group)
+                getattr(self, name).setdefault(cause, Group()).add(group.count, group.first)
         return self

@@ -1,5 +1,6 @@
 """What byte strings are, and which dtype raw ones look like."""
 
+import contextlib
 import re
 import zlib
 
@@ -53,9 +54,15 @@ def sniff(content: bytes) -> str:
         return TENSOR
     if re.match(rb"\x80[\x02-\x05]", content) and content.endswith(b"."):
         return "pickle"
-    if content[0] == 0x78 and _is_zlib(content):
-        return "zlib stream"
-    if _CONTROL.search(content, 0, _LOOKED_AT) or not _is_utf8(content):
+    if content[0] == 0x78 and len(content) >= 8:
+        with contextlib.suppress(zlib.error):
+            if zlib.decompressobj().decompress(content[:_LOOKED_AT], 1 << 10):
+                return "zlib stream"
+    if _CONTROL.search(content, 0, _LOOKED_AT):
+        return RAW
+    try:
+        content.decode()
+    except UnicodeDecodeError:
         return RAW
     return BASE64 if len(content) % 4 == 0 and _BASE64.fullmatch(content) and len(set(content[:4096])) > 24 else TEXT
 
@@ -77,12 +84,10 @@ def may_be_media(key: str, kind: str | None) -> bool:
 
 def guess_dtype(content: Array, itemsize: int) -> str:
     """The likeliest dtype of that size, for the bytes of some arrays."""
-    if not content.any():
+    if not content.any() or itemsize not in (2, 4, 8):
         return _USUAL_DTYPES[itemsize]
     if itemsize in (4, 8):
         return f"float{8 * itemsize}" if _are_floats(content, itemsize) else f"int{8 * itemsize}"
-    if itemsize != 2:
-        return _USUAL_DTYPES[itemsize]
     signed = _view(content, "<i2")
     if _are_floats(content, 2):
         return "float16"
@@ -121,18 +126,3 @@ def _are_floats(content: Array, itemsize: int) -> bool:
 def _view(content: Array, dtype: str) -> Array:
     size = np.dtype(dtype).itemsize
     return content[: min(len(content), 1 << 22) // size * size].view(dtype)
-
-
-def _is_utf8(content: bytes) -> bool:
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _is_zlib(content: bytes) -> bool:
-    try:
-        return len(content) >= 8 and bool(zlib.decompressobj().decompress(content[:_LOOKED_AT], 1 << 10))
-    except zlib.error:
-        return False

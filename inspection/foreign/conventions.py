@@ -93,7 +93,8 @@ def _plain_form(key: str, lists: Lists) -> Form:
     form = replace(form, content=content)
     if content == contents.TENSOR and is_mostly_single:
         code = Counter(read_tensors(lists).codes.tolist()).most_common(1)[0][0]
-        return replace(form, encoding="tensor", dtype=_name_of(code), is_single=True) if code else form
+        if facts := DTYPES_BY_CODE.get(code):
+            return replace(form, encoding="tensor", dtype="bytes" if facts.is_text else facts.name, is_single=True)
     if content != contents.RAW:
         return form
     size, count = Counter(lists.sizes.tolist()).most_common(1)[0]
@@ -104,10 +105,6 @@ def _plain_form(key: str, lists: Lists) -> Form:
     usual = usual.take(~read_tensors(usual).is_plain)
     guess = contents.recognise_dtype(usual.packed(), math.gcd(*usual.sizes.tolist()))
     return replace(form, is_single=is_mostly_single, usual_size=usual_size, guess=guess)
-
-
-def _name_of(code: int) -> str:
-    return "bytes" if DTYPES_BY_CODE[code].is_text else DTYPES_BY_CODE[code].name
 
 
 def _shape_keys(key: str, table: Table) -> Iterator[tuple[str, bool]]:

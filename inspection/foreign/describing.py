@@ -100,11 +100,6 @@ def describe_schema(schema: Schema) -> dict[str, Description]:
     return described
 
 
-def describe_range(bounds: Bounds) -> str:
-    low, high = (f"{one:,}" if isinstance(one, int) else f"{one:.6g}" for one in (bounds.low, bounds.high))
-    return low if low == high else f"{low} to {high}"
-
-
 def _without_unsafe_shape(form: Form, census: Census) -> Form:
     """A guess from scalars is no way to read records that lack them, or that disagree with a doubtful one."""
     if form.shape_key or form.shape is None or form.step_axis is not None:

@@ -43,7 +43,7 @@ class Examination:
     forms: Forms
     census: Census
 
-    @property
+    @functools.cached_property
     def verdict(self) -> Verdict:
         census = self.census
         problems = [one for group in (*census.damage.values(), *census.faults.values()) for one in group.problems()]
@@ -130,10 +130,8 @@ def find_forms(paths: list[str]) -> Forms:
     forms = infer_forms(table, list(table.features)[:MOST_KEYS])
     if (manifest := manifest_of(paths)) is None:
         return forms
-    own = forms_of_schema(manifest.record_schema)
-    plain = {
-        key: Form(key, INTEGERS, is_single=key in manifest.record_schema.dimensions) for key in forms if key not in own
-    }
+    own, dimensions = forms_of_schema(manifest.record_schema), manifest.record_schema.dimensions
+    plain = {key: Form(key, INTEGERS, is_single=key in dimensions) for key in forms if key not in own}
     return {key: replace(form, content=forms.get(key, form).content) for key, form in own.items()} | plain
 
 

@@ -65,9 +65,8 @@ def find_files(patterns: Sequence[str]) -> Files:
             f"It has {some_of(map(files.name_of, found), 5)}. To check one of those anyway, name it alone."
         )
     if unknown:
-        files.warnings.append(
-            f"Left out, as unfinished or no TFRecord files: {some_of(map(files.name_of, unknown), 5)}"
-        )
+        names = some_of(map(files.name_of, unknown), 5)
+        files.warnings.append(f"Left out, as unfinished or no TFRecord files: {names}")
     return files
 
 

@@ -236,11 +236,11 @@ class Fitting:
         with np.errstate(all="ignore"):
             ratios = np.where(known > 0, amounts / known, np.where(amounts == 0, 0, np.nan))
             rests = ratios / (self.form.itemsize if is_raw else 1)
-        if is_raw:
-            self.units = count_codes(ratios[self.fits & (opens == 0) & np.isin(ratios, ITEM_SIZES)].astype(np.int64))
         fits = np.where(opens == 0, (rests == 1) | ((known == 0) & (amounts == 0)), rests == np.trunc(rests))
         if is_raw:
-            self._refuse("another item size", ~fits & (opens == 0) & np.isin(ratios, ITEM_SIZES), self._explain_amount)
+            has_item_size = (opens == 0) & np.isin(ratios, ITEM_SIZES)
+            self.units = count_codes(ratios[self.fits & has_item_size].astype(np.int64))
+            self._refuse("another item size", ~fits & has_item_size, self._explain_amount)
         self._refuse("wrong count", ~fits, self._explain_amount)
         if is_open.any():
             entries, axes = np.nonzero(is_open & ((opens == 1) & self.fits)[:, None])

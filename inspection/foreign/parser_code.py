@@ -25,7 +25,7 @@ _TEMPLATE = '''import tensorflow as tf
 
 def parse(serialized):
     """One serialized record, as a dict of tensors."""
-{parsing}
+    {parsing}
     record = {{}}
 {body}
     return record
@@ -55,16 +55,16 @@ def write_parser(readable: dict[str, Description], files: str, compression: str)
     dimensions = {name for one in readable.values() if one.form.shape_key for _, name in named_axes(one.shape)}
     wanted = [one for key, one in readable.items() if one.form.is_declared or not (one.shape_of or key in dimensions)]
     body = [line for one in wanted for line in writer.assignment(one)]
-    parsing = ["stored = tf.io.parse_single_example(serialized, FEATURES)"]
+    specs, parsing = {"FEATURES": writer.context}, "stored = tf.io.parse_single_example(serialized, FEATURES)"
     if writer.lists:
-        parsing = ["stored, lists = tf.io.parse_single_sequence_example(serialized, FEATURES, FEATURE_LISTS)"]
-    specs = {"FEATURES": writer.context} | ({"FEATURE_LISTS": writer.lists} if writer.lists else {})
+        specs["FEATURE_LISTS"] = writer.lists
+        parsing = "stored, lists = tf.io.parse_single_sequence_example(serialized, FEATURES, FEATURE_LISTS)"
     return _TEMPLATE.format(
         specs="\n".join(
             f"{name} = {{\n" + "".join(f"    {key!a}: {spec},\n" for key, spec in own.items()) + "}"
             for name, own in specs.items()
         ),
-        parsing=textwrap.indent("\n".join(parsing), "    "),
+        parsing=parsing,
         body=textwrap.indent("\n".join(body), "    "),
         files=files,
         compression="" if compression == "none" else compression.upper(),
@@ -148,10 +148,9 @@ class _Writer:
             return stored
         is_scalar = count == 1 and (form.encoding != "list" or one.shape == ())
         self.lists[key] = f"tf.io.FixedLenSequenceFeature({[] if is_scalar else [count]}, {kind}, allow_missing=True)"
-        is_even = one.shape != "any" and None not in one.shape
         if form.encoding == "list" and not form.has_shape:
             return stored
-        if not is_even:
+        if one.shape == "any" or None in one.shape:
             notes.append("The steps differ in shape, so each is left as it is stored.")
             return stored
         if form.encoding == "tensor":

@@ -49,12 +49,10 @@ def check_pictures(table: Table, key: str, quotas: Array, counts: Counter[tuple[
             if key == IMAGE:
                 faults[_EMPTY].append((row, "is empty, so a reader that decodes it will fail."))
             continue
-        size, fault = _read_header(memoryview(wire[start:end]))
-        is_decoded = bool(size and left[row] > 0 and size[0] * size[1] <= _MOST_PIXELS)
+        size, is_decoded, fault = _examine(memoryview(wire[start:end]), may_decode=left[row] > 0)
         counts[key, is_decoded] += 1
         if is_decoded:
             left[row] -= 1
-            fault = _decode(bytes(wire[start:end]))
         if size and not fault and key == IMAGE and min(sizes[row]) >= 0 and list(size) != sizes[row]:
             found, told = (" x ".join(map(str, one)) for one in (size, sizes[row]))
             fault = _OTHER_SIZE, f"is {found}, but image/width and image/height say {told}."
@@ -74,16 +72,22 @@ def _rows_called_raw(table: Table) -> set[int]:
     return {row for at, row in enumerate(formats.rows.tolist()) if formats.first_string(at).lower() == b"raw"}
 
 
-def _read_header(view: memoryview) -> tuple[tuple[int, int] | None, Fault | None]:
-    if size := plain_jpeg_size(b"".join([view[:_HEADER_BYTES], view[_HEADER_BYTES:][-2:]])):
-        return size, None
-    if (kind := contents.sniff(content := bytes(view))) not in contents.IMAGES:
+def _examine(view: memoryview, *, may_decode: bool) -> tuple[tuple[int, int] | None, bool, Fault | None]:
+    """The size that the image's header gives, whether the image went to a decoder, and its fault."""
+    size, is_decoded = plain_jpeg_size(b"".join([view[:_HEADER_BYTES], view[_HEADER_BYTES:][-2:]])), False
+    kind = "JPEG image" if size else contents.sniff(content := bytes(view))
+    if kind not in contents.IMAGES:
         found = f"Its {len(content):,} bytes look like {contents.describe(content)}."
-        return None, (_NO_IMAGE, f"does not decode: it is no image that TensorFlow decodes. {found}")
+        return None, False, (_NO_IMAGE, f"does not decode: it is no image that TensorFlow decodes. {found}")
     try:
-        return _measure(content, kind), None
+        size = size or _measure(content, kind)
+        if may_decode and size and size[0] * size[1] <= _MOST_PIXELS:
+            is_decoded = True
+            _decode(bytes(view), kind)
     except _DAMAGE as error:
-        return None, _damaged(kind, error)
+        cause = shown(str(error).partition(" <")[0])
+        return size, is_decoded, ("damaged image", f"does not decode. It is a damaged {kind}: {cause}.")
+    return size, is_decoded, None
 
 
 def _measure(content: bytes, kind: str) -> tuple[int, int] | None:
@@ -98,20 +102,16 @@ def _measure(content: bytes, kind: str) -> tuple[int, int] | None:
     return size[0], size[1]
 
 
-def _decode(content: bytes) -> Fault | None:
+def _decode(content: bytes, kind: str) -> None:
     """JPEG and PNG go to the libraries that TensorFlow uses. Pillow is more lenient, and TensorFlow slow to load."""
     import imagecodecs
 
-    try:
-        if (kind := contents.sniff(content)) == "JPEG image":
-            imagecodecs.jpeg8_decode(content)
-        elif kind == "PNG image":
-            imagecodecs.png_decode(content)
-        elif image := _open(io.BytesIO(content), kind):
-            image.load()
-    except _DAMAGE as error:
-        return _damaged(kind, error)
-    return None
+    if kind == "JPEG image":
+        imagecodecs.jpeg8_decode(content)
+    elif kind == "PNG image":
+        imagecodecs.png_decode(content)
+    elif image := _open(io.BytesIO(content), kind):
+        image.load()
 
 
 def _open(stream: io.BytesIO, kind: str) -> "Image.Image | None":
@@ -120,7 +120,3 @@ def _open(stream: io.BytesIO, kind: str) -> "Image.Image | None":
     with contextlib.suppress(Image.DecompressionBombError), warnings.catch_warnings(action="ignore"):
         return Image.open(stream, formats=[kind.split()[0].upper()])
     return None
-
-
-def _damaged(kind: str, error: Exception) -> Fault:
-    return "damaged image", f"does not decode. It is a damaged {kind}: {shown(str(error).partition(' <')[0])}."

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -38,15 +38,12 @@ class Brief:
     threads: int = 1  # for one file
     decoded_records: int | None = None  # so many at the start of a file are, and a few later ones; None for all
 
-    @property
-    def needs_examples(self) -> bool:
-        return any(form.is_required for form in self.forms.values())
-
     def quotas(self, numbers: Array) -> Array:
         """How many images under one key are decoded, of each of these records."""
         if self.decoded_records is None:
             return np.full(len(numbers), math.inf)
-        return _DECODED_A_RECORD * ((numbers < self.decoded_records) | ((numbers + 1) % _DECODING_STRIDE == 0))
+        is_sampled = (numbers < self.decoded_records) | ((numbers + 1) % _DECODING_STRIDE == 0)
+        return np.where(is_sampled, _DECODED_A_RECORD, 0)
 
 
 def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
@@ -58,7 +55,7 @@ def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
             if isinstance(part, Loss):
                 records += part.is_whole_record
                 problem = Problem(name, part.record, part.start, None, part.message)
-                census.damage.setdefault((name, part.cause), Group()).merge(Group(1, [problem]))
+                census.damage.setdefault((name, part.cause), Group()).add(1, [problem])
                 continue
             records += len(part.starts)
             pending.append(pool.submit(_Run(brief, name, part).take_census))
@@ -69,12 +66,11 @@ def scan_file(brief: Brief, file: tuple[str, str]) -> Census:
     message = message_of(census.messages)
     if message == "other":
         census = Census(damage=census.damage)
-        if brief.needs_examples:
+        if any(form.is_required for form in brief.forms.values()):
             problem = Problem.of_file(name, "the records are not Examples, so they have none of the schema's features.")
             census.faults[name, "no Examples"] = Group(1, [problem])
-    census.files.append(
-        FileSummary(name, records, compression, message, dict(census.classes) if brief.describes else {})
-    )
+    classes = dict(census.classes) if brief.describes else {}
+    census.files.append(FileSummary(name, records, compression, message, classes))
     return census
 
 
@@ -149,20 +145,19 @@ class _Run:
         by_amount = {-1: np.flatnonzero(lacks)} | {amount: rows[amounts == amount] for amount in distinct.tolist()}
         for amount, its_rows in by_amount.items():
             if len(its_rows):
-                own.group_for(amount).add(len(its_rows), self._describer(form.key, its_rows, lambda _: ""))
+                own.group_for(amount).add(len(its_rows), self._problems(form.key, its_rows, lambda _: ""))
 
     def _note(self, misfit: Misfit) -> None:
         rows, firsts = np.unique(misfit.rows, return_index=True)
         if len(rows):
             groups = self.census.doubts if misfit.is_warning else self.census.faults
-            describe = self._describer(misfit.feature, rows, lambda at: misfit.explain(firsts[at]))
-            groups.setdefault((misfit.feature, misfit.cause), Group()).add(len(rows), describe)
+            problems = self._problems(misfit.feature, rows, lambda at: misfit.explain(firsts[at]))
+            groups.setdefault((misfit.feature, misfit.cause), Group()).add(len(rows), problems)
 
-    def _describer(self, feature: str, rows: Array, explain: Callable[[int], str]) -> Callable[[int], Problem]:
+    def _problems(self, feature: str, rows: Array, explain: Callable[[int], str]) -> Iterator[Problem]:
         frames = self._frames
-        return lambda at: Problem(
-            self._file, frames.first_record + int(rows[at]), frames.offset(rows[at]), feature or None, explain(at)
-        )
+        for at, row in enumerate(rows):
+            yield Problem(self._file, frames.first_record + int(row), frames.offset(row), feature or None, explain(at))
 
 
 def _describe(own: KeyCensus, lists: Lists, fitting: Fitting) -> None:

@@ -5,8 +5,8 @@ import posixpath
 from dataclasses import dataclass
 
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, suggest
-from shardwright.records.manifest import MANIFEST, Manifest, read_manifest
+from shardwright.records.errors import ConfigError, DataError
+from shardwright.records.manifest import MANIFEST, read_manifest
 from shardwright.records.versions import LATEST, is_held, latest_version, start_time
 
 
@@ -47,14 +47,6 @@ def version_names(root: str) -> list[str]:
     return [name for name in named if storage.is_file(posixpath.join(root, name, MANIFEST))]
 
 
-def require_version(root: str, name: str) -> str:
-    """A version's name, from itself or from its folder's path."""
-    names, name = version_names(root), posixpath.basename(name.rstrip("/"))
-    if name not in names:
-        raise ConfigError(f"{root} has no version {name}. {suggest(name, names)}")
-    return name
-
-
 def list_versions(path: str | os.PathLike[str]) -> History:
     root = find_root(path)
     latest = latest_version(root)
@@ -66,7 +58,7 @@ def _describe(root: str, name: str, latest: str | None) -> Version:
     assert started is not None
     known = name, folder, started.isoformat(timespec="seconds"), name == latest
     try:
-        manifest: Manifest = read_manifest(folder)
+        manifest = read_manifest(folder)
     except DataError as error:
         return Version(*known, {}, 0, 0, 0, str(error))
     records, shards = {split: one.records for split, one in manifest.splits.items()}, manifest.shards

@@ -4,9 +4,9 @@ import os
 import posixpath
 from dataclasses import dataclass
 
-from shardwright.inspection.history.listing import find_root, require_version, version_names
+from shardwright.inspection.history.listing import find_root, version_names
 from shardwright.records import storage
-from shardwright.records.errors import ConfigError, DataError, some_of
+from shardwright.records.errors import ConfigError, DataError, some_of, suggest
 from shardwright.records.manifest import read_manifest
 from shardwright.records.versions import HOLD, LATEST, WITHDRAWN, latest_version, read_pointer
 
@@ -31,7 +31,9 @@ def roll_back(path: str | os.PathLike[str], to: str | None = None) -> Rollback:
     earlier = [name for name in names if (current is None or name < current) and name not in withdrawn]
     if to is None and not earlier:
         raise ConfigError(f"{root} has no version before {current}. `shardwright versions` lists them.")
-    version = earlier[-1] if to is None else require_version(root, to)
+    version = earlier[-1] if to is None else posixpath.basename(to.rstrip("/"))  # a name, or a folder's path
+    if version not in names:
+        raise ConfigError(f"{root} has no version {version}. {suggest(version, names)}")
     _require_whole(posixpath.join(root, version))
     withdrawn = [name for name in names if name != version and (name in withdrawn or name == current)]
     try:

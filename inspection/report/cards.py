@@ -116,12 +116,11 @@ def _outlines(record: Mapping[str, Array], size: tuple[int, int]) -> tuple[list[
     corners = [record.get(key, np.zeros(0)).reshape(-1) for key in CORNERS]
     count = min(len(one) if one.dtype.kind in "fiu" else 0 for one in corners)
     boxes = np.column_stack([one[: min(count, _MOST_BOXES)] for one in corners]).astype(np.float64) * (*size, *size)
-    outlines = [
-        Outline(corners=tuple(box), label=name, colour=colour_of(number))
-        for position, box in enumerate(boxes.tolist())
-        if np.isfinite(box).all()
-        for number, name in [_class_of(record, position)]
-    ]
+    outlines = []
+    for position, box in enumerate(boxes.tolist()):
+        if np.isfinite(box).all():
+            number, name = _class_of(record, position)
+            outlines.append(Outline(corners=tuple(box), label=name, colour=colour_of(number)))
     return outlines, count
 
 

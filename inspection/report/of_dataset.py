@@ -13,7 +13,7 @@ from shardwright.inspection.validation.dataset import Verdict
 from shardwright.records import storage
 from shardwright.records.errors import shown
 from shardwright.records.manifest import LEAKS, Manifest
-from shardwright.records.schema import format_shape
+from shardwright.records.schema import Feature, format_shape
 from shardwright.records.statistics import FeatureStatistics, merge_statistics
 
 NOTES = "notes.json"
@@ -41,25 +41,8 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Ver
             SplitFacts(name, split.records, [(shard.file, shard.records, shard.bytes) for shard in split.shards])
             for name, split in manifest.splits.items()
         ],
-        features=[
-            FeatureFacts(
-                name,
-                one.dtype,
-                format_shape(one.shape),
-                f"{one.encoding}, optional" if one.optional else one.encoding,
-                whole.get(name, FeatureStatistics()),
-            )
-            for name, one in manifest.record_schema.features.items()
-        ],
-        classes=[
-            ClassFacts(
-                name,
-                manifest.class_names(name),
-                {split: own[name].classes or {} for split, own in manifest.statistics.items() if name in own},
-            )
-            for name, found in whole.items()
-            if found.classes is not None
-        ],
+        features=[_feature(name, one, whole.get(name)) for name, one in manifest.record_schema.features.items()],
+        classes=[_classes(name, manifest) for name, found in whole.items() if found.classes is not None],
         gallery=picker.gallery(),
         code=_code(manifest, verdict.path),
         notes=notes,
@@ -71,6 +54,16 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Ver
     )
 
 
+def _feature(name: str, feature: Feature, found: FeatureStatistics | None) -> FeatureFacts:
+    encoding = f"{feature.encoding}, optional" if feature.optional else feature.encoding
+    return FeatureFacts(name, feature.dtype, format_shape(feature.shape), encoding, found or FeatureStatistics())
+
+
+def _classes(name: str, manifest: Manifest) -> ClassFacts:
+    counts = {split: own[name].classes or {} for split, own in manifest.statistics.items() if name in own}
+    return ClassFacts(name, manifest.class_names(name), counts)
+
+
 def _stores_images(manifest: Manifest) -> bool:
     return bool(manifest.task and manifest.record_schema.features.keys() & {"image", "image/encoded"})
 
@@ -78,10 +71,9 @@ def _stores_images(manifest: Manifest) -> bool:
 def _leaks_checked(manifest: Manifest) -> str:
     if sum(bool(split.records) for split in manifest.splits.values()) < 2:
         return "There is only one split."
-    column = manifest.config.get("split_by")
-    by_column = (
-        f" Where the build chose the split, records that share their {shown(column)} share it." if column else ""
-    )
+    by_column = ""
+    if column := manifest.config.get("split_by"):
+        by_column = f" Where the build chose the split, records that share their {shown(column)} share it."
     if _stores_images(manifest):
         return f"No image is in two splits with the same bytes.{by_column}"
     return f"Only images are compared between splits.{by_column or ' split_by keeps related records together.'}"

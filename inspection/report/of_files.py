@@ -48,14 +48,7 @@ def facts_of_files(examination: Examination) -> Facts:
         sampled="Missing values, NaNs, ranges and classes are of every record. The rest is from the first records of "
         f"up to {_FILES} files.",
         problems=list(map(str, verdict.problems)),
-        splits=[
-            SplitFacts(
-                name,
-                sum(file.records for file in own),
-                [(file.file, file.records, storage.size(posixpath.join(files.root, file.file))) for file in own],
-            )
-            for name, own in by_split.items()
-        ],
+        splits=[_split(name, own, files.root) for name, own in by_split.items()],
         features=[
             FeatureFacts(key, one.dtype, format_shape(one.whole_shape), one.form.encoding, found[key], one.notes)
             for key, one in features.items()
@@ -65,6 +58,11 @@ def facts_of_files(examination: Examination) -> Facts:
         code={name: text for name, text in code.items() if len(text) <= _CODE_CHARACTERS},
         notes=Notes(warnings=verdict.warnings),
     )
+
+
+def _split(name: str, files: list[FileSummary], root: str) -> SplitFacts:
+    shards = [(file.file, file.records, storage.size(posixpath.join(root, file.file))) for file in files]
+    return SplitFacts(name, sum(file.records for file in files), shards)
 
 
 def _sample(examination: Examination, features: dict[str, Description]) -> list[tuple[str, dict[str, Array]]]:
@@ -80,23 +78,24 @@ def _sample(examination: Examination, features: dict[str, Description]) -> list[
 
 
 def _statistics(features: dict[str, Description], records: list[dict[str, Array]]) -> dict[str, FeatureStatistics]:
-    found, boxes = {}, BoxSample()
+    found = {}
     for key, one in features.items():
         sample, seen = FeatureSample(), one.seen
         for record in records:
             if key in record:
                 sample.add(record[key])
-        own = sample.statistics(one.present, has_fixed_shape=one.whole_shape == ())
+        found[key] = own = sample.statistics(one.present, has_fixed_shape=one.whole_shape == ())
+        own.not_finite = seen.not_finite
         if own.values and seen.values and one.dtype not in ("string", "bytes"):
             own.values.lowest, own.values.highest = seen.values.low, seen.values.high
-        found[key] = own.model_copy(update={"not_finite": seen.not_finite})
-    for record in records if CORNERS[0] in found else ():
-        parts = [record.get(key, np.zeros(0)).reshape(-1) for key in (*CORNERS, "image/width", "image/height")]
-        lengths = list(map(len, parts))
-        if all(one.dtype.kind in "fi" for one in parts) and lengths == [lengths[0]] * 4 + [1, 1]:
-            boxes.add(np.column_stack(parts[:4]) * np.tile(np.concatenate(parts[4:]), 2))
     if CORNERS[0] in found:
-        found[CORNERS[0]] = boxes.add_to(found[CORNERS[0]])
+        boxes = BoxSample()
+        for record in records:
+            parts = [record.get(key, np.zeros(0)).reshape(-1) for key in (*CORNERS, "image/width", "image/height")]
+            lengths = list(map(len, parts))
+            if all(one.dtype.kind in "fi" for one in parts) and lengths == [lengths[0]] * 4 + [1, 1]:
+                boxes.add(np.column_stack(parts[:4]) * np.tile(np.concatenate(parts[4:]), 2))
+        boxes.add_to(found[CORNERS[0]])
     return found
 
 

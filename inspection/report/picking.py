@@ -40,10 +40,8 @@ class Picker:
         most = min(PICTURES if self._manifest.task else PLAIN_RECORDS, 1 + _GALLERY_BYTES // self._record_bytes)
         splits = [(name, split) for name, split in self._manifest.splits.items() if split.records][:most]
         cards: dict[str, list[Card]] = {name: [] for name, _ in splits}
-        for left, (name, split) in zip(
-            range(len(splits), 0, -1), sorted(splits, key=lambda one: one[1].records), strict=True
-        ):
-            most -= (count := min(split.records, most // left))
+        for done, (name, split) in enumerate(sorted(splits, key=lambda one: one[1].records)):
+            most -= (count := min(split.records, most // (len(splits) - done)))
             start, wanted = 0, [split.records * step // count for step in range(count)]
             for shard in split.shards:
                 numbers = [number - start for number in wanted if start <= number < start + shard.records]

@@ -78,14 +78,12 @@ def judge_version(folder: str, manifest: Manifest, reports: list[ShardReport]) -
     """Adds to the shards' own reports what only the whole version can show."""
     problems = [problem for report in sorted(reports, key=lambda report: report.file) for problem in report.problems]
     listed = {shard.file for shard in manifest.shards}
-    problems += [
-        Problem.of_file(name, "the manifest does not list this shard, but a reader's glob could match it. Remove it.")
-        for name in storage.list_names(folder)
-        if ".tfrecord" in name and name not in listed and not name.startswith(".")
-    ]
-    problems += [
-        Problem.of_file(name, "the shard was not checked.") for name in sorted(listed - {r.file for r in reports})
-    ]
+    for name in storage.list_names(folder):
+        if ".tfrecord" in name and name not in listed and not name.startswith("."):
+            message = "the manifest does not list this shard, but a reader's glob could match it. Remove it."
+            problems.append(Problem.of_file(name, message))
+    for name in sorted(listed - {report.file for report in reports}):
+        problems.append(Problem.of_file(name, "the shard was not checked."))
     for stored in manifest.files:
         problems += check_file(folder, stored)
     for name, split in manifest.splits.items():

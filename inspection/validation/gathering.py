@@ -14,7 +14,7 @@ from shardwright.records.decoding import Decoder
 from shardwright.records.dtypes import Array
 from shardwright.records.reading.frames import Frames
 from shardwright.records.schema import Feature, Schema
-from shardwright.records.statistics import FeatureStatistics, Statistics
+from shardwright.records.statistics import Statistics
 
 _SAMPLE_BYTES, _LEAST_SAMPLE = 8 << 20, 4
 
@@ -66,15 +66,16 @@ class Gatherer:
                     self._boxes.add(values)
 
     def finish(self) -> Statistics:
-        statistics = {name: self._statistics_of(name, own) for name, own in self._features.items()}
-        return statistics | ({"bbox": self._boxes.add_to(statistics["bbox"])} if self._boxes else {})
-
-    def _statistics_of(self, name: str, own: _Feature) -> FeatureStatistics:
-        found = own.sample.statistics(own.present, has_fixed_shape=self._schema.features[name].fixed_shape is not None)
-        found.largest_shape, found.not_finite = own.largest_shape, own.not_finite
-        if name in self._class_features:
-            found.classes, found.values = dict(sorted(own.classes.items())), None
-        return found
+        statistics = {}
+        for name, own in self._features.items():
+            has_fixed_shape = self._schema.features[name].fixed_shape is not None
+            statistics[name] = found = own.sample.statistics(own.present, has_fixed_shape=has_fixed_shape)
+            found.largest_shape, found.not_finite = own.largest_shape, own.not_finite
+            if name in self._class_features:
+                found.classes, found.values = dict(sorted(own.classes.items())), None
+        if self._boxes:
+            self._boxes.add_to(statistics["bbox"])
+        return statistics
 
 
 def _numbers(lists: Lists, shapes: Array, feature: Feature) -> Array:

@@ -160,9 +160,8 @@ class Scope:
             return value.address
         c, array = self._c, np.asarray(value, order="C")
         is_text = array.dtype == object
-        code, size = (
-            (_TEXT, _STRING_BYTES * array.size) if is_text else (DTYPES[array.dtype.name].tensor_code, array.nbytes)
-        )
+        code = _TEXT if is_text else DTYPES[array.dtype.name].tensor_code
+        size = _STRING_BYTES * array.size if is_text else array.nbytes
         tensor = c.TF_AllocateTensor(code, _c_array(c_int64, array.shape), array.ndim, size)
         start = c.TF_TensorData(tensor)
         if is_text:

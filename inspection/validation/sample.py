@@ -31,8 +31,12 @@ def check_sample(
     schema: Schema, messages: list[bytes], digests: list[dict[str, int]], has_images: bool
 ) -> list[list[Finding]]:
     """What is wrong with each message."""
+
+    def one_by_one() -> list[list[Finding]]:
+        return [check_sample(schema, [one], [its], has_images)[0] for one, its in zip(messages, digests, strict=True)]
+
     if len(messages) > 1 and sum(map(len, messages)) > _PARSED_AT_ONCE:
-        return _one_by_one(schema, messages, digests, has_images)
+        return one_by_one()
     try:
         with _tensorflow() as run:
             flats = parse_batch(run, np.array(messages, object), schema)
@@ -40,7 +44,7 @@ def check_sample(
     except KernelError as error:
         if len(messages) == 1:
             return [[(None, f"TensorFlow cannot parse the record: {_cause(error)}")]]
-        return _one_by_one(schema, messages, digests, has_images)
+        return one_by_one()
 
     findings: list[list[Finding]] = [[] for _ in messages]
     for name, (values, counts, shapes, ranks, present) in parsed.items():
@@ -57,12 +61,6 @@ def check_sample(
             more = pool.map(lambda position: list(_check_images(parsed, position)), range(len(messages)))
             return list(map(operator.add, findings, more))
     return findings
-
-
-def _one_by_one(
-    schema: Schema, messages: list[bytes], digests: list[dict[str, int]], has_images: bool
-) -> list[list[Finding]]:
-    return [check_sample(schema, [one], [its], has_images)[0] for one, its in zip(messages, digests, strict=True)]
 
 
 @contextlib.contextmanager

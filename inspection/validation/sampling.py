@@ -58,17 +58,14 @@ class BoxSample:
         with np.errstate(invalid="ignore", over="ignore"):
             self._sides.append(_some_of(corners[:, 2:] - corners[:, :2]))
 
-    def add_to(self, found: FeatureStatistics) -> FeatureStatistics:
+    def add_to(self, found: FeatureStatistics) -> None:
         sides, counts = np.concatenate(self._sides), np.array(self._counts, np.float64)
         widths, heights = sides[(sides > 0).all(axis=1)].T
         total = found.present * counts.sum() / max(1, len(counts))
         with np.errstate(invalid="ignore"):
-            more = {
-                "box_sides": Distribution.of(np.sqrt(widths * heights), total),
-                "box_aspects": Distribution.of(widths / heights, total),
-                "box_counts": Distribution.of(counts, found.present),
-            }
-        return found.model_copy(update=more)
+            found.box_sides = Distribution.of(np.sqrt(widths * heights), total)
+            found.box_aspects = Distribution.of(widths / heights, total)
+            found.box_counts = Distribution.of(counts, found.present)
 
 
 def _some_of(values: Array) -> Array:

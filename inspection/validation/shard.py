@@ -113,27 +113,22 @@ def check_file(folder: str, stored: StoredFile, checksum: str | None = None) -> 
 def _check_records(
     stream: Source, compression: Compression, offsets: Array, scan: Scan, gatherer: Gatherer | None
 ) -> Array:
-    """Checks every record, sets aside those of the sample, and returns their sizes."""
+    """Checks every record, and returns their sizes."""
     sizes, report = [np.zeros(0, np.int64)], scan.report
     try:
         for frames in framing.read_frames(stream, compression, offsets):
-            faulty = _check_frames(frames, scan.expected, report, gatherer)
+            if not report.is_full:
+                _check_frames(frames, scan, gatherer)
             report.records += len(frames.starts)
             sizes.append(frames.ends - frames.starts + framing.HEADER_BYTES + framing.FOOTER_BYTES)
-            for number in scan.digests:
-                position = number - frames.first_record
-                if 0 <= position < len(frames.starts) and position not in faulty:
-                    scan.sample.append((number, frames.offset(position), frames.message(position)))
     except framing.FramingError as error:
         report.problems.append(Problem(report.file, error.record, error.offset, None, str(error)))
     return np.concatenate(sizes)
 
 
-def _check_frames(
-    frames: framing.Frames, expected: Expectations, report: ShardReport, gatherer: Gatherer | None
-) -> set[int]:
-    if report.is_full:
-        return set()
+def _check_frames(frames: framing.Frames, scan: Scan, gatherer: Gatherer | None) -> None:
+    """Also sets aside the sound records of the sample."""
+    expected, report = scan.expected, scan.report
     checks = RecordChecks(read_table(frames.content, frames.starts, frames.ends), frames.is_intact, expected.schema)
     if expected.task:
         check_images(checks, expected.labels or {}, has_boxes=expected.task == "detection")
@@ -143,7 +138,10 @@ def _check_frames(
             report.problems += [Problem(*place, *finding) for finding in checks.findings[position]]
     if gatherer and not report.problems:
         gatherer.add(frames, checks)
-    return set(checks.findings)
+    for number in scan.digests:
+        position = number - frames.first_record
+        if 0 <= position < len(frames.starts) and position not in checks.findings:
+            scan.sample.append((number, frames.offset(position), frames.message(position)))
 
 
 def _read_digests(folder: str, shard: Shard) -> dict[int, dict[str, int]]:

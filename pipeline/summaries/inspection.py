@@ -4,7 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
-from shardwright.inspection.foreign.describing import Description, describe_range
+from shardwright.inspection.foreign.describing import Description
 from shardwright.inspection.foreign.examining import Examination
 from shardwright.inspection.foreign.repair import Repair
 from shardwright.inspection.validation.dataset import Verdict
@@ -48,11 +48,9 @@ def inspection_fields(examination: Examination, features: dict[str, Description]
 def describe_inspection(examination: Examination, features: dict[str, Description]) -> list[str]:
     fields, examples = inspection_fields(examination, features), examination.census.examples
     kind = "another message than Example or SequenceExample" if fields["message"] == "other" else fields["message"]
-    about = [
-        counted(fields["records"], "record") + (f" of {kind}" if kind else ""),
-        counted(len(fields["files"]), "file"),
-    ]
-    lines = [f"{shown(fields['path'], 4096)}: {' in '.join(about)}, compression {fields['compression']}"]
+    records = counted(fields["records"], "record") + (f" of {kind}" if kind else "")
+    files = counted(len(fields["files"]), "file")
+    lines = [f"{shown(fields['path'], 4096)}: {records} in {files}, compression {fields['compression']}"]
     if features:
         rows = [_row(key, one, examples) for key, one in features.items()]
         lines += table([["Feature", "Stored as", "Present", "Length", "Read as", "Values"], *rows])
@@ -116,12 +114,12 @@ def describe_repair(repair: Repair) -> list[str]:
 def _row(key: str, one: Description, examples: int) -> list[str]:
     form, seen = one.form, one.seen
     kinds = " or ".join(KINDS[kind] for kind in sorted(seen.kinds) if kind != UNSET) or KINDS[UNSET]
-    length = describe_range(seen.set_lengths) if seen.set_lengths else ""
-    length = f"{describe_range(seen.steps)} steps of {length}" if form.is_sequence else length
+    length = str(seen.set_lengths) if seen.set_lengths else ""
+    length = f"{seen.steps} steps of {length}" if form.is_sequence else length
     dtype = f"{one.dtype}?" if len(one.dtypes) > 1 and form.encoding == "raw" else one.dtype
     read_as = f"{dtype} {format_shape(one.whole_shape)}" + (f" by {form.shape_key}" if form.shape_key else "")
-    values = [f"{form.content} of {describe_range(seen.sizes)} bytes"] if form.content and seen.sizes.high > 0 else []
-    values += [describe_range(seen.values)] if seen.values else ["empty"] if seen.sizes.high == 0 else []
+    values = [f"{form.content} of {seen.sizes} bytes"] if form.content and seen.sizes.high > 0 else []
+    values += [str(seen.values)] if seen.values else ["empty"] if seen.sizes.high == 0 else []
     values += [f"{seen.not_finite:,} not finite"] if seen.not_finite else []
     read_as = f"the shape of {one.shape_of}" if one.shape_of else read_as if form.kind != UNSET else ""
     present = "all" if one.present == examples else f"{one.present:,}"
