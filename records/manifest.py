@@ -4,16 +4,7 @@ import builtins
 import posixpath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    AliasChoices,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 from pydantic_core import from_json
 
 from shardwright.records import storage
@@ -28,15 +19,12 @@ REJECTS, CHANGES, LEAKS = "rejects/rejects.jsonl", "rejects/changes.jsonl", "rej
 Compression = Literal["none", "gzip", "zlib"]
 Task = Literal["detection", "classification"]
 
-
 _TASK_FEATURES = {
     "classification": ("label", "image/class/label", "image/class/text"),
     "detection": (
         "bbox",
-        *(
-            f"image/object/{key}"
-            for key in ("class/label", "class/text", "bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
-        ),
+        *(f"image/object/class/{key}" for key in ("label", "text")),
+        *(f"image/object/bbox/{key}" for key in ("xmin", "ymin", "xmax", "ymax")),
     ),
 }
 
@@ -105,9 +93,7 @@ class FeatureSummary(BaseModel):
     dates: Literal["day_first", "month_first"] | None = None  # the order in which its input's dates were read
 
 
-class Manifest(BaseModel):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
+class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     format_version: int = FORMAT_VERSION
     name: str
     version: str
@@ -136,12 +122,8 @@ class Manifest(BaseModel):
         for name, feature in features.items():
             for key in feature.row_lengths:
                 own = features.get(key)
-                if not own or (own.dtype, own.encoding, own.shape, feature.shape) != (
-                    "int64",
-                    "list",
-                    (None,),
-                    (None,),
-                ):
+                is_list = own and (own.dtype, own.encoding, own.shape) == ("int64", "list", (None,))
+                if not is_list or feature.shape != (None,):
                     raise ValueError(f"{key!r} is no list of integers that could hold the row lengths of {name!r}")
         return self
 

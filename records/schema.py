@@ -1,9 +1,9 @@
 """The one schema that drives writing, checking and reading."""
 
 from collections.abc import Container, Iterable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, computed_field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, computed_field, model_validator
 
 from shardwright.records.dtypes import DTYPES, DType
 from shardwright.records.errors import suggest
@@ -15,29 +15,29 @@ Encoding = Literal["list", "raw", "tensor"]
 MAX_RANK = 60  # NumPy has 64 axes, of which a batch takes some
 
 
-class Keys(BaseModel):
-    """The keys of a `tf.train.Example` under which one feature is stored."""
+def _known_dtype(dtype: str) -> str:
+    if dtype not in DTYPES:
+        raise ValueError(f"{dtype!r} is not a dtype. {suggest(dtype, DTYPES)}")
+    return dtype
 
-    model_config = ConfigDict(frozen=True)
+
+DTypeName = Annotated[str, AfterValidator(_known_dtype)]
+
+
+class Keys(BaseModel, frozen=True):
+    """The keys of a `tf.train.Example` under which one feature is stored."""
 
     values: str
     shape: str | None = None
 
 
-class Feature(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    dtype: str
+class Feature(BaseModel, frozen=True):
+    dtype: DTypeName
     shape: Shape
     encoding: Encoding
     optional: bool = False
     keys: Keys
     row_lengths: tuple[str, ...] = ()  # the features that cut its flat values into rows, from the outermost
-
-    @field_validator("dtype")
-    @classmethod
-    def _known_dtype(cls, dtype: str) -> str:
-        return check_dtype(dtype)
 
     @model_validator(mode="after")
     def _can_be_stored(self) -> Self:
@@ -65,9 +65,7 @@ class Feature(BaseModel):
         return named_axes(self.shape)
 
 
-class Schema(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Schema(BaseModel, frozen=True):
     features: dict[str, Feature]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -123,12 +121,6 @@ def default_encoding(dtype: str, shape: Shape) -> Encoding:
     if facts.list_kind is None or dtype == "uint64":
         return "raw"
     return "raw" if shape != () and facts.itemsize in (1, 2) else "list"
-
-
-def check_dtype(dtype: str) -> str:
-    if dtype not in DTYPES:
-        raise ValueError(f"{dtype!r} is not a dtype. {suggest(dtype, DTYPES)}")
-    return dtype
 
 
 def check_encoding(dtype: str, shape: Shape, encoding: Encoding) -> None:

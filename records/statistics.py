@@ -11,6 +11,7 @@ from shardwright.records.dtypes import Array
 
 COMMON_VALUES = 12
 _POINTS = 64
+_MIDDLES = (np.arange(_POINTS) + 0.5) / _POINTS
 _MERGED_AT_ONCE = 1024
 
 
@@ -25,12 +26,13 @@ class Distribution(BaseModel):
 
     @staticmethod
     def of(sample: Array, count: float) -> "Distribution | None":
+        if not len(sample):
+            return None
         finite = np.sort(sample[np.isfinite(sample)])
-        points = finite[(_middles() * len(finite)).astype(np.int64)].tolist() if len(finite) else []
-        share = 1 - len(finite) / max(1, len(sample))
+        points = finite[(_MIDDLES * len(finite)).astype(np.int64)].tolist() if len(finite) else []
         ends = {"lowest": float(finite[0]), "highest": float(finite[-1])} if len(finite) else {}
-        count = max(1, round(count))
-        return Distribution(count=count, quantiles=points, not_finite=share, **ends) if len(sample) else None
+        share = 1 - len(finite) / len(sample)
+        return Distribution(count=max(1, round(count)), quantiles=points, not_finite=share, **ends)
 
     @staticmethod
     def merged(given: Iterable["Distribution | None"]) -> "Distribution | None":
@@ -40,7 +42,7 @@ class Distribution(BaseModel):
         weights = np.concatenate([np.full(len(one.quantiles), one.count * (1 - one.not_finite)) for one in parts])
         order = np.argsort(points, kind="stable")
         below = np.cumsum(weights[order])
-        quantiles = points[order][below.searchsorted(_middles() * below[-1])].tolist() if len(points) else []
+        quantiles = points[order][below.searchsorted(_MIDDLES * below[-1])].tolist() if len(points) else []
         share = sum(part.count * part.not_finite for part in parts) / count
         lowest = min((part.lowest for part in parts if part.lowest is not None), default=None)
         highest = max((part.highest for part in parts if part.highest is not None), default=None)
@@ -78,11 +80,10 @@ class FeatureStatistics(BaseModel):
         for part in parts:
             common.update(part.common or {})
             classes.update(part.classes or {})
+        shapes = [part.largest_shape for part in parts if part.present]
         return FeatureStatistics(
             present=sum(part.present for part in parts),
-            largest_shape=list(
-                map(max, zip_longest(*(one.largest_shape for one in parts if one.present), fillvalue=1))
-            ),
+            largest_shape=list(map(max, zip_longest(*shapes, fillvalue=1))),
             classes=dict(sorted(classes.items())) if any(part.classes is not None for part in parts) else None,
             not_finite=sum(part.not_finite for part in parts),
             common=dict(common.most_common(COMMON_VALUES)) or None,
@@ -110,7 +111,3 @@ def merge_statistics(parts: Iterable[Statistics]) -> Statistics:
             if len(held[name]) > _MERGED_AT_ONCE:
                 held[name] = [FeatureStatistics.merged(held[name])]
     return {name: FeatureStatistics.merged(own) for name, own in held.items()}
-
-
-def _middles() -> Array:
-    return (np.arange(_POINTS) + 0.5) / _POINTS

@@ -5,50 +5,32 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    PositiveInt,
-    StrictBool,
-    TypeAdapter,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PlainValidator, PositiveInt, StrictBool, TypeAdapter, model_validator
 
 from shardwright.records.manifest import Compression, Task
-from shardwright.records.schema import MAX_RANK, Feature, Schema, make_feature
+from shardwright.records.schema import MAX_RANK
 from shardwright.records.tfds import ABSENT, check_split_names, fit_features, refuse
 from shardwright.settings import spellings
-from shardwright.settings.feature_spec import FeatureSpec
+from shardwright.settings.feature_spec import Features, FeatureSpec, declared_features
 from shardwright.settings.formats import format_of
 from shardwright.settings.growth import GROWTH
-from shardwright.settings.section import Name, Names, Section
+from shardwright.settings.section import Name, Names, Section, Text
 from shardwright.settings.source_spec import Choosing, Frame, SourceSpec
 
 TRAIN = "train"
 NESTING, USUAL_RANK = 64, 32
 _TABLE_KEYS = ("features", "exclude")
 _IMAGE_KEYS = ("max_side", "exif", "size_mismatch", "overhanging_boxes", "empty_boxes", "trust_boxes", "label_map")
-_LARGEST_RECORD = 2**31 - 1
-
 
 Share = Annotated[Any, PlainValidator(spellings.parse_share)]
 
 
 class Limits(Section):
-    record_size: Annotated[int, BeforeValidator(spellings.parse_byte_size)] = 1 << 30
+    record_size: Annotated[int, BeforeValidator(spellings.parse_record_size)] = 1 << 30
     image_pixels: int = Field(default=178_000_000, ge=1)  # TensorFlow decodes no JPEG past 2**29 bytes
     nesting: int = Field(default=NESTING, ge=1, le=256)  # Python's stack holds no more
     rank: int = Field(default=USUAL_RANK, ge=1, le=MAX_RANK)
     growth: int = Field(default=GROWTH, ge=1)
-
-    @field_validator("record_size")
-    @classmethod
-    def _within_protobuf(cls, size: int) -> int:
-        if size > _LARGEST_RECORD + 1:
-            raise ValueError("protobuf cannot parse a record past 2GiB")
-        return min(size, _LARGEST_RECORD)
 
 
 class Gates(Section):
@@ -91,18 +73,10 @@ def _splits(splits: Any) -> Any:
     return shares
 
 
-def _declared_features(specs: dict[str, FeatureSpec]) -> dict[str, Feature]:
-    return {
-        name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
-        for name, spec in specs.items()
-        if spec.dtype and spec.is_declared
-    }
-
-
 class Settings(Choosing):
     name: Name | None = None
     sources: Annotated[list[SourceSpec], BeforeValidator(spellings.as_list)] = Field(alias="source", min_length=1)
-    features: dict[Annotated[str, Field(min_length=1)], FeatureSpec] | None = Field(default=None, min_length=1)
+    features: Features | None = None
     other_columns: Literal["drop", "keep"] = "drop"
     exclude: Names = []
     splits: Annotated[Any, PlainValidator(_splits)] = None  # shares by name, or a SplitByColumn
@@ -111,7 +85,7 @@ class Settings(Choosing):
     seed: int = 0
     num_shards: int | None = Field(default=None, ge=1, le=99_999)
     shard_by: str | None = None
-    compression: Compression = "none"
+    compression: Annotated[Compression, BeforeValidator(lambda name: str(name).lower())] = "none"
     tfds: StrictBool = False
     max_rejects: Annotated[Any, PlainValidator(spellings.parse_count_or_share)] = 0
     gates: Annotated[Gates, BeforeValidator(lambda gates: {} if gates is None else gates)] = Gates()
@@ -125,7 +99,7 @@ class Settings(Choosing):
     empty_boxes: Literal["drop", "reject"] = "drop"
     trust_boxes: StrictBool = False
     label_map: str | list[str] | dict[str, int] | None = None
-    output: str = Field(min_length=1)
+    output: Text
 
     @model_validator(mode="after")
     def _suits_source(self) -> Self:
@@ -162,19 +136,8 @@ class Settings(Choosing):
             specs = self.features or {}
             check_split_names(self.named_splits)
             refuse({name: ABSENT for name, spec in specs.items() if spec.optional and spec.default is None})
-            fit_features(declared := _declared_features(specs), self.open_features(declared))
+            fit_features(declared := declared_features(specs), self.open_features(declared))
         return self
-
-    @field_validator("compression", mode="before")
-    @classmethod
-    def _any_case(cls, name: Any) -> Any:
-        return str(name).lower()
-
-    @field_validator("features")
-    @classmethod
-    def _keys_are_distinct(cls, specs: dict[str, FeatureSpec] | None) -> dict[str, FeatureSpec] | None:
-        Schema(features=_declared_features(specs or {}))
-        return specs
 
     @property
     def source(self) -> SourceSpec:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool, model_validator
 
-from shardwright.records.schema import Encoding, check_dtype, check_encoding
+from shardwright.records.schema import DTypeName, Encoding, Feature, Schema, check_encoding, make_feature
 from shardwright.settings import spellings
-from shardwright.settings.section import Section
+from shardwright.settings.section import Section, Text
 
 if TYPE_CHECKING:
     from shardwright.inspection.foreign.forms import Assumption
@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 class FeatureSpec(Section):
     """With no `dtype`, the dtype is inferred, and so is the shape unless it is given."""
 
-    dtype: Annotated[str, AfterValidator(check_dtype)] | None = None
+    dtype: DTypeName | None = None
     shape: Annotated[Any, PlainValidator(spellings.parse_shape)] = None
     encoding: Encoding | None = None
-    shape_key: str | None = Field(default=None, min_length=1)
+    shape_key: Text | None = None
     optional: StrictBool = False
     ragged: StrictBool = False
     default: Any = None
     column: str | None = Field(default=None, alias="from")
-    file: str | None = Field(default=None, min_length=1)
+    file: Text | None = None
     classes: Annotated[Any, PlainValidator(spellings.parse_classes)] = None
     offsets: str | None = None
     lengths: str | None = None
@@ -80,3 +80,19 @@ class FeatureSpec(Section):
         if self.is_declared and self.shape_key and not self.shape:
             raise ValueError("a scalar stores no shape, so it takes no shape_key. Did you leave out `shape`?")
         return self
+
+
+def declared_features(specs: dict[str, FeatureSpec]) -> dict[str, Feature]:
+    return {
+        name: make_feature(name, spec.dtype, spec.shape or (), spec.encoding, shape_key=spec.shape_key)
+        for name, spec in specs.items()
+        if spec.dtype and spec.is_declared
+    }
+
+
+def _keys_are_distinct(specs: dict[str, FeatureSpec]) -> dict[str, FeatureSpec]:
+    Schema(features=declared_features(specs))
+    return specs
+
+
+Features = Annotated[dict[Text, FeatureSpec], Field(min_length=1), AfterValidator(_keys_are_distinct)]

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from shardwright.settings import spellings
 
+Text = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, AfterValidator(spellings.parse_file_name_part)]
 Names = Annotated[list[str], BeforeValidator(spellings.as_list)]
 

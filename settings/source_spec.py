@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, PlainValidator, PositiveInt, StrictB
 from shardwright.records.errors import suggest
 from shardwright.settings import spellings
 from shardwright.settings.formats import FORMATS
-from shardwright.settings.section import Name, Names, Section
+from shardwright.settings.section import Name, Names, Section, Text
 
 _OF_ALL_FORMATS = ("format", "path", "split", "ignore", "rename_classes", "ignore_splits")
 
@@ -53,7 +53,7 @@ class SourceSpec(Choosing):
     keypoints: StrictBool = False
     decode: StrictBool = False
     exif: Frame | None = None
-    rename_classes: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    rename_classes: dict[str, Text] = {}
     drop_classes: Names = []
     keep_classes: Names | None = None
     ignore_splits: StrictBool = False

@@ -11,6 +11,7 @@ from shardwright.records.schema import MAX_RANK, Dimension, Shape
 from shardwright.settings.durations import parse_duration
 
 _BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_LARGEST_RECORD = 2**31 - 1
 
 
 def is_file_name_part(name: str) -> bool:
@@ -41,19 +42,22 @@ def parse_shape(shape: Any) -> Shape | None:
     return tuple(map(_dimension, shape))
 
 
-def parse_byte_size(size: Any) -> int:
+def parse_record_size(size: Any) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", str(size).lower())
     if not match or match[2] not in _BYTE_UNITS or not float(match[1]):
         raise ValueError(f"a size is a number of bytes, or such as 512KiB, 100MB or 1GiB, not {size!r}")
-    return int(float(match[1]) * _BYTE_UNITS[match[2]])
+    if (in_bytes := int(float(match[1]) * _BYTE_UNITS[match[2]])) > _LARGEST_RECORD + 1:
+        raise ValueError("protobuf cannot parse a record past 2GiB")
+    return min(in_bytes, _LARGEST_RECORD)
+
+
+def _is_percentage(share: Any) -> bool:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", str(share))
+    return match is not None and float(match[1]) <= 100
 
 
 def parse_count_or_share(allowed: Any) -> int | str:
-    if (
-        isinstance(allowed, str)
-        and (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", allowed))
-        and float(match[1]) <= 100
-    ):
+    if _is_percentage(allowed):
         return allowed
     if re.fullmatch(r"\d+", str(allowed)):
         return int(allowed)
@@ -62,8 +66,7 @@ def parse_count_or_share(allowed: Any) -> int | str:
 
 def parse_share(share: Any) -> str | float | None:
     is_number = isinstance(share, int | float) and not isinstance(share, bool) and 0 <= share <= 1
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *%", str(share))
-    if share is None or is_number or (match and float(match[1]) <= 100):
+    if share is None or is_number or _is_percentage(share):
         return share
     raise ValueError(f"give a share, such as 10% or 0.1, not {share!r}")
 

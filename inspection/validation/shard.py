@@ -16,7 +16,7 @@ from shardwright.records.dtypes import Array
 from shardwright.records.errors import counted
 from shardwright.records.manifest import Compression, Shard, StoredFile, Task
 from shardwright.records.reading import frames as framing
-from shardwright.records.reading.index import NO_INDEX, parse_index
+from shardwright.records.reading.indexed import NO_INDEX, parse_index
 from shardwright.records.reading.inflating import Source
 from shardwright.records.reading.problems import Problem, ShardReport
 from shardwright.records.schema import Schema

@@ -12,6 +12,10 @@ from typing import Annotated, Any
 
 import typer
 
+from shardwright.pipeline.commands.display import showing_progress
+from shardwright.pipeline.jobs import LostJobError
+from shardwright.records.errors import ShardwrightError, as_lines, lines_of, printable
+
 _QUIET_LIBRARIES = {"TF_CPP_MIN_LOG_LEVEL": "3", "GRPC_VERBOSITY": "ERROR"}
 
 
@@ -25,8 +29,6 @@ class _ToStderr(logging.Handler):
 
 def _as_one_entry(text: str) -> str:
     """Of a log or a traceback, whose own line breaks cannot be told from the data's. No line can pass for another's."""
-    from shardwright.records.errors import printable
-
     return "\n  | ".join(map(printable, text.rstrip("\n").split("\n")))
 
 
@@ -58,10 +60,6 @@ VerboseFlag = Annotated[
 @contextlib.contextmanager
 def working(as_json: bool, consequence: str = "") -> Iterator[None]:
     """Shows progress meanwhile, and a user's mistake with no traceback."""
-    from shardwright.pipeline.commands.display import showing_progress
-    from shardwright.pipeline.jobs import LostJobError
-    from shardwright.records.errors import ShardwrightError, lines_of
-
     try:
         with showing_progress():
             yield
@@ -82,8 +80,6 @@ def warn(warnings: list[str]) -> None:
 
 def say(*lines: str, err: bool = False) -> None:
     """Each argument is one line. A line break or a control character inside one is printed as an escape."""
-    from shardwright.records.errors import as_lines
-
     typer.echo(as_lines(*lines), err=err)
 
 

@@ -26,10 +26,8 @@ def encode_examples(schema: Schema, columns: Mapping[str, Column], size: int) ->
             pieces += _entry(feature.keys.shape, "int64_list", [sizes], column.rows, size)
     for name in schema.dimensions:
         if name not in schema.features:
-            column = columns[name]
-            pieces += _entry(
-                name, "int64_list", [wire.packed_varints(column.values, column.offsets)], column.rows, size
-            )
+            sizes = wire.packed_varints(columns[name].values, columns[name].offsets)
+            pieces += _entry(name, "int64_list", [sizes], columns[name].rows, size)
     return [wire.look_up(wire.lengths_of(pieces), lambda length: wire.field_header(1, length)), *pieces]
 
 

@@ -28,8 +28,7 @@ def transform_images(parsed: dict[str, Flat], imaging: Imaging) -> dict[str, Fla
         changed["image"] = _images(parsed, scaled, canvas, imaging)
     if imaging.decode and "image/object/mask" in parsed:
         changed[MASKS] = _masks(parsed["image/object/mask"], scaled, canvas)
-    if "bbox" in parsed:
-        boxes = parsed["bbox"]
+    if boxes := parsed.get("bbox"):
         xmin, ymin, xmax, ymax = tf.unstack(tf.reshape(_scale(boxes, factors, 2), [-1, 4]), axis=1)
         layouts = {
             "xyxy": [xmin, ymin, xmax, ymax],
@@ -38,10 +37,8 @@ def transform_images(parsed: dict[str, Flat], imaging: Imaging) -> dict[str, Fla
             "cxcywh": [(xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin],
         }
         changed["bbox"] = boxes._replace(values=tf.reshape(tf.stack(layouts[imaging.box_format], axis=1), [-1]))
-    if "keypoints" in parsed:
-        changed["keypoints"] = parsed["keypoints"]._replace(
-            values=tf.reshape(_scale(parsed["keypoints"], factors, 3), [-1])
-        )
+    if points := parsed.get("keypoints"):
+        changed["keypoints"] = points._replace(values=tf.reshape(_scale(points, factors, 3), [-1]))
     return parsed | changed
 
 
@@ -93,9 +90,8 @@ def _masks(encoded: Flat, scaled: tf.Tensor, canvas: tf.Tensor) -> Flat:
 
     def one(number: tf.Tensor) -> tf.Tensor:
         mask = tf.io.decode_png(encoded.values[number], channels=1)
-        return _on_canvas(
-            tf.image.resize(mask, tf.cast(scaled[owners[number]], tf.int32), "nearest"), canvas[owners[number]]
-        )
+        owner = owners[number]
+        return _on_canvas(tf.image.resize(mask, tf.cast(scaled[owner], tf.int32), "nearest"), canvas[owner])
 
     return _joined(one, tf.size(owners), tf.concat([encoded.counts[:, None], canvas], axis=1))
 
@@ -108,9 +104,8 @@ def _on_canvas(image: tf.Tensor, canvas: tf.Tensor) -> tf.Tensor:
 
 def _joined(make: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, shapes: tf.Tensor) -> Flat:
     """The feature whose values are those of `count` images of any sizes, end to end."""
-    parts = tf.TensorArray(tf.uint8, count + 1, infer_shape=False, element_shape=[None]).write(
-        count, tf.zeros([0], tf.uint8)
-    )
+    parts = tf.TensorArray(tf.uint8, count + 1, infer_shape=False, element_shape=[None])
+    parts = parts.write(count, tf.zeros([0], tf.uint8))
     _, parts = tf.while_loop(
         lambda number, _: number < count,
         lambda number, parts: (number + 1, parts.write(number, tf.reshape(make(number), [-1]))),

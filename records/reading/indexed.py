@@ -1,21 +1,39 @@
-"""Random access to the records of uncompressed shards."""
+"""A shard's index, which says where each record is, and random access through it to uncompressed shards."""
 
 import functools
 import posixpath
 import struct
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 from fastcrc.crc32 import iscsi as crc32c
 
 from shardwright.records import storage
+from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
 from shardwright.records.manifest import StoredFile
 from shardwright.records.reading.frames import DAMAGED_LENGTH, FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
-from shardwright.records.reading.index import parse_index
 from shardwright.records.reading.problems import CRC_MISMATCH
 from shardwright.records.reading.stretches import RUN_VALIDATE
 
+NO_INDEX = np.zeros(0, np.int64), np.zeros(0, np.int64)
 _OPEN_FILES = 64  # for each reader; a process may often have no more than 256
+
+
+def parse_index(content: bytes) -> tuple[Array, Array]:
+    """The offsets and the sizes."""
+    names = ["offset", "size"]
+    try:
+        index = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=" "),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.int64()), null_values=[]),
+        )
+    except pa.ArrowInvalid:
+        return NO_INDEX
+    return index["offset"].to_numpy(), index["size"].to_numpy()
 
 
 class IndexedReader:

@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from shardwright.records.errors import ConfigError
 from shardwright.records.manifest import read_manifest
-from shardwright.records.reading.options import (
-    PadTo,
-    as_sequence,
-    check_count,
-    check_part,
-    choose_features,
-    find_length,
-    plan_batching,
-    plan_imaging,
-)
+from shardwright.records.reading import options
 from shardwright.records.reading.stretches import find_stretches
 from shardwright.records.versions import find_version
 
@@ -34,7 +25,7 @@ def load(
     features: Sequence[str] | None = None,
     padding: Literal["mask", "lengths"] = "mask",
     ragged: bool = False,
-    pad_to: PadTo | None = None,
+    pad_to: options.PadTo | None = None,
     truncate: bool = False,
     drop_remainder: bool = False,
     bucket_boundaries: Sequence[int] | None = None,
@@ -76,23 +67,23 @@ def load(
     """
     folder = find_version(path)
     published = read_manifest(folder)
-    imaging, manifest = plan_imaging(published, decode_images, image_size, keep_aspect, box_format, box_units)
+    imaging, manifest = options.plan_imaging(published, decode_images, image_size, keep_aspect, box_format, box_units)
     stored = manifest.split(split)
-    schema = choose_features(manifest, features)
-    batching = plan_batching(manifest, schema, padding, ragged, pad_to, truncate)
+    schema = options.choose_features(manifest, features)
+    batching = options.plan_batching(manifest, schema, padding, ragged, pad_to, truncate)
     if batch_size is not None:
-        check_count("batch_size", batch_size)
+        options.check_count("batch_size", batch_size)
     elif ragged or drop_remainder or pad_to is not None or bucket_boundaries is not None or padding != "mask":
         raise ConfigError("padding, ragged, pad_to, drop_remainder and bucket_boundaries need a batch_size.")
     if bucket_by is not None and bucket_boundaries is None:
         raise ConfigError("bucket_by needs bucket_boundaries, such as [16, 32, 64].")
-    for boundary in () if bucket_boundaries is None else as_sequence("bucket_boundaries", bucket_boundaries):
-        check_count("each of bucket_boundaries", boundary)
-    index, parts = check_part(part)
+    for boundary in () if bucket_boundaries is None else options.as_sequence("bucket_boundaries", bucket_boundaries):
+        options.check_count("each of bucket_boundaries", boundary)
+    index, parts = options.check_part(part)
     record_bytes = max(1, sum(shard.bytes for shard in stored.shards) // max(1, stored.records))
     if isinstance(shuffle, bool):
         shuffle = min(_SHUFFLE_RECORDS, 2 + _SHUFFLE_BYTES // record_bytes) if shuffle else 0
-    check_count("shuffle", shuffle, least=0)
+    options.check_count("shuffle", shuffle, least=0)
 
     import tensorflow as tf
 
@@ -124,7 +115,7 @@ def load(
             steps = count // batch_size if drop_remainder else -(-count // batch_size)
             batches = records.batch(batch_size, drop_remainder).apply(tf.data.experimental.assert_cardinality(steps))
         else:
-            name, axis = find_length(published, bucket_by, schema.features)
+            name, axis = options.find_length(published, bucket_by, schema.features)
             shape_key = str(published.record_schema.features[name].keys.shape)
             boundaries = sorted(map(int, bucket_boundaries))
             batches = stream.batch_by_length(records, shape_key, axis, boundaries, batch_size, drop_remainder)
@@ -134,6 +125,6 @@ def load(
 
     if part is None:
         return dataset
-    options = tf.data.Options()  # a distribution strategy would otherwise divide the part again
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return dataset.with_options(options)
+    undivided = tf.data.Options()  # a distribution strategy would otherwise divide the part again
+    undivided.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return dataset.with_options(undivided)

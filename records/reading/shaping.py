@@ -117,9 +117,9 @@ def _padded_rows(
     flat: Flat, lengths: tf.Tensor, shape: tuple[Dimension, ...], padding: str, size: int | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """As `_padded`, in half the operations, where only the first axis varies and the longest record sets its size."""
-    rows = (
-        tf.reshape(flat.values, [tf.cast(tf.reduce_sum(lengths), tf.int32), *shape[1:]]) if shape[1:] else flat.values
-    )
+    rows = flat.values
+    if shape[1:]:
+        rows = tf.reshape(rows, [tf.cast(tf.reduce_sum(lengths), tf.int32), *shape[1:]])
     values = tf.RaggedTensor.from_row_lengths(rows, lengths, validate=False).to_tensor()
     values.set_shape([size, None, *shape[1:]])
     return values, lengths if padding == "lengths" else tf.range(tf.reduce_max(lengths)) < lengths[:, None]
@@ -132,17 +132,11 @@ def _padded(
     shape, wanted = batching.shapes[name], batching.padded[name]
     axes = varying_axes(shape)
     largest = tf.reduce_max(sizes, axis=0)
-    checks = [
-        tf.debugging.Assert(
-            largest[axis] <= wanted[axis],
-            [
-                f"{name} does not fit pad_to={wanted[axis]} on axis {axis}. Raise pad_to, or pass truncate=True.",
-                largest,
-            ],
-        )
-        for axis in axes
-        if wanted[axis] is not None and not batching.truncate
-    ]
+    checks = []
+    for axis in axes:
+        if wanted[axis] is not None and not batching.truncate:
+            fault = f"{name} does not fit pad_to={wanted[axis]} on axis {axis}. Raise pad_to, or pass truncate=True."
+            checks.append(tf.debugging.Assert(largest[axis] <= wanted[axis], [fault, largest]))
     with tf.control_dependencies(checks):
         target = tf.stack([largest[axis] if n is None else tf.constant(n, tf.int64) for axis, n in enumerate(wanted)])
     full_shape = tf.concat([tf.shape(sizes, tf.int64)[:1], target], 0)

@@ -13,6 +13,7 @@ from shardwright.records.reading.stretches import Stretch
 _OPEN_AT_ONCE = 8
 _BUFFER_BYTES = 1 << 20
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
+_MESSAGES = tf.TensorSpec([None], tf.string)
 
 
 def stream_records(
@@ -28,25 +29,17 @@ def stream_records(
     @tf.autograph.experimental.do_not_convert
     def read(path: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
         if is_fetched:
-            kind = tf.TensorSpec([None], tf.string)
-            return (
-                tf.data.Dataset.from_generator(fetch, args=(path, skip, take), output_signature=kind)
-                .prefetch(1)
-                .unbatch()
-            )
+            fetched = tf.data.Dataset.from_generator(fetch, args=(path, skip, take), output_signature=_MESSAGES)
+            return fetched.prefetch(1).unbatch()
         records = tf.data.TFRecordDataset(path, _COMPRESSION_TYPES[compression], _BUFFER_BYTES)
         return records if are_whole else records.skip(skip).take(take)
 
     paths = tf.constant([stretch.path for stretch in stretches], tf.string)
     if are_whole and not (shuffle_buffer or is_fetched):
         return read(paths, None, None)
-    files = tf.data.Dataset.from_tensor_slices(
-        (
-            paths,
-            tf.constant([stretch.skip for stretch in stretches], tf.int64),
-            tf.constant([stretch.take for stretch in stretches], tf.int64),
-        )
-    )
+    skips = tf.constant([stretch.skip for stretch in stretches], tf.int64)
+    takes = tf.constant([stretch.take for stretch in stretches], tf.int64)
+    files = tf.data.Dataset.from_tensor_slices((paths, skips, takes))
     if not shuffle_buffer or not stretches:
         return files.flat_map(read)
     return files.shuffle(len(stretches), seed).interleave(read, _OPEN_AT_ONCE).shuffle(shuffle_buffer, seed)
