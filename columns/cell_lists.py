@@ -1,7 +1,6 @@
 """Lists that a table holds as JSON in its cells."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow.compute as pc
@@ -12,20 +11,17 @@ from shardwright.settings.dataset import Settings
 
 
 def with_declared_lists(batch: Batch, settings: Settings) -> Batch:
-    specs = (settings.features or {}).items()
-    return with_lists(batch, (spec.source_column(name) for name, spec in specs if spec.shape or spec.ragged))
-
-
-def with_lists(batch: Batch, columns: Iterable[str]) -> Batch:
-    """A batch in which the cells of these columns are parsed, where they are lists."""
-    for name in columns:
-        if any(part.dtype == CELL for part in batch.columns.get(name, ())):
-            batch = replace(batch, columns=dict(batch.columns), faults=list(batch.faults))
-            _parse(batch, name)
+    for name, spec in (settings.features or {}).items():
+        if spec.shape or spec.ragged:
+            batch = with_lists(batch, spec.source_column(name))
     return batch
 
 
-def _parse(batch: Batch, name: str) -> None:
+def with_lists(batch: Batch, name: str) -> Batch:
+    """A batch in which the cells of a column are parsed, where they are lists."""
+    if not any(part.dtype == CELL for part in batch.columns.get(name, ())):
+        return batch
+    batch = replace(batch, columns=dict(batch.columns), faults=list(batch.faults))
     rest, entries = [], []
     for part in batch.columns[name]:
         if part.dtype != CELL:
@@ -42,3 +38,4 @@ def _parse(batch: Batch, name: str) -> None:
                 batch.faults.append(Fault(row, name, "not a list", message))
     batch.columns[name] = rest
     add_values(batch, name, entries)
+    return batch

@@ -70,7 +70,7 @@ def default_column(name: str, feature: Feature, default: Any) -> Column:
 
 
 def _conform(batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]) -> Column:
-    batch = batch if feature.is_scalar else with_lists(batch, [binding.column])
+    batch = batch if feature.is_scalar else with_lists(batch, binding.column)
     faults += [fault._replace(feature=name) for fault in batch.faults if fault.feature == binding.column]
     parts = []
     for given in _input_parts(batch, feature, binding.column):
@@ -100,7 +100,7 @@ def _conform_ragged(
     batch: Batch, name: str, feature: Feature, binding: Binding, faults: list[Fault]
 ) -> dict[str, Column]:
     """The flat values, and the lengths of their rows."""
-    batch = with_lists(batch, [binding.column])
+    batch = with_lists(batch, binding.column)
     rank, own = 1 + len(feature.row_lengths), list[Fault]()
     filler = None if isinstance(binding.default, list) else binding.default
     flat_binding = replace(binding, column=uneven.flat_name(binding.column), default=filler)

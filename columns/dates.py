@@ -1,6 +1,5 @@
 """Dates as people spell them, in ISO 8601."""
 
-import calendar
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ _FORMS = (
     rf"{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
     rf"{_NAME} {_DAY}(?:st|nd|rd|th)?,? {_YEAR}",
 )
-_LAST_DAYS = np.array([0, *(calendar.monthrange(2000, month)[1] for month in range(1, 13)), 0])
+_LAST_DAYS = np.array([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0])
 
 
 class Dates(NamedTuple):

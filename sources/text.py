@@ -40,15 +40,17 @@ class TextReader(Reader):
         """Moves the stream past any header. Returns what `parse` needs of it, and how many lines it took."""
 
     @abstractmethod
+    def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch: ...
+
     def whole_records(self, block: bytes, header: Any) -> int:
         """How many bytes at the start of a block are whole records."""
+        return block.rfind(b"\n") + 1
 
-    @abstractmethod
     def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
         """Moves the stream past one record without holding it, and returns how many lines that took."""
-
-    @abstractmethod
-    def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch: ...
+        while (part := stream.readline(storage.CHUNK_BYTES)) and not part.endswith(b"\n"):
+            pass
+        return 1
 
     def cut(self, file: Input) -> Iterator[Range]:
         path, beginning = self._plain_text(file)
@@ -111,7 +113,3 @@ def _parts(text: TextIO) -> Iterator[str]:
 
 def text_of(piece: Range) -> bytes:
     return storage.read(piece.detail.path, piece.detail.start, piece.size)
-
-
-def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + (not text.endswith(b"\n"))

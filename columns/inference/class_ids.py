@@ -9,12 +9,10 @@ from shardwright.records.errors import ConfigError, DataError, nearest, some_of
 from shardwright.records.quoting import as_yaml
 
 
-def extend_ids(
-    published: Mapping[str, int], names: Iterable[str], wanted: Mapping[str, int | None] | None = None, first: int = 0
-) -> dict[str, int]:
+def extend_ids(published: Mapping[str, int], wanted: Mapping[str, int | None], first: int = 0) -> dict[str, int]:
     """A new class gets the id that is `wanted` for it, or else the next free one. Those that want none go last."""
-    ids, new = dict(published), [name for name in dict.fromkeys(names) if name not in published]
-    own = {name: number for name, number in (wanted or {}).items() if number is not None}
+    ids, new = dict(published), [name for name in wanted if name not in published]
+    own = {name: number for name, number in wanted.items() if number is not None}
     _require_distinct(published, new, own)
     if not first:
         own = _as_ids([*published, *new], published)
@@ -57,13 +55,6 @@ def listed_ids(names: Sequence[str], published: Mapping[str, int], first: int = 
     """A list counts from `first`, unless the published version's counted from elsewhere."""
     start = min(published.values(), default=first)
     return [(name, number) for number, name in enumerate(names, published.get(names[0], start) if names else start)]
-
-
-def given_ids(key: str, given: list[str] | dict[str, int], published: Mapping[str, int]) -> dict[str, int]:
-    """The ids of the classes that the config gives under `key`."""
-    ids = given if isinstance(given, dict) else dict(listed_ids(given, published))
-    require_same_ids(key, ids, published, {})
-    return ids
 
 
 def require_same_ids(

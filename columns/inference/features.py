@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from shardwright.columns.conform import default_column
 from shardwright.columns.dates import Order
+from shardwright.columns.inference import class_ids
 from shardwright.columns.inference.cells import FRACTION, WORD, Cells, require_real_classes
 from shardwright.columns.inference.choose import choose_dtype, choose_shape, common_dtype, doubt_about, remarks_on_text
-from shardwright.columns.inference.class_ids import explain_unknown, extend_ids, given_ids, near_duplicates
 from shardwright.columns.inference.observation import Observation
 from shardwright.columns.inference.published import (
     given_shape,
@@ -54,7 +54,8 @@ def settle_features(
         for name, spec in specs.items():
             column, dtype, shape, default = spec.source_column(name), spec.dtype, spec.shape or (), spec.default
             is_ragged = spec.ragged
-            is_unseen = name not in declared and stats.columns.get(column, Observation()) == Observation()
+            seen = stats.columns.get(column, Observation())
+            is_unseen = name not in declared and seen == Observation()
             if is_unseen and name in published:  # it may be absent from every published record too
                 before = published[name]
                 dtype, shape, is_ragged = before.dtype, given_shape(before), bool(before.row_lengths)
@@ -64,8 +65,8 @@ def settle_features(
                 if dtype == "string" and not spec.dtype and (doubt := doubts.get(column)):
                     raise DataError(doubt)  # `preprocess` has left it as text
                 if spec.shape is None and not is_ragged:
-                    is_ragged = _is_uneven(name, shape, stats.columns.get(column), known, warnings)
-            _require_rank(settings, name, shape, stats)
+                    is_ragged = _is_uneven(name, shape, seen, known, warnings)
+            _require_rank(name, shape, seen, settings.limits.rank)
             depths = range(1, len(shape)) if is_ragged and shape != "any" else ()
             row_lengths = tuple(free_name(f"{name}_row_lengths_{depth}", taken) for depth in depths)
             shape = (None,) if row_lengths else shape
@@ -88,7 +89,7 @@ def settle_features(
                 is_inferred=spec.dtype is None and not spec.classes,
                 null_marks=marks,
                 classes=ids,
-                dates=_date_order(settings, spec, name, stats, order_before) if is_text else None,
+                dates=_date_order(settings, spec, name, seen, order_before) if is_text else None,
                 optional_if_missing=is_other and not was_optional,
             )
             if marks:
@@ -111,10 +112,10 @@ def settle_features(
 
 
 def _date_order(
-    settings: Settings, spec: FeatureSpec, name: str, stats: SchemaStats, before: Order | None
+    settings: Settings, spec: FeatureSpec, name: str, seen: Observation, before: Order | None
 ) -> Order | None:
     """Only text formats have no type for a date, and what the user's code gives is as it is meant."""
-    sources, seen = settings.each_source, stats.columns.get(spec.source_column(name), Observation())
+    sources = settings.each_source
     are_texts = all(one.format in _TEXT and not one.preprocess for one in sources)
     if spec.dtype or spec.file or seen.is_from_path or not are_texts:
         return None
@@ -142,12 +143,10 @@ def _require_json_numbers(settings: Settings, stats: SchemaStats, specs: dict[st
                 )
 
 
-def _is_uneven(
-    name: str, shape: Shape, seen: Observation | None, published: Observation | None, warnings: list[str]
-) -> bool:
+def _is_uneven(name: str, shape: Shape, seen: Observation, published: Observation | None, warnings: list[str]) -> bool:
     if published and published.uneven:
         return True
-    if seen is None or not seen.uneven or shape in ((), "any"):
+    if not seen.uneven or shape in ((), "any"):
         return False
     warnings.append(
         f"{name} has rows of different lengths ({seen.uneven}), so it is stored as ragged. If that is a fault, "
@@ -156,8 +155,7 @@ def _is_uneven(
     return True
 
 
-def _require_rank(settings: Settings, name: str, shape: Shape, stats: SchemaStats) -> None:
-    seen, most = stats.columns.get(name, Observation()), settings.limits.rank
+def _require_rank(name: str, shape: Shape, seen: Observation, most: int) -> None:
     if (rank := max(seen.ranks, default=0) if shape == "any" else len(shape)) > most:
         place = min(seen.dtypes.values(), default="the config")
         raise DataError(f"{place}: {name} has {rank} axes, and `limits.rank` is {most}. Raise that, or reshape it.")
@@ -208,20 +206,21 @@ def _settle_classes(
     """The ids that records can have, and every id that the dataset has ever given."""
     published = previous.classes.get(name, {}) if previous else {}
     if spec.classes != "auto":
-        ids = given_ids(f"features.{name}.classes", spec.classes, published)
+        ids = spec.classes if isinstance(spec.classes, dict) else dict(class_ids.listed_ids(spec.classes, published))
+        class_ids.require_same_ids(f"features.{name}.classes", ids, published, {})
         return ids, published | ids
     found = stats.classes.get(name, set()) | ({spec.default} if isinstance(spec.default, str) else set())
     seen = stats.columns.get(spec.source_column(name))
     if seen and not (seen.is_typed or seen.is_from_path):
         require_real_classes(name, found, published)
-    ids = extend_ids(published, sorted(found, key=by_value))
-    warnings += near_duplicates(ids, found)
+    ids = class_ids.extend_ids(published, dict.fromkeys(sorted(found, key=by_value)))
+    warnings += class_ids.near_duplicates(ids, found)
     return ids, ids
 
 
 def _default_id(name: str, default: Any, ids: dict[str, int]) -> Any:
     if isinstance(default, str) and default not in ids:
-        raise ConfigError(f"The default of {name} {explain_unknown(default, ids)}")
+        raise ConfigError(f"The default of {name} {class_ids.explain_unknown(default, ids)}")
     return ids[default] if isinstance(default, str) else default
 
 
@@ -236,7 +235,8 @@ def _other_columns(
     # Nulls and empty lists in place of objects show up as a column of the objects' name.
     parents = {parent for name in stats.columns for parent in parents_of(name)}
     parents |= {name for name, seen in stats.columns.items() if seen.holds_objects}
-    names = [name for name in stats.names if name not in parents or stats.columns[name].dtypes]
+    in_order = sorted(stats.columns, key=stats.first_seen.__getitem__)
+    names = [name for name in in_order if name not in parents or stats.columns[name].dtypes]
     is_preprocessed = any(one.preprocess for one in settings.each_source)  # its output is the user's to change
     if stats.columns and previous and has_published_sources(settings, previous) and not is_preprocessed:
         # A feature that readers know stays, as absent, when the newest input lacks it.

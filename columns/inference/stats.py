@@ -60,7 +60,3 @@ class SchemaStats:
                 sizes = lists.sizes[: max(len(seen.sizes), lists.least_rank)]
                 seen.merge(Observation(least_rank=lists.least_rank, sizes=sizes))
         return seen
-
-    @property
-    def names(self) -> list[str]:
-        return sorted(self.columns, key=self.first_seen.__getitem__)

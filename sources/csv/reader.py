@@ -26,7 +26,7 @@ from shardwright.sources.files.decoding import START_BYTES, start_of
 from shardwright.sources.files.listing import Input
 from shardwright.sources.reader import Range
 from shardwright.sources.source_hash import hash_values
-from shardwright.sources.text import TextReader, count_lines, text_of
+from shardwright.sources.text import TextReader, text_of
 
 _QUOTE_REMEDY = 'Inside quotes, write " as "". If quotes are plain text in this file, set `source.quotes: false`.'
 _BACKSLASH_REMEDY = """Inside quotes, write " as "", not \\". Spark does so with option("escape", '"')."""
@@ -240,7 +240,8 @@ def _parse_with_arrow(text: bytes, header: Header) -> list[pa.Array] | None:
     except pa.ArrowInvalid:
         return None
     cells = [column.combine_chunks() for column in table.columns]
-    return cells if len(table) == count_lines(text) and not _has_empty_row(cells) else None
+    lines = text.count(b"\n") + (0 if text.endswith(b"\n") else 1)
+    return cells if len(table) == lines and not _has_empty_row(cells) else None
 
 
 def _has_empty_row(cells: list[pa.Array]) -> bool:
@@ -250,15 +251,21 @@ def _has_empty_row(cells: list[pa.Array]) -> bool:
 
 
 def _parse_by_line(text: bytes, origin: Origin, piece: Range) -> tuple[Batch, list[pa.Array]]:
+    csv.field_size_limit(_LONGEST_CELL)
     header = piece.detail.header
     width = len(header.names)
+    # Latin-1 passes every byte through, so that a cell that is not UTF-8 rejects its own record alone.
+    written = list(io.StringIO(text.decode("latin-1"), newline=""))
+    reader = csv.reader(written, delimiter=header.delimiter, quotechar=None if header.quotes is False else '"')
     lines, rows, faults = [], list[list[str]](), []
-    for line, cells, written in _rows(text, piece):
-        if flaw := _find_flaw(cells, written, header):
-            faults.append(Fault(len(rows), None, *flaw))
-            cells = [""] * width
-        lines.append(line)
-        rows.append(cells)
+    start = 0
+    for cells in reader:
+        if cells and (width == 1 or "".join(cells).strip(" \t")):
+            if flaw := _find_flaw(cells, written[start : reader.line_num], header):
+                faults.append(Fault(len(rows), None, *flaw))
+            lines.append(piece.first_row + start)
+            rows.append([""] * width if flaw else cells)
+        start = reader.line_num
     batch = Batch.of(origin, np.array(lines, np.int64), piece.split)
     batch.faults = faults
     columns = ([row[column].encode("latin-1") or None for row in rows] for column in range(width))
@@ -284,17 +291,3 @@ def _find_flaw(cells: list[str], written: list[str], header: Header) -> tuple[st
             remedy += " For one column with decimal commas, set `source.delimiter` to a semicolon."
         return "wrong number of cells", f"{found} {remedy}"
     return None
-
-
-def _rows(text: bytes, piece: Range) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each row's line number, its cells, and its lines as they are written."""
-    csv.field_size_limit(_LONGEST_CELL)
-    header = piece.detail.header
-    # Latin-1 passes every byte through, so that a cell that is not UTF-8 rejects its own record alone.
-    lines = list(io.StringIO(text.decode("latin-1"), newline=""))
-    reader = csv.reader(lines, delimiter=header.delimiter, quotechar=None if header.quotes is False else '"')
-    start = 0
-    for cells in reader:
-        if cells and (len(header.names) == 1 or "".join(cells).strip(" \t")):
-            yield piece.first_row + start, cells, lines[start : reader.line_num]
-        start = reader.line_num

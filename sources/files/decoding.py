@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from xopen import xopen
 
@@ -15,11 +15,6 @@ from shardwright.settings.spellings import codec_of
 PACKINGS = (".gz", ".bz2", ".xz", ".zst")
 ENCODING_REMEDY = "Save it as UTF-8, or name its encoding in `source.encoding`, such as cp1252 or utf-16-le."
 START_BYTES = 1 << 18
-
-
-class Start(NamedTuple):
-    text: str
-    is_plain: bool  # the file is UTF-8, and not packed
 
 
 class _Unpacked(io.RawIOBase):
@@ -93,14 +88,14 @@ def read_start(path: str, size: int) -> tuple[bytes, bool]:
     return start, is_packed
 
 
-def look_at(path: str, encoding: str | None = None) -> Start:
-    """Enough of a text to tell its form, however faulty it is."""
+def look_at(path: str, encoding: str | None = None) -> tuple[str, bool]:
+    """Enough of a text to tell its form, however faulty it is. And whether it is UTF-8, and not packed."""
     start, is_packed = read_start(path, START_BYTES)
     codec = codec_of(start, encoding)
     with contextlib.suppress(UnicodeError):  # some codecs replace nothing
-        return Start(start.decode(codec, errors="replace"), "utf-8" in codec and not is_packed)
-    return Start("", False)
+        return start.decode(codec, errors="replace"), "utf-8" in codec and not is_packed
+    return "", False
 
 
 def start_of(path: str, encoding: str | None = None) -> str:
-    return look_at(path, encoding).text
+    return look_at(path, encoding)[0]

@@ -71,7 +71,7 @@ def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) ->
         renames = {old: new for source in sources for old, new in source.rename_classes.items()}
         require_same_ids("label_map", given, published, renames)
         return Labels(given, twins, warnings)
-    ids = extend_ids(published, wanted, wanted, first=first)
+    ids = extend_ids(published, wanted, first=first)
     warnings += near_duplicates(ids, wanted)
     if apart := sorted(used.intersection(f"{name} ({number})" for name, number in twins)):
         warnings.append(

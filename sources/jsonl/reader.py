@@ -18,7 +18,6 @@ import pyarrow.json
 from shardwright.columns.batch import Batch, Fault, Origin
 from shardwright.columns.from_arrow import add_arrow_columns
 from shardwright.columns.from_objects import TOO_DEEP, add_records
-from shardwright.records import storage
 from shardwright.records.errors import DataError
 from shardwright.settings.dataset import USUAL_RANK
 from shardwright.sources.files.decoding import ENCODING_REMEDY, open_text
@@ -99,14 +98,6 @@ class JsonLinesReader(TextReader):
 
     def read_header(self, file: Input, stream: BinaryIO, start: str) -> tuple[Any, int]:
         return self._has_items, -1 if self._has_items else 0  # items count from 0
-
-    def whole_records(self, block: bytes, header: Any) -> int:
-        return block.rfind(b"\n") + 1
-
-    def skip_record(self, file: Input, stream: BinaryIO, line: int) -> int:
-        while (part := stream.readline(storage.CHUNK_BYTES)) and not part.endswith(b"\n"):
-            pass
-        return 1
 
     def parse(self, text: bytes, origin: Origin, piece: Range) -> Batch:
         origin = origin._replace(unit="row") if piece.detail.header else origin

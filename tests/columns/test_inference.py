@@ -98,3 +98,10 @@ def test_a_default_and_a_declared_shape_have_a_say_in_the_dtype(project):
     project.write("a.csv", 'w,x\n1,"[1, 2]"\n,[3.5]\n')
     dataset = project.build("csv", "a.csv", features={"w": {"default": 0.5}, "x": {"shape": [None]}})
     assert (dataset.column("w"), dataset.column("x")) == ([1, 0.5], [[1, 2], [3.5]])
+
+
+def test_a_renamed_feature_of_any_shape_is_held_to_the_limit_on_rank(project):
+    np.savez(project.path("a.npz"), x=np.zeros((2, 1)))
+    np.savez(project.path("b.npz"), x=np.zeros((2, 1, 1, 1)))
+    with pytest.raises(DataError, match=r"y has 3 axes, and `limits.rank` is 2"):
+        project.build("npz", "*.npz", features={"y": {"from": "x"}}, limits={"rank": 2})
