@@ -83,7 +83,7 @@ class Reader(ABC):
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.source = context.settings.source
-        self.has_images, self.has_boxes = context.settings.has_images, context.settings.task == "detection"
+        self.has_images = context.settings.has_images
         self.selection = Selection.at_source(context.settings)
         self.record_limit = context.settings.limits.record_size
         self.warnings: list[str] = []  # from `find_inputs`, about data that is right

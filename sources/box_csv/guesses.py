@@ -7,8 +7,7 @@ from shardwright.columns import local_numbers
 from shardwright.records.errors import DataError
 from shardwright.sources.box_csv.columns import BoxColumns, Row
 from shardwright.sources.csv.rows import is_numeral
-from shardwright.sources.images.annotations import to_number
-from shardwright.sources.images.coordinates import THOUSAND_OR_ONE
+from shardwright.sources.images.coordinates import THOUSAND_OR_ONE, to_number
 from shardwright.sources.images.finder import IMAGE_SUFFIXES
 
 _CORNERS, _POINTS = "xmin ymin xmax ymax", "x1 y1 x2 y2 x3 y3 x4 y4"

@@ -18,16 +18,9 @@ from shardwright.sources.csv.dialect import find_dialect, table_of
 from shardwright.sources.csv.rows import HEADER, TOTALS, UNITS, is_numeral
 from shardwright.sources.files.decoding import open_text, start_of
 from shardwright.sources.files.listing import Input
-from shardwright.sources.images.annotations import (
-    AnnotatedImage,
-    Box,
-    Corners,
-    RejectedImageError,
-    enclosing,
-    to_flag,
-    to_number,
-)
-from shardwright.sources.images.coordinates import THOUSAND_OR_ONE, ambiguous_number, read_coordinate, read_size
+from shardwright.sources.images import coordinates
+from shardwright.sources.images.annotations import AnnotatedImage, Box, Corners, RejectedImageError
+from shardwright.sources.images.coordinates import enclosing, read_coordinate, read_size, to_flag, to_number
 from shardwright.sources.reader import Reader
 
 _SECOND_BOX = "may belong to a second box. Give each box a row of its own."
@@ -159,8 +152,8 @@ class BoxRows:
             message = f"has {counted(len(written), 'coordinate')} on {place}, but a box has 4. Give each box a row."
             raise RejectedImageError("bbox", "faulty row", message)
         if self._has_unclear_points and not self.in_fractions:
-            for cell in filter(THOUSAND_OR_ONE.fullmatch, written):
-                raise ambiguous_number(cell, place)
+            for cell in filter(coordinates.THOUSAND_OR_ONE.fullmatch, written):
+                raise coordinates.ambiguous_number(cell, place)
         numbers = [read_coordinate(cell, place, self._mark) for cell in written]
         return enclosing(numbers) if is_polygon else (numbers[0], numbers[1], numbers[2], numbers[3])
 

@@ -8,16 +8,8 @@ from typing import Any
 from shardwright.records.errors import shown
 from shardwright.settings.source_spec import SourceSpec
 from shardwright.sources.accounting import Account, Vocabulary
-from shardwright.sources.images.annotations import (
-    LAYOUTS,
-    Corners,
-    RejectedImageError,
-    enclosing,
-    to_flag,
-    to_number,
-    turned,
-)
-from shardwright.sources.images.coordinates import read_coordinate
+from shardwright.sources.images.annotations import LAYOUTS, Corners, RejectedImageError
+from shardwright.sources.images.coordinates import enclosing, read_coordinate, to_flag, to_number, turned
 from shardwright.sources.images.grouping import Grouping
 
 ROW_BYTES = 500  # of memory, for an annotation or an image's entry
@@ -114,9 +106,10 @@ class CocoBoxes:
         if mode in _MODES or mode in _TURNED_MODES or self._source.box_format:
             others.pop("bbox_mode", None)
         degrees = to_number(attributes.get("rotation")) if "rotation" in self._used else math.nan
-        if is_cvats := not math.isnan(degrees):  # or else it is an annotator's own attribute
+        if math.isnan(degrees):  # not CVAT's, but an annotator's own attribute
+            degrees = 0
+        else:
             attributes = {key: value for key, value in attributes.items() if key != "rotation"}
-        degrees = degrees if is_cvats else 0
         if mode in _TURNED_MODES and type(given := annotation.get("bbox")) is list and len(given) == 5:
             x, y, width, height, degrees = (self._number(one, place) for one in given)
             numbers, layout = (x, y, width, height), "cxcywh"
@@ -127,13 +120,8 @@ class CocoBoxes:
             numbers, layout = self._turned(corners, degrees, annotation.get("segmentation"), place), "xyxy"
 
         flagged = {key for own in (annotation, attributes) for key in _FLAGS if to_flag(own.get(key))} & self._used
-        self._add_box(
-            annotation,
-            place,
-            numbers,
-            layout,
-            (bool(flagged & {*_CROWDS}), "difficult" in flagged, "truncated" in flagged),
-        )
+        flags = not flagged.isdisjoint(_CROWDS), "difficult" in flagged, "truncated" in flagged
+        self._add_box(annotation, place, numbers, layout, flags)
         for vocabulary, own in ((_KEYS, others), (_ATTRIBUTES, attributes)):
             for key, value in own.items():
                 if value and key not in flagged and value not in ("0", "0.0", "false"):

@@ -15,7 +15,8 @@ from shardwright.sources.accounting import Vocabulary
 from shardwright.sources.coco.boxes import ROW_BYTES, CocoBoxes, to_id
 from shardwright.sources.files.decoding import open_text, start_of
 from shardwright.sources.files.listing import Input
-from shardwright.sources.images.annotations import AnnotatedImage, Box, Classes, Parsed, as_box, to_size
+from shardwright.sources.images.annotations import AnnotatedImage, Box, Classes, Parsed, as_box
+from shardwright.sources.images.coordinates import to_size
 from shardwright.sources.images.finder import TRIAL_IMAGES
 from shardwright.sources.images.grouping import Grouping
 from shardwright.sources.images.reader import ImageReader
@@ -138,10 +139,9 @@ class CocoReader(ImageReader):
                 raise ValueError("it lists no `images`")
             if not seen["annotations"]:
                 with opened() as text:
-                    if any(
-                        '"bbox"' in part or '"category_id"' in part for part in iter(lambda: text.read(1 << 20), "")
-                    ):
-                        raise ValueError("it has objects, but not in a list named `annotations`")
+                    while part := text.read(1 << 20):
+                        if '"bbox"' in part or '"category_id"' in part:
+                            raise ValueError("it has objects, but not in a list named `annotations`")
         except (ValueError, RecursionError) as error:
             raise DataError(
                 f"{file.name} is not a COCO annotation file: {error}. Correct it, or name it in `source.ignore`."

@@ -1,7 +1,6 @@
 """What every annotation format is parsed into."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -97,33 +96,3 @@ class Note(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
 
 Parsed = AnnotatedImage | Classes | Note
-
-
-def to_number(value: Any) -> float:
-    """NaN for what is no number, so that the box checks list it."""
-    try:
-        return math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-
-
-def to_flag(value: Any) -> bool:
-    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
-
-
-def to_size(width: Any, height: Any) -> tuple[int, int] | None:
-    sizes = to_number(width), to_number(height)
-    return (round(sizes[0]), round(sizes[1])) if all(abs(size) < 2**31 for size in sizes) else None
-
-
-def turned(x: float, y: float, width: float, height: float, radians: float) -> Corners:
-    """The box around one that is turned about its centre, x and y."""
-    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
-    return LAYOUTS["cxcywh"](x, y, width * cos + height * sin, width * sin + height * cos)
-
-
-def enclosing(points: list[float]) -> Corners:
-    """The box around a polygon given as x, y, x, y and so on."""
-    if len(points) < 2 or any(map(math.isnan, points)):
-        return (math.nan,) * 4
-    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -1,14 +1,13 @@
 """Checks boxes against their images' sizes: clips, drops or rejects."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from shardwright.records.dtypes import Array
 from shardwright.settings.dataset import Settings
-from shardwright.sources.images.annotations import RejectedImageError, Rejection
+from shardwright.sources.images.annotations import RejectedImageError
 from shardwright.sources.images.box_table import BoxTable
 
 _ROUNDING = 1e-5  # of the image's side: what writing a fraction with a few digits can add
@@ -22,22 +21,21 @@ class Change(NamedTuple):
     given: Array | None = None  # a box's corners, in the pixels that it was drawn in
 
 
-@dataclass
-class CheckedBoxes:
+class CheckedBoxes(NamedTuple):
     is_kept: Array
     corners: Array  # in pixels, and inside the image
-    changes: dict[int, list[Change]] = field(default_factory=lambda: defaultdict(list))  # by image
-    rejections: dict[int, Rejection] = field(default_factory=dict)  # by image: its first
+    changes: dict[int, list[Change]]  # by image
 
 
 def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
+    """Rejects the image of a box that it may neither keep, clip nor drop."""
     sides = np.tile(table.sizes, 2)
     with np.errstate(all="ignore"):
         given = table.corners * np.where(table.in_fractions[:, None], sides, 1)
         inside = np.hstack([np.maximum(given[:, :2], 0), np.minimum(given[:, 2:], table.sizes)]) + 0.0  # no -0.0
         has_area = (inside[:, 2:] - inside[:, :2] > _THINNEST * table.sizes).all(axis=1)
         overhangs = (np.abs(given - inside) > _ROUNDING * sides).any(axis=1)
-    checked = CheckedBoxes(np.isfinite(given).all(axis=1) & has_area, inside)
+    checked = CheckedBoxes(np.isfinite(given).all(axis=1) & has_area, inside, defaultdict(list))
     has_wrong_units = table.has_wrong_units & (not settings.trust_boxes)
     for row in np.flatnonzero(has_wrong_units | ~checked.is_kept | overhangs).tolist():
         try:
@@ -49,7 +47,7 @@ def check_boxes(table: BoxTable, settings: Settings) -> CheckedBoxes:
                 change = _drop(table, row, given[row], settings)
             checked.changes[int(table.owners[row])].append(change)
         except RejectedImageError as rejection:
-            checked.rejections.setdefault(int(table.owners[row]), rejection.args)
+            table.images[table.owners[row]].reject(*rejection.args)
     return checked
 
 

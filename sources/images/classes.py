@@ -42,9 +42,9 @@ def final_name(
     return final if is_kept and names.isdisjoint(source.drop_classes) else None
 
 
-def settle_labels(context: ReadContext, seen: ImageStats, *, has_boxes: bool) -> Labels:
+def settle_labels(context: ReadContext, seen: ImageStats) -> Labels:
     published, sources = published_labels(context), context.settings.sources
-    first, shift = 1 if has_boxes else 0, _shift(sources, seen, published)
+    first, shift = 1 if context.settings.task == "detection" else 0, _shift(sources, seen, published)
     # Roboflow declares a category 0 that no box has, often under the name of one that boxes do have.
     has_zero = shift or any(number == 0 for _, _, number in seen.used)
     declared = {one: file for one, file in seen.declared.items() if one.number != 0 or has_zero}
@@ -123,9 +123,7 @@ def _shift(sources: list[SourceSpec], seen: ImageStats, published: dict[str, int
 def _twins(seen: ImageStats, published: dict[str, int], shift: int) -> frozenset[GivenClass]:
     """Of the classes that have one name in one file, all but the one that keeps the name as it is."""
     used = {(name, number) for _, name, number in seen.used}
-    by_name = defaultdict[str, dict[frozenset[int], str]](
-        dict
-    )  # the ids that a file has for it, and the first such file
+    by_name = defaultdict[str, dict[frozenset[int], str]](dict)  # each set of its ids, with the first file that has it
     for one, file in seen.declared.items():
         if ids := one.namesakes if (one.name, 0) in used else one.namesakes - {0}:
             by_name[one.name].setdefault(ids, file)

@@ -1,10 +1,12 @@
-"""A coordinate as a tool or a spreadsheet of any locale writes it."""
+"""Coordinates, sizes and flags as a tool or a spreadsheet of any locale writes them, and the box around a shape."""
 
+import math
 import re
+from typing import Any
 
 from shardwright.columns import local_numbers, numerals
 from shardwright.records.errors import shown
-from shardwright.sources.images.annotations import RejectedImageError, to_size
+from shardwright.sources.images.annotations import LAYOUTS, Corners, RejectedImageError
 
 _COMMA_EITHER_WAY = re.compile(numerals.EITHER_WAY)
 THOUSAND_OR_ONE = re.compile(r"[1-9]\.\d{3}")
@@ -41,3 +43,33 @@ def _plain(text: str, mark: str) -> str:
 def ambiguous_number(text: str, place: str) -> RejectedImageError:
     message = f"has {text} ({place}), whose mark may be decimal or may group thousands. Give `source.decimal`."
     return RejectedImageError("bbox", "ambiguous number", message)
+
+
+def to_number(value: Any) -> float:
+    """NaN for what is no number, so that the box checks list it."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def to_flag(value: Any) -> bool:
+    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def to_size(width: Any, height: Any) -> tuple[int, int] | None:
+    sizes = to_number(width), to_number(height)
+    return (round(sizes[0]), round(sizes[1])) if all(abs(size) < 2**31 for size in sizes) else None
+
+
+def turned(x: float, y: float, width: float, height: float, radians: float) -> Corners:
+    """The box around one that is turned about its centre, x and y."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    return LAYOUTS["cxcywh"](x, y, width * cos + height * sin, width * sin + height * cos)
+
+
+def enclosing(points: list[float]) -> Corners:
+    """The box around a polygon given as x, y, x, y and so on."""
+    if len(points) < 2 or any(map(math.isnan, points)):
+        return (math.nan,) * 4
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -5,16 +5,9 @@ import numpy as np
 from shardwright.columns.box_evidence import EXAMPLES, BoxEvidence
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
+from shardwright.sources.images import framing
 from shardwright.sources.images.annotations import LAYOUTS, AnnotatedImage
 from shardwright.sources.images.box_table import BoxTable
-from shardwright.sources.images.framing import (
-    EITHER_KEY,
-    LIKELY_ENLARGED,
-    LIKELY_MISSTATED,
-    LIKELY_SHRUNK,
-    MISSTATED,
-    RESIZED,
-)
 
 _SLACK = 0.02  # of the image's side: an overhang that annotation tools commonly leave
 _FAR = 0.1  # one that they do not
@@ -100,20 +93,20 @@ def _require_one_story(evidence: BoxEvidence) -> None:
     """What is likely for one image whose boxes fit both sizes is not, if the other images show the opposite."""
     counts = evidence.counts
     for likely, same, opposite, words in (
-        (LIKELY_SHRUNK, RESIZED, MISSTATED, "only the image"),
-        (LIKELY_ENLARGED, RESIZED, MISSTATED, "only the image"),
-        (LIKELY_MISSTATED, MISSTATED, RESIZED, "only the stated size"),
+        (framing.LIKELY_SHRUNK, framing.RESIZED, framing.MISSTATED, "only the image"),
+        (framing.LIKELY_ENLARGED, framing.RESIZED, framing.MISSTATED, "only the image"),
+        (framing.LIKELY_MISSTATED, framing.MISSTATED, framing.RESIZED, "only the stated size"),
     ):
         if counts[likely] and counts[opposite] > counts[same]:
             raise DataError(
                 f"Images are not of the size that their annotations state. The boxes of {counts[opposite]:,} fit "
                 f"{words}, such as {_example(evidence, opposite)}, and those of {counts[likely]:,} fit both sizes, "
-                f"such as {_example(evidence, likely)}. {EITHER_KEY}"
+                f"such as {_example(evidence, likely)}. {framing.EITHER_KEY}"
             )
-    if counts[LIKELY_SHRUNK] >= _MANY and not counts[RESIZED]:
+    if counts[framing.LIKELY_SHRUNK] >= _MANY and not counts[framing.RESIZED]:
         raise DataError(
-            f"{counts[LIKELY_SHRUNK]:,} images are smaller than their annotations state, such as "
-            f"{_example(evidence, LIKELY_SHRUNK)}, but all their boxes fit both sizes. {EITHER_KEY}"
+            f"{counts[framing.LIKELY_SHRUNK]:,} images are smaller than their annotations state, such as "
+            f"{_example(evidence, framing.LIKELY_SHRUNK)}, but all their boxes fit both sizes. {framing.EITHER_KEY}"
         )
 
 

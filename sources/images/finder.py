@@ -45,7 +45,7 @@ class ImageFolder:
     @functools.cached_property
     def images(self) -> list[str]:
         """Every image below the folder, by its path from there."""
-        return [file[len(self.path) :].lstrip("/") for file in self.files if file.lower().endswith(IMAGE_SUFFIXES)]
+        return [self._inside(file) for file in self.files if file.lower().endswith(IMAGE_SUFFIXES)]
 
     def find(self, name: str) -> list[str]:
         """The paths that a name may mean: one if it is found, several if it is ambiguous."""
@@ -79,17 +79,11 @@ class ImageFolder:
             if not is_as_written and strip_suffix(written) != written:
                 image.notes.append(("image found under another name", f"{written} was found as {image.name}."))
         elif found:
-            names = some_of(map(self._inside, found), 5)
-            image.reject(
-                None, "image is ambiguous", f"may mean any of {names} in {self._shown}. Write the image's full name."
-            )
+            message = f"may mean any of {some_of(map(self._inside, found), 5)} in {self._shown}."
+            image.reject(None, "image is ambiguous", f"{message} Write the image's full name.")
         else:
-            image.reject(
-                None,
-                "image not found",
-                f"has no image in {self._shown}. Set `source.images` to the images' folder, or to false to store the "
-                "annotations alone.",
-            )
+            remedy = "Set `source.images` to the images' folder, or to false to store the annotations alone."
+            image.reject(None, "image not found", f"has no image in {self._shown}. {remedy}")
 
     def share(self, scratch: str) -> None:
         if storage.is_remote(self.path) and not self._is_shared and len(self.files) > _ONE_REQUEST:

@@ -1,5 +1,6 @@
 """What all image formats share: parse once into ranges of annotations, settle the ids, then read the images."""
 
+import functools
 import itertools
 import posixpath
 from abc import abstractmethod
@@ -22,7 +23,6 @@ from shardwright.sources.files.named_splits import named_splits
 from shardwright.sources.images.annotations import AnnotatedImage, Classes, GivenClass, Note, Parsed, given_class
 from shardwright.sources.images.classes import settle_labels
 from shardwright.sources.images.finder import Folders, ImageFolder, usual_folders
-from shardwright.sources.images.hashing import ImageHasher
 from shardwright.sources.images.keys import make_keys
 from shardwright.sources.images.pending import Pending
 from shardwright.sources.images.records import image_schema
@@ -30,7 +30,7 @@ from shardwright.sources.images.source_ids import REPEAT, ids_of
 from shardwright.sources.images.stats import ImageStats
 from shardwright.sources.images.stored import Stored
 from shardwright.sources.reader import RANGE_BYTES, Chunk, Range, Reader
-from shardwright.sources.source_hash import circumstances
+from shardwright.sources.source_hash import circumstances, hash_values
 
 _LEAST_IMAGE_BYTES = 32 << 10  # an image costs about this much work however small its file is
 _NOTE_BYTES = 256
@@ -48,6 +48,7 @@ class ImageReader(Reader):
     def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
         self.folders = Folders(context)
+        self._circumstances = functools.cache(lambda fields: hash_values(circumstances(fields, context)))
 
     @abstractmethod
     def parse(self, file: Input) -> Iterable[Parsed]:
@@ -138,13 +139,13 @@ class ImageReader(Reader):
                 raise DataError(
                     f"`source.{key}` is true, but no annotation has any. Remove it, or check `source.path`."
                 )
-        labels = settle_labels(self.context, seen, has_boxes=self.has_boxes)
-        schema = image_schema(self.context.settings, has_boxes=self.has_boxes, keypoints=seen.keypoints, fields=fields)
+        labels = settle_labels(self.context, seen)
+        schema = image_schema(self.context.settings, seen.keypoints, fields)
         return Plan(
             schema,
             {name: Binding(name, optional_if_missing=one.optional) for name, one in schema.features.items()},
             labels.warnings,
-            task="detection" if self.has_boxes else "classification",
+            task=self.context.settings.task,
             labels=labels.ids,
             twins=labels.twins,
             files=[store(self.context.folder, LABEL_MAP, format_label_map(labels.ids).encode())],
@@ -156,7 +157,7 @@ class ImageReader(Reader):
     def read_chunk(self, chunk: Chunk) -> Iterator[Batch]:
         plan = self.context.prescan.plan
         assert plan is not None
-        pending, (images, notes) = Pending(self.context, plan), self._images_and_notes(chunk)
+        pending, (images, notes) = Pending(self.context, plan, self._source_hash), self._images_and_notes(chunk)
         images = [image for position, image in enumerate(images) if position not in chunk.skipped]
         storage.fetch_ahead(image.path for image, _ in images if image.path)
         pending.images.changes += [{"file": one.file, "reason": one.reason, "message": one.message} for one in notes]
@@ -164,19 +165,31 @@ class ImageReader(Reader):
             # Larger than other batches, since each of the many columns has a fixed cost.
             if pending.items and (pending.size >= RANGE_BYTES or pending.items[0].split != image.split):
                 yield pending.to_batch()
-                pending = Pending(self.context, plan)
+                pending = Pending(self.context, plan, self._source_hash)
             pending.add(image, source_id)
         yield pending.to_batch()
 
     def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
-        (images, notes), hasher, hashed = self._images_and_notes(chunk), ImageHasher(self.context), []
+        (images, notes), hashed = self._images_and_notes(chunk), []
         storage.fetch_ahead(image.path for image, _ in images if image.path)
         for image, source_id in images:
             file = None
             if image.path and (size := storage.size(image.path)) <= self.record_limit:
                 file = InputFile.at(image.path, shown_name(self.context.request.base, image.path), size)
-            hashed.append((hasher.source_hash(image, source_id, file), image.origin.number, file))
+            hashed.append((self._source_hash(image, source_id, file), image.origin.number, file))
         return hashed, bool(notes or chunk.left_out)
+
+    def _source_hash(self, image: AnnotatedImage, source_id: int, file: InputFile | None) -> int:
+        """Of an image's annotation, wherever in its file that stands, and of its bytes."""
+        if not self.context.config_hash:
+            return 0
+        origin, boxes = image.origin, [box[:1] + box[2:] for box in image.boxes]  # but for `place`
+        about = image.name, image.split, image.original_id, image.declared_size, image.in_fractions, image.label
+        remarks = image.notes, image.rejection, image.path is None
+        annotation = hash_values(
+            self._circumstances(origin.fields), origin.file, origin.key, about, boxes, remarks, source_id
+        )
+        return hash_values(annotation, file and (file.path, file.fingerprint))
 
     def identify(self, chunk: Chunk) -> Any:
         """The annotations' own files are not enough: which image a name leads to depends on the folders."""

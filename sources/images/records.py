@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardwright.columns.batch import Batch, Fault, Verbatim
+from shardwright.columns.batch import Batch, Verbatim
 from shardwright.columns.box_evidence import BoxEvidence
 from shardwright.columns.from_objects import add_values
 from shardwright.columns.inference.class_ids import explain_unknown
@@ -19,14 +19,7 @@ from shardwright.records.encoding.column import Column, binary_array, offsets_of
 from shardwright.records.names import encodable
 from shardwright.records.schema import Schema, Shape, make_feature
 from shardwright.settings.dataset import Settings
-from shardwright.sources.images.annotations import (
-    AnnotatedImage,
-    Box,
-    GivenClass,
-    RejectedImageError,
-    Rejection,
-    given_class,
-)
+from shardwright.sources.images.annotations import AnnotatedImage, Box, GivenClass, RejectedImageError, given_class
 from shardwright.sources.images.box_table import BoxTable
 from shardwright.sources.images.boxes import Change, CheckedBoxes, check_boxes
 from shardwright.sources.images.classes import final_name
@@ -41,7 +34,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = ("is_crowd", "difficult", "truncated")
 
 
-def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields: dict[str, str]) -> Schema:
+def image_schema(settings: Settings, keypoints: int, fields: dict[str, str]) -> Schema:
     source = settings.source
     features: dict[str, tuple[str, Shape]] = {}
     if source.decode:
@@ -50,7 +43,7 @@ def image_schema(settings: Settings, *, has_boxes: bool, keypoints: int, fields:
         features |= {"image/encoded": ("bytes", ()), "image/format": ("string", ()), "image/key/sha256": ("string", ())}
     features |= {f"image/{key}": ("string", ()) for key in ("filename", "source_id", "original_id")}
     features |= {f"image/{key}": ("int64", ()) for key in ("height", "width")}
-    if has_boxes:
+    if settings.task == "detection":
         features["bbox"] = "float32", ("boxes", 4)
         features |= {f"{_OBJECT}bbox/{corner}": ("float32", _EACH_BOX) for corner in _CORNERS}
         features |= {f"{_OBJECT}class/text": ("string", _EACH_BOX), f"{_OBJECT}area": ("float32", _EACH_BOX)}
@@ -79,13 +72,12 @@ class LoadedImage(NamedTuple):
 
 
 class RecordMaker:
-    """Turns the images of one batch into its columns and faults."""
+    """Turns the images of one batch into its columns, and rejects those that cannot be records."""
 
     def __init__(self, batch: Batch, loaded: list[LoadedImage], settings: Settings, plan: Plan) -> None:
         self._batch, self._loaded, self._settings, self._plan = batch, loaded, settings, plan
         self._labels = plan.labels or {}
-        self._rejections: dict[int, Rejection] = {}  # by image, as are the changes
-        self._changes: dict[int, list[Change]] = {}
+        self._changes: dict[int, list[Change]] = {}  # by image
 
     def make(self, evidence: BoxEvidence) -> list[tuple[LoadedImage, list[Change]]]:
         """Returns the images that gave a record, with what was changed in their boxes."""
@@ -93,17 +85,15 @@ class RecordMaker:
             self._add_boxes(evidence)
         else:
             self._add_labels()
-        self._add_images([self._loaded[number] for number in self._made])
-        for number, rejection in self._rejections.items():
-            self._batch.faults.append(Fault(self._loaded[number].position, *rejection))
+        self._add_images()
         return [(self._loaded[number], self._changes.get(number, [])) for number in self._made]
 
     @property
     def _made(self) -> list[int]:
-        return [number for number in range(len(self._loaded)) if number not in self._rejections]
+        return [number for number, one in enumerate(self._loaded) if not one.image.rejection]
 
-    def _add_images(self, loaded: list[LoadedImage]) -> None:
-        rows = np.array([one.position for one in loaded], np.int64)
+    def _add_images(self) -> None:
+        loaded, rows = [self._loaded[number] for number in self._made], self._rows()
         images, pictures = [one.image for one in loaded], [one.picture for one in loaded]
         texts = {
             "image/filename": [image.name for image in images],
@@ -140,7 +130,7 @@ class RecordMaker:
         table = BoxTable(images, [one.picture.drawn_size for one in self._loaded])
         weigh_boxes(evidence, table)
         checked = check_boxes(table, self._settings)
-        self._rejections, self._changes = checked.rejections, checked.changes
+        self._changes = checked.changes
 
         kept = np.flatnonzero(checked.is_kept)
         given = [given_class(table.boxes[row]) for row in kept.tolist()]
@@ -185,7 +175,7 @@ class RecordMaker:
                 own: dict[str, Any] = {f"{_OBJECT}mask": self._masks(number, boxes)} if source.masks else {}
                 own |= self._keypoints(loaded, boxes) if source.keypoints else {}
             except RejectedImageError as rejection:
-                self._rejections[number] = rejection.args
+                loaded.image.reject(*rejection.args)
                 continue
             for name, value in own.items():
                 entries[name].append((loaded.position, value))
@@ -232,9 +222,8 @@ class RecordMaker:
         final = {one: self._final_name(one) or one[0] for one in set(given)}
         names = [final[one] for one in given]
         for owner, name in zip(owners, names, strict=True):
-            if name not in self._labels and owner not in self._rejections:
-                message = explain_unknown(name, self._labels)
-                self._rejections[owner] = feature, "class not in the label map", message
+            if name not in self._labels and not (image := self._loaded[owner].image).rejection:
+                image.reject(feature, "class not in the label map", explain_unknown(name, self._labels))
         return names
 
     def _rows(self) -> Array:

@@ -43,9 +43,8 @@ class VocReader(ImageReader):
             for name in storage.list_names(folder):
                 if composed(strip_suffix(name)) not in stems and strip_suffix(name) != name and not is_litter(name):
                     shown = shown_name(self.context.request.base, f"{folder}/{name}")
-                    yield Note(
-                        shown, "image with no XML of its name", "It gives no record, unless a <filename> names it."
-                    )
+                    message = "It gives no record, unless a <filename> names it."
+                    yield Note(shown, "image with no XML of its name", message)
 
     def _with_splits(self, files: list[Input]) -> list[Input]:
         if self.source.split or isinstance(self.source.path, dict) or self.source.ignore_splits:
@@ -55,7 +54,8 @@ class VocReader(ImageReader):
             root, below = _locate(file.path)
             by_root[root].append((composed(posixpath.join(below, _stem(file.path))), file))
         sets = [ImageSets(self, root, own) for root, own in by_root.items()]
-        return [file for one in sets for file in one.inputs()] if any(sets) else self.named_splits(files)
+        has_lists = any(one.lists for one in sets)
+        return [file for one in sets for file in one.inputs()] if has_lists else self.named_splits(files)
 
     def parse(self, file: Input) -> Iterator[Parsed]:
         try:

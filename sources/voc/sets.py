@@ -27,28 +27,25 @@ class ImageSets:
         if len({posixpath.basename(name) for name, _ in files}) == len(files):  # a list may then leave the folders out
             files = [(posixpath.basename(name), file) for name, file in files]
         self._reader, self._files, self._ids = reader, files, {name for name, _ in files}
-        self._lists: list[tuple[str, Input, set[str]]] = []  # a split, a file, and its ids
+        self.lists: list[tuple[str, Input, set[str]]] = []  # a split, a file, and its ids
         if root is None:
             return
         for folder in _FOLDERS:
-            self._lists = self._lists or list(self._read(root, f"{root}/{folder}"))
-        if not self._lists and not reader.context.settings.splits:  # where converters and PaddleDetection put them
+            self.lists = self.lists or list(self._read(root, f"{root}/{folder}"))
+        if not self.lists and not reader.context.settings.splits:  # where converters and PaddleDetection put them
             loose = [one for one in self._read(root, root) if one[0] in _USUAL_LISTS and one[2] & self._ids]
-            self._lists = loose if len(loose) > 1 else []
-
-    def __bool__(self) -> bool:
-        return bool(self._lists)
+            self.lists = loose if len(loose) > 1 else []
 
     def inputs(self) -> Iterator[Input]:
         """The lists, and each XML file once for each split that it is in."""
         members = self._members()
-        for split, file, ids in self._lists:
+        for split, file, ids in self.lists:
             lacking = sorted(ids - self._ids) if split in members else []
             notes = [
                 Note(file.name, "listed, but not annotated", f"{one} has no XML file, so no record.") for one in lacking
             ]
             yield file._replace(detail=SideFile(self._reader.put_aside(notes)))
-        are_by_class = any("_" in posixpath.basename(file.key) for _, file, _ in self._lists)
+        are_by_class = any("_" in posixpath.basename(file.key) for _, file, _ in self.lists)
         for name, file in self._files:
             splits = [split for split, ids in members.items() if name in ids]
             if len(splits) > 1 and are_by_class:
@@ -61,11 +58,11 @@ class ImageSets:
 
     def _members(self) -> dict[str, set[str]]:
         members = defaultdict[str, set[str]](set)
-        for split, _, ids in self._lists:
+        for split, _, ids in self.lists:
             members[split] |= ids
-        if self and all(ids.isdisjoint(self._ids) for ids in members.values()):
+        if self.lists and all(ids.isdisjoint(self._ids) for ids in members.values()):
             raise DataError(
-                f"{self._lists[0][1].name} and the lists beside it name none of the XML files, such as "
+                f"{self.lists[0][1].name} and the lists beside it name none of the XML files, such as "
                 f"{self._files[0][0]}. {_NO_SPLITS}"
             )
         validation = members.keys() & {"val", "valid", "validation"}

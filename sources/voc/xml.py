@@ -12,18 +12,8 @@ from defusedxml import ElementTree
 from shardwright.records.errors import shown, some_of
 from shardwright.settings.source_spec import SourceSpec
 from shardwright.sources.accounting import Account, Vocabulary
-from shardwright.sources.images.annotations import (
-    LAYOUTS,
-    AnnotatedImage,
-    Box,
-    Corners,
-    RejectedImageError,
-    enclosing,
-    to_flag,
-    to_number,
-    turned,
-)
-from shardwright.sources.images.coordinates import read_coordinate, read_size
+from shardwright.sources.images.annotations import LAYOUTS, AnnotatedImage, Box, Corners, RejectedImageError
+from shardwright.sources.images.coordinates import enclosing, read_coordinate, read_size, to_flag, to_number, turned
 
 _SHAPES = ("bndbox", "bbox", "robndbox", "rotated_bndbox", "polygon", "segm")  # an object's box is from the first
 _CORNERS, _CENTRED = ("xmin", "ymin", "xmax", "ymax"), ("cx", "cy", "w", "h", "angle")

@@ -21,16 +21,12 @@ _KEYS = Vocabulary("the key {}", used="path|names|nc|kpt_shape", harmless="downl
 _ROBOFLOWS = re.compile(r"\.\./(train|valid|test)/images")  # which it writes for folders beside the file
 
 
-class Place(NamedTuple):
-    path: str
-    lost: tuple[str, ...] = ()  # the folders at the start of what was written that had to be left off
-
-
 class Entry(NamedTuple):
     key: str
     written: str
     path: str  # a folder of images, or a list of them
     root: str  # nothing outside it is read
+    lost: tuple[str, ...]  # the folders at the start of what was written that had to be left off
 
 
 def find_entries(
@@ -41,7 +37,7 @@ def find_entries(
     lists = [key for key, value in fields.items() if key not in _NO_SPLITS and str(value).endswith(".txt")]
     keys = list(dict.fromkeys([*(key for key in _SPLIT_KEYS if key in fields), *filter(is_file_name_part, lists)]))
     account.sort(_KEYS, (key for key in fields if key not in keys), shown)
-    found: list[tuple[Entry, Place]] = []
+    entries = []
     for key in [only_split] if only_split in keys else keys:
         if account.ignores(key):
             account.leave_out("in `source.ignore`", f"{key} in {shown}")
@@ -51,13 +47,13 @@ def find_entries(
         for written in map(_slashed, as_list(fields[key])):
             literals = [storage.normal(posixpath.join(home, start, written)) for start in (prefix, "")]
             literal = next(filter(_exists, map(as_stored, literals)), None)
-            place = _locate_entry(root, prefix, written)
+            place, lost = _locate_entry(root, prefix, written)
             is_roboflows = bool(_ROBOFLOWS.fullmatch(written))
             if literal and is_inside(literal, root):
-                place = Place(literal)
+                place, lost = literal, ()
             elif configured and isinstance(request.settings.source.images, dict):
-                place = Place(place.path if place else root)
-            elif literal and not (place and not place.lost and (configured or is_roboflows)):
+                place, lost = place or root, ()
+            elif literal and not (place and not lost and (configured or is_roboflows)):
                 around = posixpath.commonprefix([f"{home}/", f"{literal}/"]).rpartition("/")[0]
                 remedy = as_yaml("." if around == request.base else shown_name(request.base, around or "/"))
                 raise DataError(
@@ -66,24 +62,13 @@ def find_entries(
                     "old copy, correct the path."
                 )
             if place:
-                found.append((Entry(key, written, place.path, root), place))
+                entries.append(Entry(key, written, place, root, lost))
             elif is_roboflows and (key == "test" or "roboflow" in fields):  # it names all three, even if one is empty
                 account.leave_out("split that has no folder", f"{key} in {shown}")
             else:
                 raise _not_found(shown, key, written)
-    _require_one_origin(shown, found)
-    return [entry for entry, _ in found]
-
-
-def locate(root: str, written: str) -> Place | None:
-    """What a path means below `root`, with as few of its first folders left off as can be."""
-    parts = [part for part in posixpath.normpath(_slashed(written)).split("/") if part not in ("", ".", "..")]
-    for start in range(len(parts)):
-        # A bare `images` would be every split's, if the path was such as valid/images.
-        is_too_short = start and parts[start:] == ["images"] and parts[start - 1] in _SPLIT_KEYS
-        if not is_too_short and _exists(path := as_stored(posixpath.join(root, *parts[start:]))):
-            return Place(path, tuple(parts[:start]))
-    return None
+    _require_one_origin(shown, entries)
+    return entries
 
 
 def locate_image(root: str, listing: str, line: str) -> str | None:
@@ -92,9 +77,9 @@ def locate_image(root: str, listing: str, line: str) -> str | None:
     if is_inside(literal, root) and storage.is_file(literal):
         return literal
     for start in dict.fromkeys([posixpath.dirname(listing), root]):
-        if is_inside(start, root) and (place := locate(start, line)) and storage.is_file(place.path):
-            is_other = storage.is_file(literal) and storage.size(literal) != storage.size(place.path)
-            return None if is_other else place.path
+        if is_inside(start, root) and (place := _locate(start, line)) and storage.is_file(place):
+            is_other = storage.is_file(literal) and storage.size(literal) != storage.size(place)
+            return None if is_other else place
     return None
 
 
@@ -102,28 +87,43 @@ def is_inside(path: str, root: str) -> bool:
     return f"{path}/".startswith(root.rstrip("/") + "/")
 
 
-def _locate_entry(root: str, prefix: str, written: str) -> Place | None:
-    if posixpath.normpath(written) == ".":
-        return Place(root)
-    respelt = [re.sub(rf"\b({'|'.join(_VALIDATION)})\b", word, written) for word in _VALIDATION]
-    for one in dict.fromkeys([written, *respelt]):
-        if place := locate(root, posixpath.join(prefix, one)):
-            own = [part for part in posixpath.normpath(one).split("/") if part not in ("", ".", "..")]
-            kept = place.path.removeprefix(root).count("/")
-            return Place(place.path, tuple(own[: max(0, len(own) - kept)]))  # `path` is the same for all
+def _locate(root: str, written: str) -> str | None:
+    """What a path means below `root`, with as few of its first folders left off as can be."""
+    parts = _parts(written)
+    for start in range(len(parts)):
+        # A bare `images` would be every split's, if the path was such as valid/images.
+        is_too_short = start and parts[start:] == ("images",) and parts[start - 1] in _SPLIT_KEYS
+        if not is_too_short and _exists(path := as_stored(posixpath.join(root, *parts[start:]))):
+            return path
     return None
 
 
-def _require_one_origin(shown: str, found: list[tuple[Entry, Place]]) -> None:
+def _locate_entry(root: str, prefix: str, written: str) -> tuple[str | None, tuple[str, ...]]:
+    """Where it leads, and the folders that it has lost."""
+    if posixpath.normpath(written) == ".":
+        return root, ()
+    respelt = [re.sub(rf"\b({'|'.join(_VALIDATION)})\b", word, written) for word in _VALIDATION]
+    for one in dict.fromkeys([written, *respelt]):
+        if place := _locate(root, posixpath.join(prefix, one)):
+            own, kept = _parts(one), place.removeprefix(root).count("/")
+            return place, own[: max(0, len(own) - kept)]  # `path` is the same for all
+    return None, ()
+
+
+def _require_one_origin(shown: str, entries: list[Entry]) -> None:
     """A dataset that has moved has lost the same folders from each path. Another path is another dataset's."""
-    losses = list(dict.fromkeys(place.lost for _, place in found))
-    for entry, place in found:
-        if not place.lost or place.lost[-1] == posixpath.basename(entry.root):
+    losses = [entry.lost for entry in entries]
+    for entry in entries:
+        if not entry.lost or entry.lost[-1] == posixpath.basename(entry.root):
             continue
-        is_taken = any(other.path == place.path and other.lost != place.lost for _, other in found)
+        is_taken = any(other.path == entry.path and other.lost != entry.lost for other in entries)
         is_absolute = re.match(r"/|\w:/", entry.written)
-        if is_taken or place.lost != next(filter(None, losses)) or (() in losses and not is_absolute):
+        if is_taken or entry.lost != next(filter(None, losses)) or (() in losses and not is_absolute):
             raise _not_found(shown, entry.key, entry.written)
+
+
+def _parts(written: str) -> tuple[str, ...]:
+    return tuple(part for part in posixpath.normpath(_slashed(written)).split("/") if part not in ("", ".", ".."))
 
 
 def _not_found(shown: str, key: str, written: str) -> DataError:

@@ -6,16 +6,8 @@ from shardwright.records import storage
 from shardwright.records.errors import DataError, shown
 from shardwright.sources.files.decoding import ENCODING_REMEDY, read_text
 from shardwright.sources.files.listing import Input
-from shardwright.sources.images.annotations import (
-    LAYOUTS,
-    AnnotatedImage,
-    Box,
-    Parsed,
-    RejectedImageError,
-    enclosing,
-    to_number,
-)
-from shardwright.sources.images.coordinates import read_coordinate
+from shardwright.sources.images.annotations import LAYOUTS, AnnotatedImage, Box, Parsed, RejectedImageError
+from shardwright.sources.images.coordinates import enclosing, read_coordinate, to_number
 from shardwright.sources.images.reader import ImageReader, SideFile
 from shardwright.sources.yolo.layout import Pair, Pairing
 from shardwright.sources.yolo.names import Names

@@ -115,7 +115,7 @@ def test_a_rejected_image_does_not_hold_its_batch_in_memory(project):
     gc.disable()
     try:
         assert project.build("coco", "coco.json", overhanging_boxes="reject", max_rejects=2).result.rejected == 2
-        assert not [one for one in gc.get_objects() if type(one).__name__ in ("RecordMaker", "_Pending")]
+        assert not [one for one in gc.get_objects() if type(one).__name__ in ("RecordMaker", "Pending")]
     finally:
         gc.enable()
 
