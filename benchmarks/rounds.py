@@ -157,6 +157,7 @@ class Rounds:
                 "write, 5 GB of tensors", script, lambda output: [sys.executable, script, 5e9 * self.scale, output]
             ),
             self._build("COCO file of 1 GB", workloads.LARGE_COCO, shuffle=True),
+            self._build("COCO, 2 million images", workloads.MANY_IMAGES, shuffle=True),
         ]
 
     def _builds(self, workload: Workload, **settings: Any) -> list[Entrant]:

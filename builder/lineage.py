@@ -126,14 +126,14 @@ def write_lineage(items: Iterable[Rows | Lineage], run: Run) -> Iterator[Lineage
         tables = read_tables(rows.ref for rows in parts if rows.table == file)
         with storage.create(path := posixpath.join(run.folder, file)) as stream:
             if file in (LEDGER, INPUTS):
-                _write_parquet(stream, tables, LEDGER_SCHEMA if file == LEDGER else INPUTS_SCHEMA)
+                write_parquet(stream, tables, LEDGER_SCHEMA if file == LEDGER else INPUTS_SCHEMA)
             else:
                 stream.writelines(b"".join(table["line"].to_pylist()) for table in tables)
         lineage.files.append(StoredFile(file=file, bytes=storage.size(path), checksum=storage.checksum(path)))
     yield lineage
 
 
-def _write_parquet(stream: BinaryIO, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+def write_parquet(stream: BinaryIO, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
     with pq.ParquetWriter(stream, schema, compression="zstd", use_dictionary=False, write_page_checksum=True) as writer:
         held = schema.empty_table()
         for table in tables:

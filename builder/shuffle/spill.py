@@ -79,14 +79,8 @@ class Spiller:
 
 
 def append_run(stream: BinaryIO, path: str, order: tuple[int, int], block: pa.RecordBatch) -> SortedRun:
-    start, keys = stream.tell(), block["key"].to_numpy()
-    write_block(stream, block)
-    return SortedRun(order, int(keys[0]), int(keys[-1]), path, start, stream.tell() - start)
-
-
-def write_block(sink: BinaryIO | pa.NativeFile, block: pa.RecordBatch) -> None:
-    with pa.ipc.new_stream(sink, block.schema) as writer:
-        writer.write_batch(block)
+    keys, ref = block["key"].to_numpy(), append_table(stream, path, block)
+    return SortedRun(order, int(keys[0]), int(keys[-1]), path, ref.start, ref.size)
 
 
 def read_run(run: SortedRun) -> pa.RecordBatch:

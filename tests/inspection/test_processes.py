@@ -14,7 +14,6 @@ import pytest
 
 from shardwright.inspection.processes import Pool, ProcessEndedError, StoppedError
 from shardwright.inspection.validation import sampler
-from shardwright.records import storage
 from shardwright.records.errors import TransientError
 from shardwright.sources.user_code import functions
 
@@ -47,7 +46,7 @@ def is_running(process_id):
 def test_a_process_outlasts_an_error_of_its_function(pool, tmp_path):
     first = pool.call(os.getpid)
     with pytest.raises(FileNotFoundError):
-        pool.call(storage.read, str(tmp_path / "absent"))
+        pool.call(os.stat, tmp_path / "absent")
     assert pool.call(os.getpid) == first != os.getpid()
 
 

@@ -1,8 +1,9 @@
 import pytest
 
 from examples import answer, command
+from shardwright.builder.lineage import write_parquet
 from shardwright.records.errors import DataError
-from shardwright.records.inputs import find_input, inputs_table, read_inputs, write_inputs
+from shardwright.records.inputs import INPUTS, INPUTS_SCHEMA, find_input, inputs_table, read_inputs
 from shardwright.records.manifest import InputFile, read_manifest
 from support import ROOT
 
@@ -15,7 +16,9 @@ def manifest():
 
 def write(folder, *groups):
     tables = (inputs_table(InputFile(path=path, bytes=2**40, fingerprint="f") for path in own) for own in groups)
-    return write_inputs(str(folder), tables)
+    with open(folder / INPUTS, "wb") as stream:
+        write_parquet(stream, tables, INPUTS_SCHEMA)
+    return folder / INPUTS
 
 
 def test_they_are_read_in_parts(tmp_path, manifest):
@@ -36,7 +39,7 @@ def test_a_name_finds_the_one_input_that_ends_in_it(tmp_path, manifest):
 
 
 def test_damage_is_never_read_as_other_inputs(tmp_path, manifest):
-    file = tmp_path / write(tmp_path, ["some/path"]).file
+    file = write(tmp_path, ["some/path"])
     content = file.read_bytes()
     for damaged in (b"", content[:-1], content.replace(b"some/path", b"same/path")):
         file.write_bytes(damaged)

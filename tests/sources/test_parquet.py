@@ -51,12 +51,10 @@ def test_lists_without_a_shape_reject_their_own_record(project):
 @pytest.mark.parametrize("group_size", [100, 10_000])
 def test_one_file_is_work_for_many(project, small_ranges, monkeypatch, group_size):
     pq.write_table(pa.table({"x": np.arange(2000)}), project.path("a.parquet"), row_group_size=group_size)
-    sound, works = encode.Spiller.__init__, []
-    monkeypatch.setattr(
-        encode.Spiller, "__init__", lambda self, job, work, bits: works.append(work) or sound(self, job, work, bits)
-    )
+    sound, chunks = encode._encode_chunk, []
+    monkeypatch.setattr(encode, "_encode_chunk", lambda chunk, run: chunks.append(chunk) or sound(chunk, run))
     assert project.build("parquet", "a.parquet").column("x") == list(range(2000))
-    assert len(works) >= 8
+    assert len(chunks) >= 8
 
 
 def test_a_type_with_no_faithful_form_is_named(project):

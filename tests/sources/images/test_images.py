@@ -258,7 +258,7 @@ FILES = [
 def test_finding_an_image(project, name, expected):
     for file in FILES:
         project.write(f"images/{file}", "")
-    folder = ImageFolder(make_request(project.config()), str(project.folder / "images"))
+    folder = ImageFolder(make_request(project.config()), str(project.folder / "images"), "")
     assert folder.find(name) == [f"{folder.path}/{file}" for file in expected]
 
 
