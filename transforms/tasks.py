@@ -28,10 +28,13 @@ Function = Callable[..., Iterable[Any]]
 
 
 class QuickDoFn(beam.DoFn):
-    """Beam searches every method of a DoFn for state and timers, many times over. That is most of a small build."""
+    """Beam searches every method of a DoFn for state, timers and types, again and again: most of a small build."""
 
     def __dir__(self) -> list[str]:
-        return ["process"]
+        return []
+
+    def default_type_hints(self) -> IOTypeHints:
+        return IOTypeHints.empty()
 
 
 class Stage(beam.PTransform):
@@ -108,8 +111,24 @@ class Mergeable(Protocol):
 
 def total(kind: type[Mergeable]) -> beam.PTransform:
     """Merges all elements into one, or none into none."""
-    merged = beam.CombineGlobally(_Merge(kind).with_input_types(kind).with_output_types(kind))
-    return f"Total{kind.__name__}" >> merged.without_defaults()
+    return f"Total{kind.__name__}" >> _Total(kind)
+
+
+@dataclasses.dataclass(eq=False)
+class _Total(Stage):
+    """As CombineGlobally, whose own DoFns take a tenth of a small build."""
+
+    kind: Any
+
+    def expand(self, parts: PCollection) -> PCollection:
+        merge = _Merge(self.kind).with_input_types(self.kind).with_output_types(self.kind)
+        merged = _keyed(parts, self.kind, _Key("")) | beam.CombinePerKey(merge)
+        return merged | "Value" >> beam.ParDo(_Value()).with_output_types(self.kind)
+
+
+class _Value(QuickDoFn):
+    def process(self, pair: tuple[int, Any]) -> Iterator[Any]:
+        yield pair[1]
 
 
 class _Merge(beam.CombineFn):

@@ -22,10 +22,11 @@ class StageElements(Stage):
     key: Key
 
     def expand(self, by_split: dict[str | None, PCollection[Any]]) -> PCollection[Chunk]:
+        run = beam.pvalue.AsSingleton(self.run)
         staged = tuple(
             records
             | f"Window {split or ''}" >> beam.WindowInto(GlobalWindows())
-            | f"Stage {split or ''}" >> beam.ParDo(_Stage(split, self.key), beam.pvalue.AsSingleton(self.run))
+            | f"Stage {split or ''}" >> beam.ParDo(_Stage(split, self.key), run).with_output_types(Chunk | Hashes)
             for split, records in by_split.items()
         )
         chunks, repeats = staged | Gather(in_memory.find_repeats, self.run, by="number")

@@ -19,7 +19,7 @@ class StartRun(Stage):
     request: Request
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Run]:
-        return begin | beam.Impulse() | "Start" >> beam.ParDo(_Start(self.request))
+        return begin | beam.Impulse() | "Start" >> beam.ParDo(_Start(self.request)).with_output_types(Run)
 
 
 class _Start(QuickDoFn):
