@@ -99,9 +99,7 @@ class Gather(GatherPairs):
 
     def expand(self, given: PCollection | tuple[PCollection, ...]) -> Any:
         (kind,) = typing.get_args(self._takes[0])
-        first, *others = given if isinstance(given, tuple) else [given]
-        elements = given | beam.Flatten() if others else first
-        return super().expand(_keyed(elements, kind, _Key(self._by)))
+        return super().expand(_keyed(given, kind, _Key(self._by)))
 
 
 class Mergeable(Protocol):
@@ -120,7 +118,7 @@ class _Total(Stage):
 
     kind: Any
 
-    def expand(self, parts: PCollection) -> PCollection:
+    def expand(self, parts: PCollection | tuple[PCollection, ...]) -> PCollection:
         merge = _Merge(self.kind).with_input_types(self.kind).with_output_types(self.kind)
         merged = _keyed(parts, self.kind, _Key("")) | beam.CombinePerKey(merge)
         return merged | "Value" >> beam.ParDo(_Value()).with_output_types(self.kind)
@@ -193,8 +191,13 @@ class _Key(QuickDoFn):
         yield getattr(element, self._attribute) if self._attribute else 0, element
 
 
-def _keyed(elements: PCollection, kind: Any, key: _Key) -> PCollection:
-    return elements | "Key" >> beam.ParDo(key).with_input_types(kind).with_output_types(tuple[int, kind])
+def _keyed(given: PCollection | tuple[PCollection, ...], kind: Any, key: _Key) -> PCollection:
+    """Each by itself: Flink cannot flatten a PCollection that is also a side input, or goes to a step that has one."""
+    first, *others = keyed = tuple(
+        part | f"Key{number or ''}" >> beam.ParDo(key).with_input_types(kind).with_output_types(tuple[int, kind])
+        for number, part in enumerate(given if isinstance(given, tuple) else [given])
+    )
+    return keyed | beam.Flatten() if others else first
 
 
 def _members(hint: Any) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardwright.builder.reuse import diff
@@ -35,4 +34,4 @@ class DiffPublished(Stage):
         stored, damage = shards | Spread(diff.hash_shard, run, is_heavy=True, stage="Checking published shards")
         matches, carried, kept = (new_hashes, listed, stored) | Gather(diff.match_group, run, by="group")
         new, shards = (chunks, shards, matches) | Gather(diff.apply_matches, run, by="number")
-        return Diff(new, chunks, shards, carried, (damage, kept) | beam.Flatten() | total(DiffStats), files)
+        return Diff(new, chunks, shards, carried, (damage, kept) | total(DiffStats), files)

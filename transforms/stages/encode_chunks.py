@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardwright.builder.encode import encode_chunk
@@ -30,4 +29,4 @@ class EncodeChunks(Stage):
         if self.diff is None:
             return blocks, stats | total(EncodeStats), (rows,)
         old_stats, old_rows = self.diff.carried | Apply(carry_findings, self.run)
-        return blocks, (stats, old_stats) | beam.Flatten() | total(EncodeStats), (rows, old_rows, self.diff.files)
+        return blocks, (stats, old_stats) | total(EncodeStats), (rows, old_rows, self.diff.files)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardwright.builder import prescan
@@ -23,7 +22,7 @@ class PrescanInputs(Stage):
         chunks, stats = chunks | Spread(prescan.prescan_chunk, run, is_heavy=True, stage="Looking ahead")
         if settings.has_images:
             chunks, numbered = chunks | Gather(prescan.assign_source_ids, run)
-            stats = (stats, numbered) | beam.Flatten()
+            stats = stats, numbered
         elif prescan.needs_newest(settings):
             chunks = chunks | Gather(prescan.share_values, run, by="group")
         return run | Apply(prescan.settle_prescan, stats | total(prescan.PrescanStats)), chunks
