@@ -20,7 +20,13 @@ from shardwright.inspection.tuning import importing, tune_process
 from shardwright.records.errors import ShardwrightError
 
 _PIPE_BYTES = 1 << 20
-_OUR_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "-1"}  # OpenBLAS's idle threads spin at first
+_OUR_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # whose idle threads spin at first
+    "CUDA_VISIBLE_DEVICES": "-1",
+    # Or glibc hands each batch's memory back, for the kernel to zero again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class ProcessEndedError(Exception):

@@ -32,7 +32,7 @@ _SAMPLE_BYTES = 8 << 20
 _EXTENSIONS = {"none": "", "gzip": ".gz", "zlib": ".zlib"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's own gzip header has no name and no time in it
 _LEVEL = 4
-_STEP_BYTES = 1 << 20
+_STEP_BYTES, _SYNC_BYTES = 1 << 20, 32 << 20
 _COMPRESSED_AT_ONCE = 1 << 20  # changing this changes the compressed bytes
 
 
@@ -65,19 +65,21 @@ def write_frames(path: str, blocks: Iterable[Block], compression: Compression) -
             for part in block.frames:  # in steps, each hashed and written while it is in the processor's cache
                 yield from (part[at : at + _STEP_BYTES] for at in range(0, len(part), _STEP_BYTES))
 
-    checksum, size = storage.Checksum(), 0
+    checksum, size, synced = storage.Checksum(), 0, 0
     with storage.create(path) as stream:
         for chunk in _compress(contents(), compression):
             checksum.update(chunk)
             size += stream.write(chunk)
+            if size - synced >= _SYNC_BYTES:
+                synced = storage.start_sync(stream)
+        storage.start_sync(stream)
     return pa.concat_tables(details), size, str(checksum)
 
 
 def write_shard(
     folder: str, name: str, blocks: Iterable[Block], features: list[str], compression: Compression
 ) -> Shard:
-    table, size, checksum = write_frames(path := posixpath.join(folder, name), blocks, compression)
-    storage.start_sync(path)
+    table, size, checksum = write_frames(posixpath.join(folder, name), blocks, compression)
     sizes = table["size"].to_numpy()
     names = companion_names(name)
     return Shard(

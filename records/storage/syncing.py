@@ -5,6 +5,7 @@ import errno
 import os
 import sys
 import threading
+from typing import BinaryIO
 
 from shardwright.records.storage.paths import is_remote
 
@@ -25,13 +26,14 @@ def sync(path: str) -> None:
         os.close(number)
 
 
-def start_sync(path: str) -> None:
-    """Lets the disk work while the build does, so that `sync` has little to wait for."""
+def start_sync(stream: BinaryIO) -> int:
+    """Lets the disk work while the build does, so that `sync` has little to wait for. Gives the size so far."""
 
     def write_back(number: int) -> None:
         # An fsync here would keep a write error from the one that counts. posix_fadvise would evict the file.
         ctypes.CDLL(None).sync_file_range(number, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
         os.close(number)
 
-    if sys.platform == "linux" and not is_remote(path):
-        threading.Thread(target=write_back, args=[os.open(path, os.O_RDONLY)], daemon=True).start()
+    if sys.platform == "linux" and isinstance(stream.name, str):  # one with no name is on its way to an object store
+        threading.Thread(target=write_back, args=[os.dup(stream.fileno())], daemon=True).start()
+    return stream.tell()

@@ -76,7 +76,8 @@ def test_a_version_that_cannot_be_synced_is_not_moved(tmp_path, monkeypatch):
 def test_an_early_start_leaves_no_file_open(tmp_path):
     storage.write(path := f"{tmp_path}/shard", b"1")
     threads, files = set(threading.enumerate()), set(os.listdir("/proc/self/fd"))
-    storage.start_sync(path)
+    with open(path, "ab") as stream:
+        assert storage.start_sync(stream) == 1
     for thread in set(threading.enumerate()) - threads:
         thread.join()
     assert set(os.listdir("/proc/self/fd")) <= files
