@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from shardwright.records.manifest import Manifest
 from shardwright.records.statistics import Distribution, FeatureStatistics, merge_statistics
 
+_NOISE = 0.05  # by which two samples of the same values can differ
+
 
 @dataclass(frozen=True)
 class Drift:
     feature: str
     of: str  # `presence`, `classes`, `values` or `sizes`
     distance: float
-    detail: str
+    detail: str  # empty if it has moved by too little to show, or by no more than chance
 
 
 def find_drifts(old: Manifest, new: Manifest) -> Iterator[Drift]:
@@ -21,9 +23,8 @@ def find_drifts(old: Manifest, new: Manifest) -> Iterator[Drift]:
     for name in (name for name in after if name in before):
         was, now = before[name].present / max(1, old.counts.written), after[name].present / max(1, new.counts.written)
         if was != now:
-            yield Drift(
-                name, "presence", round(abs(now - was), 4), f"{was:.1%} of the records had it, and {now:.1%} do"
-            )
+            detail = _if_shown("{} of the records had it, and {} do", was, now)
+            yield Drift(name, "presence", round(abs(now - was), 4), detail)
         if None not in (before[name].classes, after[name].classes) and (before[name].classes or after[name].classes):
             yield _of_classes(name, before[name], after[name], old.class_names(name) | new.class_names(name))
         for kind in ("values", "sizes"):
@@ -37,12 +38,27 @@ def _of_classes(name: str, before: FeatureStatistics, after: FeatureStatistics, 
     old, new = before.class_shares, after.class_shares
     moves = {number: abs(new.get(number, 0) - old.get(number, 0)) for number in old | new}
     most = max(moves, key=moves.__getitem__)
-    detail = f"{names.get(most, most)} went from {old.get(most, 0):.1%} to {new.get(most, 0):.1%}"
+    detail = _if_shown("went from {} to {}", old.get(most, 0), new.get(most, 0))
+    detail = detail and f"{names.get(most, most)} {detail}"
     return Drift(name, "classes", round(sum(moves.values()) / 2, 4) if old and new else 1, detail)
 
 
 def _describe(old: Distribution, new: Distribution) -> str:
-    detail = f"the median went from {old.median:.4g} to {new.median:.4g}"
-    if old.not_finite != new.not_finite:
-        detail += f", and NaNs and infinities from {old.not_finite:.1%} to {new.not_finite:.1%}"
-    return detail
+    """By the median if that has moved, or else by the nearest percentile that has."""
+    pairs = [(f"{was:.4g}", f"{now:.4g}") for was, now in zip(old.quantiles, new.quantiles, strict=False)]
+    middle, parts = len(pairs) // 2, []
+    if old.distance(new) >= _NOISE and (moved := [at for at, (was, now) in enumerate(pairs) if was != now]):
+        at = min(moved, key=lambda at: abs(at - middle))
+        point = "the median" if at == middle else f"percentile {round(100 * (at + 0.5) / len(pairs))}"
+        parts.append(f"{point} went from {pairs[at][0]} to {pairs[at][1]}")
+    parts.append(
+        _if_shown(
+            f"NaNs and infinities {'from' if parts else 'went from'} {{}} to {{}}", old.not_finite, new.not_finite
+        )
+    )
+    return ", and ".join(filter(None, parts))
+
+
+def _if_shown(template: str, *shares: float) -> str:
+    was, now = (f"{share:.1%}" for share in shares)
+    return template.format(was, now) if was != now else ""

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from examples import command
 from shardwright.builder import publish
 from shardwright.inspection.history import rollback
 from shardwright.inspection.history.diff import diff_versions
@@ -67,6 +68,25 @@ def test_diff_tells_what_breaks_readers(project, names):
         ("y", False),
     ]
     assert difference.config["seed"] == [None, 3] and diff_versions(project.output, project.output).is_same
+
+
+def test_diff_prints_only_what_has_moved(project):
+    def record(n, shift=0):
+        return {
+            "text": "abcdefgh" + "i" * (n % 7 == 0),
+            "same": n % 10,
+            "top": 1 if n % 5 else 2 + shift,
+            "all": n % 3 + shift,
+        }
+
+    project.jsonl(map(record, range(500)))
+    first = project.build()
+    project.jsonl(record(n, 5) for n in range(520))
+    lines = command("diff", first.folder, project.build().folder).stdout.partition("Drift\n")[2].splitlines()
+    assert [(line.split()[0], line.partition("%  ")[2].strip()) for line in lines] == [
+        ("top", "percentile 80 went from 2 to 7"),
+        ("all", "the median went from 1 to 6"),
+    ]
 
 
 def test_no_build_undoes_a_rollback_until_it_is_released(project, names, monkeypatch):
