@@ -70,7 +70,8 @@ class Rounds:
         return entrants
 
     def scaling(self) -> list[Entrant]:
-        return [self._build(f"{times}x", workloads.SEQUENCES, times, shuffle=True) for times in (1, 10)]
+        splits = {"train": 0.9, "validation": 0.1}
+        return [self._build(f"{n}x", workloads.SEQUENCES, n, shuffle=True, splits=splits) for n in (1, 10)]
 
     def load(self) -> list[Entrant]:
         from shardwright.pipeline import build

@@ -22,7 +22,7 @@ from shardwright.builder.run import PlannedRun
 from shardwright.builder.shard_plan import plan_shards
 from shardwright.builder.shuffle import layout
 from shardwright.builder.shuffle.spill import EncodedBlock, SortedRun
-from shardwright.builder.shuffle.splits import Partition
+from shardwright.builder.splits.given import Partition
 from shardwright.builder.stats import EncodeStats
 from shardwright.builder.write import CheckedShard
 from shardwright.columns.plan import Binding, Plan
@@ -50,7 +50,7 @@ def blocks(run: PlannedRun) -> Iterator[EncodedBlock]:
         histograms.append(write_table(run.new_scratch("runs"), pa.table(vars(histogram))))
     for number in range(CHUNKS):
         own = SortedRun((number, 0), 0, 2**64 - 1, run.new_scratch("runs"), 0, RANGE_BYTES)
-        yield EncodedBlock(Partition("train"), own, histograms[number % len(histograms)])
+        yield EncodedBlock(Partition("train"), own, histograms[number % len(histograms)], len(sizes))
 
 
 def shards(run: PlannedRun) -> Iterator[CheckedShard]:

@@ -7,6 +7,7 @@ from shardwright.builder.gates import pass_early_gates
 from shardwright.builder.lineage import Lineage
 from shardwright.builder.reuse.published import find_reasons
 from shardwright.builder.run import PlannedRun
+from shardwright.builder.splits.moving import require_shares
 from shardwright.builder.stats import EncodeStats
 from shardwright.builder.warnings import require_spelled_alike
 from shardwright.records import storage, tfds
@@ -34,6 +35,7 @@ def check_rejects(lineage: Lineage, run: PlannedRun, found: EncodeStats | None) 
         if not run.is_trial:
             run.request.staging.sweep()  # all that was of use there has been taken over
         _require_records(stats, run)
+        require_shares(stats, run)
         require_spelled_alike(stats.columns, run.settings, run.plan)
         schema = _stored_schema(stats, run)
         if not (run.is_trial or run.request.is_serialized):
@@ -77,18 +79,15 @@ def _stored_schema(stats: EncodeStats, run: PlannedRun) -> Schema:
     """Only now is it known which features some records lack."""
     plan = run.plan
     published = run.previous.record_schema.features if run.previous else {}
-    lacking = {name for name, feature in published.items() if stats.carried and feature.optional}
     features = {
-        name: feature.model_copy(
-            update={"optional": name in lacking or stats.present[name] < stats.kept - stats.carried}
-        )
+        name: feature.model_copy(update={"optional": stats.present[name] < stats.kept})
         if plan.bindings[name].optional_if_missing
         else feature
         for name, feature in plan.schema.features.items()
         if not plan.bindings[name].is_null_marks or stats.present[name] or name in published
     }
     if run.settings.tfds:
-        tfds.check_split_names(partition.split for partition in stats.partitions)
-        absent = (name for name in features if stats.present[name] < stats.kept - stats.carried)
+        tfds.check_split_names(partition.split for partition in +stats.partitions)
+        absent = (name for name in features if stats.present[name] < stats.kept)
         tfds.refuse({name: tfds.ABSENT for name in absent if not plan.bindings[name].is_row_lengths})
     return Schema(features=features)

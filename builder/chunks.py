@@ -87,8 +87,7 @@ def divide_chunk(chunk: Chunk, run: Run) -> Iterator[Chunk | Rows]:
                 part = replace(part, origins=origins, origin_of=np.arange(len(part)))
             write_spool(path := run.new_scratch("slices"), [part])
             slices.append(Range(chunk.ranges[0].input, 0, len(part), RANGE_BYTES, part.split, path))
-            numbers = np.array([origin.number for origin in part.origins], np.uint64)[part.origin_of]
-            hashes.append(np.column_stack([part.source_hashes, numbers]))
+            hashes.append(np.column_stack([part.source_hashes, part.input_numbers]))
     identity = hash_values(reader_for(context).identify(chunk), [(len(own), own.tobytes()) for own in hashes])
     together = max(-(-len(slices) // PARTS_A_CHUNK), min(4, len(slices) // 32), 1)
     for number, start in enumerate(range(0, len(slices), together)):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.builder.attempts import Count
-from shardwright.builder.ledger import FILTERED, LEDGER, Ledger
+from shardwright.builder.ledger import FILTERED, HAS, LACKS, LEDGER, READ, Ledger
 from shardwright.builder.read import stream
 from shardwright.builder.rejects import Listing, describe_rejects
 from shardwright.builder.reuse import resume
@@ -16,7 +16,9 @@ from shardwright.builder.run import PlannedRun
 from shardwright.builder.shuffle import keys
 from shardwright.builder.shuffle.gaps import frame_for_shuffle
 from shardwright.builder.shuffle.spill import EncodedBlock, Spiller
-from shardwright.builder.shuffle.splits import assign_partitions, assign_splits
+from shardwright.builder.splits.contents import Contents
+from shardwright.builder.splits.given import assign_partitions
+from shardwright.builder.splits.identity import Identifier
 from shardwright.builder.stats import EncodeStats
 from shardwright.columns.batch import Batch, Fault
 from shardwright.columns.conform import conform
@@ -42,8 +44,9 @@ def encode_chunk(chunk: Chunk, run: PlannedRun) -> Iterator[EncodedBlock | Encod
         yield from _foresee(chunk, run)
         return
     plan = run.plan
+    compared = run.previous and run.previous.version  # by whose columns the records are hashed too
     more = plan.schema.model_dump_json(), plan.class_features, plan.bucket_bits, run.settings.num_shards, run.reuses
-    encoded, is_resumed = resume.once(run, chunk, more, resume.Encoded, lambda: _encode_chunk(chunk, run))
+    encoded, is_resumed = resume.once(run, chunk, (more, compared), resume.Encoded, lambda: _encode_chunk(chunk, run))
     stats = replace(encoded.stats, resumed=encoded.stats.fresh if is_resumed else 0)
     yield from encoded.blocks
     yield from encoded.rows
@@ -55,7 +58,7 @@ def _foresee(chunk: Chunk, run: PlannedRun) -> Iterator[EncodeStats | Rows]:
     """Stands in for the read in a dry run: it counts as a record if it would give any, and names its images."""
     if run.settings.has_images:
         images = reader_for(run.context(chunk.source)).hash_images(chunk)[0]
-        files = inputs_table(file for _, _, file in images if file)
+        files = inputs_table(file for *_, file in images if file)
         yield from write_rows(run.new_scratch("rows"), chunk.number, {INPUTS: files})
         yield EncodeStats(fresh=len(images) - len(chunk.skipped))
     else:
@@ -65,14 +68,15 @@ def _foresee(chunk: Chunk, run: PlannedRun) -> Iterator[EncodeStats | Rows]:
 def _encode_chunk(chunk: Chunk, run: PlannedRun) -> resume.Encoded:
     context = run.context(chunk.source)
     settings, plan = context.settings, with_renames(run.plan, context.settings.source.rename_classes)
-    spiller = Spiller(lambda: run.new_scratch("runs"), chunk.number, plan.bucket_bits, shuffles=settings.shuffle)
+    spiller, identifier = Spiller(run, chunk.number), Identifier(run, chunk.source)
     stats, ledger, files = EncodeStats(), Ledger(), list[InputFile]()
     rejects, changes = Listing(chunk.number), Listing(chunk.number)
-    ledger.add_read(_source_hashes_of(chunk, settings))
+    ledger.add(READ, dict.fromkeys(_source_hashes_of(chunk, settings), 0))
     for number, batch in enumerate(stream.batches_to_encode(chunk, context)):
         _note_batch(batch, stats, ledger, changes)
         files += batch.files
-        conformed, assignment = conform(batch, plan), assign_splits(batch, context)
+        conformed = conform(batch, plan)
+        assignment = identifier.assign(batch, contents := Contents(conformed.columns, len(batch)))
         names, partitions, unplaced = assign_partitions(batch, context, assignment)
         faults = conformed.faults + assignment.faults + unplaced
         frames, columns, kept = _encode(batch, conformed.columns, faults, context.request, plan)
@@ -81,21 +85,19 @@ def _encode_chunk(chunk: Chunk, run: PlannedRun) -> resume.Encoded:
         if not len(kept):
             continue
         shuffled, partitions = keys.shuffle_keys(batch, settings.seed)[kept], partitions[kept]
-        stats.present.update({name: len(columns[name].rows) for name in plan.schema.features})
-        stats.partitions.update({names[at]: n for at, n in enumerate(np.bincount(partitions).tolist()) if n})
-        source_hashes = batch.source_hashes[kept]
-        if batch.images and settings.source.images is not False:
-            splits = [assignment.names[at] for at in assignment.splits[kept].tolist()]
-            images = [batch.images.names[at] for at in kept.tolist()]
-            ledger.add_placed(source_hashes.tolist(), keys.identities_of(batch)[kept].tolist(), splits, images)
-
-        origins = [origin.file.encode(errors="backslashreplace") for origin in batch.origins]
+        for name in plan.schema.features:
+            stats.present[name] += (present := len(columns[name].rows))
+            if present < len(kept):
+                lacking = np.unique(np.delete(batch.source_hashes[kept], columns[name].rows), return_counts=True)
+                ledger.add(LACKS + name, dict(zip(*(one.tolist() for one in lacking), strict=True)))
+        for at, count in enumerate(np.bincount(partitions).tolist()):
+            if count:
+                stats.count(names[at], count)
+        details = pa.record_batch(identifier.describe(batch, conformed.columns, contents, assignment))
+        details = details if len(kept) == len(batch) else details.take(kept)
         sampled = choose_sample(partitions, shuffled, int(frames["size"].to_numpy().sum()), settings.num_shards)
         block = {
-            **{name: frames[name] for name in frames.column_names},
-            "file": pa.array(origins, pa.large_string()).take(batch.origin_of[kept]),
-            "row": batch.rows[kept],
-            "stamp": source_hashes,
+            **{name: own[name] for own in (frames, details) for name in own.column_names},
             "digests": _digests(columns, plan, sampled),
             "key": shuffled if settings.shuffle else _in_order(batch, kept, chunk.number, number, reuses=run.reuses),
             "partition": partitions,
@@ -119,11 +121,14 @@ def _note_batch(batch: Batch, stats: EncodeStats, ledger: Ledger, changes: Listi
     stats.fresh += len(batch)
     stats.filtered += batch.filtered.total()
     stats.columns |= batch.column_names
+    stats.identity_columns.update(batch.identity_columns)
+    for name, source_hashes in batch.identity_columns.items():
+        ledger.add(HAS + name, dict.fromkeys(source_hashes, 1))
     stats.left_out.merge(batch.left_out)
     ledger.add(FILTERED, batch.filtered)
     if batch.images:
         stats.evidence.merge(batch.images.evidence)
-        ledger.add_read(batch.images.source_hashes)
+        ledger.add(READ, batch.images.source_hashes)
         for finding, counts in batch.images.evidence.by_source_hash.items():
             ledger.add(finding, counts)
         for change in batch.images.changes:
@@ -133,8 +138,7 @@ def _note_batch(batch: Batch, stats: EncodeStats, ledger: Ledger, changes: Listi
 def _in_order(batch: Batch, kept: Array, chunk: int, position: int, *, reuses: bool) -> Array:
     if not reuses:
         return np.full(len(kept), chunk * _BATCHES_A_CHUNK + min(position, _BATCHES_A_CHUNK - 1), np.uint64)
-    numbers = np.array([origin.number for origin in batch.origins], np.uint64)[batch.origin_of[kept]]
-    return keys.input_order(numbers, batch.rows[kept])
+    return keys.input_order(batch.input_numbers[kept], batch.rows[kept])
 
 
 def with_renames(plan: Plan, renames: dict[str, str]) -> Plan:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from shardwright.columns.plan import Plan
 from shardwright.inspection.history.diff import schema_changes
 from shardwright.inspection.history.drift import find_drifts
+from shardwright.inspection.validation.leaks import describe_leaks, leak_remedy
 from shardwright.records.errors import ConfigError, DataError, counted, some_of, suggest
 from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Schema
@@ -30,8 +31,13 @@ def pass_early_gates(gates: Gates, old: Manifest | None, plan: Plan, schema: Sch
 
 
 def pass_late_gates(gates: Gates, old: Manifest | None, new: Manifest) -> None:
-    if old and gates.compares_contents:
-        _refuse(old, [*_of_counts(gates, old, new), *_of_classes(gates, old, new), *_of_drifts(gates, old, new)])
+    checks = (_of_counts, _of_classes, _of_drifts) if gates.compares_contents else ()
+    _refuse(old, [*(finding for check in checks if old for finding in check(gates, old, new)), *_of_leaks(gates, new)])
+
+
+def pass_leak_gate(gates: Gates, published: Manifest) -> None:
+    """For a build that changes nothing."""
+    _refuse(published, _of_leaks(gates, published))
 
 
 def require_ids_of_latest(output: str, old: Manifest | None, new: Manifest) -> None:
@@ -74,6 +80,11 @@ def _of_age(gates: Gates, newest_input: float) -> Iterator[str]:
         yield f"max_input_age is {limit}, and the newest input was modified {age} ago. Is anything still writing them?"
 
 
+def _of_leaks(gates: Gates, new: Manifest) -> Iterator[str]:
+    if gates.max_leak is not None and max(new.leaked_shares.values(), default=0) > share_of(gates.max_leak) + 1e-12:
+        yield f"max_leak is {gates.max_leak}, and {describe_leaks(new)} {leak_remedy(new)}"
+
+
 def _of_counts(gates: Gates, old: Manifest, new: Manifest) -> Iterator[str]:
     for name, split in old.splits.items() if gates.max_count_drop is not None else ():
         before, after = split.records, new.splits[name].records if name in new.splits else 0
@@ -104,4 +115,4 @@ def _of_drifts(gates: Gates, old: Manifest, new: Manifest) -> Iterator[str]:
             key, limit = "max_class_drift", gates.max_class_drift
         if limit is not None and drift.distance > share_of(limit):
             found = f"the {drift.of} of {drift.feature} moved by {drift.distance:.1%}"
-            yield f"{key} is {limit}, and {found}: {drift.detail}."
+            yield f"{key} is {limit}, and {found}{drift.detail and ': '}{drift.detail}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from shardwright.builder.attempts import failing_together
 from shardwright.builder.outcome import Outcome, conclude, fail
-from shardwright.builder.read.in_memory import ElementBatcher, Key
+from shardwright.builder.read.in_memory import ELEMENTS, ElementBatcher, Key
 from shardwright.builder.run import Run
 from shardwright.builder.shuffle import repeats
 from shardwright.builder.shuffle.repeats import Hashes, Repeats
@@ -62,7 +62,7 @@ class Stager:
         with failing_together(self._run.request, self._run.version):
             write_spool(path := self._run.new_scratch("elements"), held)
         rows = np.concatenate([batch.rows for batch in held])
-        piece = Range(Input(path, "a PCollection", "", size), 0, len(rows), size, held[0].split)
+        piece = Range(Input(path, ELEMENTS, "", size), 0, len(rows), size, held[0].split)
         return [Chunk(number).with_ranges([piece]), *repeats.divide(number, rows)]
 
 

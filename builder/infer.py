@@ -7,6 +7,7 @@ from shardwright.builder.attempts import perform
 from shardwright.builder.read import stream
 from shardwright.builder.reuse import resume
 from shardwright.builder.reuse.diff import DiffStats
+from shardwright.builder.reuse.opened import store_opened
 from shardwright.builder.reuse.published import without_reuse
 from shardwright.builder.rows import Rows, write_rows
 from shardwright.builder.run import PlannedRun, Run
@@ -71,7 +72,7 @@ def _spool_once(chunk: Chunk, run: Run) -> tuple[Chunk, SchemaStats]:
         return user_code.call_in_helper(run.request.token, chunk.ranges[0].input.name, perform, run, _spool, chunk, run)
 
     images = run.prescan.plan  # whose ids are in the batches already
-    more = images and (images.labels, images.schema.model_dump_json())
+    more = images and (images.labels, images.schema.model_dump_json()), run.previous and run.previous.identity_columns
     spooled, _ = resume.once(run, chunk, more, resume.Spooled, lambda: spool()[0])
     return replace(chunk, spool=spooled.path), spooled.stats
 
@@ -86,6 +87,8 @@ def _spool(chunk: Chunk, run: Run) -> Iterator[resume.Spooled]:
             yield batch
 
     write_spool(path := run.new_scratch("batches"), observed())
+    if context.settings.source.runs_user_code:
+        store_opened(run)
     rows: list[Rows] = write_rows(run.new_scratch("rows"), chunk.number, {INPUTS: inputs_table(files)})
     yield resume.Spooled(path, stats, rows)
 
@@ -104,7 +107,7 @@ def try_published_schema(run: Run, stats: SchemaStats | None, diff: DiffStats | 
     kept, damage = (diff.kept, diff.damage) if diff else (0, None)
     if damage:
         run = replace(without_reuse(run, damage), reasons=("The published version is damaged.",))
-    elif not kept:
+    elif not kept or (diff and diff.changed and run.settings.duplicates == "drop"):
         run = without_reuse(run)
     elif not run.request.is_dry_run and not _is_stored_as_published(run, stats or SchemaStats()):
         run = replace(without_reuse(run), reasons=("The schema has changed, so every record is encoded anew.",))

@@ -1,11 +1,11 @@
 """Finds the inputs, puts them into groups, and takes their fingerprints."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright.builder.read.choosing import may_be_chosen
+from shardwright.builder.reuse.opened import still_right
 from shardwright.builder.reuse.published import open_published
 from shardwright.builder.rows import Rows, write_rows
 from shardwright.builder.run import InputStats, Run
@@ -13,7 +13,6 @@ from shardwright.columns.left_out import LeftOut
 from shardwright.columns.packed import Packed
 from shardwright.columns.texts import canonical, newest
 from shardwright.records import storage
-from shardwright.records.errors import counted
 from shardwright.records.inputs import INPUTS, inputs_table
 from shardwright.records.manifest import InputFile
 from shardwright.settings.formats import IN_MEMORY
@@ -54,13 +53,11 @@ def match_inputs(run: Run) -> Iterator[Run | Chunk | Rows]:
         size += chunk.size
     paths = (one.path for file in inputs for one in file.files if run.settings.gates.max_input_age)
     modified = max((storage.revision(path)[1] for path in paths if storage.is_file(path)), default=0)
-    if not run.settings.has_images and not any(source.where for source in run.settings.sources):
-        warnings += _about_shared_files(inputs)
     run = replace(
         run, warnings=tuple(warnings), inputs=InputStats(len(inputs), size, modified, numbers_a_group, left_out)
     )
     if not run.is_trial and run.settings.source.format != IN_MEMORY:
-        leftovers = () if run.request.is_full else run.request.staging.leftovers()
+        leftovers = () if run.request.is_full else tuple(still_right(run.request.staging.leftovers(), run))
         run = open_published(
             replace(run, config_hashes=find_config_hashes(run.settings, own_files), leftovers=leftovers)
         )
@@ -118,10 +115,3 @@ def _only_newest(inputs: list[Input], last: dict[str, int]) -> list[Input]:
         kept = {None, *newest(filter(None, values), count)}
         inputs = [file for file, value in zip(inputs, values, strict=True) if (value and canonical(value)) in kept]
     return inputs
-
-
-def _about_shared_files(inputs: list[Input]) -> Iterator[str]:
-    uses = Counter(name for name, _ in {(file.name, file.split) for file in inputs if file.split})
-    if shared := [name for name, count in uses.items() if count > 1]:
-        files = counted(len(shared), "file is", "files are")
-        yield f"Leak: {files} given to more than one split, such as {min(shared)}."

@@ -1,30 +1,27 @@
 """Writes the tables beside the shards that have a row for each input, record or reject.
 
-It also finds what only all of their rows together show: inputs that have changed, and images that leak. Rows that must
-meet are hashed into groups, so that no task holds more than one group.
+It also finds the inputs that have changed. They are hashed into groups by their paths, so that no task holds all.
 """
 
-import json
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwright.builder.examples import Examples
 from shardwright.builder.inputs import fingerprint_own_files
-from shardwright.builder.ledger import LEDGER, LEDGER_SCHEMA, PLACED
-from shardwright.builder.rows import Rows, table_of_lines, write_rows
+from shardwright.builder.ledger import LEDGER, LEDGER_SCHEMA
+from shardwright.builder.reuse.opened import all_opened
+from shardwright.builder.rows import Rows, write_rows
 from shardwright.builder.run import Run
 from shardwright.builder.shuffle.keys import hash_texts
 from shardwright.builder.stats import EncodeStats
 from shardwright.columns.scratch_tables import (
-    TableRef,
     count_groups,
     read_joined,
     read_tables,
@@ -32,11 +29,12 @@ from shardwright.columns.scratch_tables import (
     write_table,
 )
 from shardwright.records import storage
-from shardwright.records.inputs import INPUTS, INPUTS_SCHEMA, inputs_table, read_inputs
-from shardwright.records.manifest import CHANGES, LEAKS, REJECTS, StoredFile
+from shardwright.records.inputs import INPUTS, INPUTS_SCHEMA, OPENED, inputs_table, read_inputs
+from shardwright.records.manifest import CHANGES, REJECTS, InputFile, StoredFile
 from shardwright.sources.files.changing import changed_error
 
 _PUBLISHED = "published inputs"
+_BY_PATH = (INPUTS, OPENED, _PUBLISHED)
 _ROW_GROUP = 1 << 16
 
 
@@ -46,40 +44,38 @@ class Lineage:
     inputs: dict[str, Examples] = field(
         default_factory=lambda: {how: Examples() for how in ("added", "removed", "changed")}
     )
-    leaks: Examples = field(default_factory=Examples)  # images whose bytes are in more than one split
-    repeats: Examples = field(default_factory=Examples)  # images that have several records in one split
 
     def merge(self, other: "Lineage") -> None:
         for how, paths in other.inputs.items():
             self.inputs[how].merge(paths)
-        self.leaks.merge(other.leaks)
-        self.repeats.merge(other.repeats)
 
 
 def list_known_inputs(run: Run, _: EncodeStats | None) -> Iterator[Rows]:
     """The published inputs. And the user's own files again, now that all is encoded, so that a change in them shows."""
     yield Rows(INPUTS, -1, write_table(run.new_scratch("rows"), inputs_table(fingerprint_own_files(run.request))))
+    for table in all_opened(run) if run.config_hashes else ():
+        yield Rows(OPENED, -1, write_table(run.new_scratch("rows"), table))
     if run.compares_inputs and run.previous:
         for part, batch in enumerate(read_inputs(str(run.previous_folder), run.previous)):
             yield Rows(_PUBLISHED, part, write_table(run.new_scratch("rows"), batch))
 
 
 def hash_into_groups(some: Iterable[Rows], run: Run, stats: EncodeStats | None) -> Iterator[Rows]:
-    """Inputs by their paths, and stored images by their bytes. All other rows pass on as they are."""
+    """All rows but those of inputs pass on as they are."""
     records = max(stats.read if stats else 0, run.previous.counts.read if run.previous else 0)
     has_files = run.settings.has_images or run.settings.has_linked_files
     groups, refs = count_groups(2 * (run.inputs.count + (records if has_files else 0))), defaultdict(list)
     for rows in some:
-        if rows.table not in (INPUTS, _PUBLISHED):
+        if rows.table in _BY_PATH:
+            refs[rows.table].append(rows.ref)
+        else:
             yield rows
-        if rows.table in (INPUTS, _PUBLISHED) or (rows.table == LEDGER and run.settings.has_images):
-            refs[PLACED if rows.table == LEDGER else rows.table].append(rows.ref)
     for name, own in refs.items():
         if groups == 1 or not any(ref.rows for ref in own):
             yield from (Rows(name, 0, ref) for ref in own)
             continue
-        table = _placed(own) if name == PLACED else read_joined(own, INPUTS_SCHEMA)
-        hashes = table["number"].to_numpy() if name == PLACED else hash_texts(table["path"].to_pylist())
+        table = read_joined(own, INPUTS_SCHEMA)
+        hashes = hash_texts(table["path"].to_pylist())
         written = write_groups(run.new_scratch("rows"), table, hashes % np.uint64(groups))
         yield from (Rows(name, 0, ref, group) for group, ref in written)
 
@@ -87,7 +83,7 @@ def hash_into_groups(some: Iterable[Rows], run: Run, stats: EncodeStats | None) 
 def compare_group(group: Iterable[Rows], run: Run) -> Iterator[Rows | Lineage]:
     refs, lineage = defaultdict(list), Lineage()
     for rows in group:
-        if rows.table in (INPUTS, _PUBLISHED, PLACED):
+        if rows.table in _BY_PATH:
             refs[rows.table].append(rows.ref)
         else:
             yield rows
@@ -103,8 +99,9 @@ def compare_group(group: Iterable[Rows], run: Run) -> Iterator[Rows | Lineage]:
         lineage.inputs["removed"].add(old.keys() - new.keys())
         lineage.inputs["changed"].add(path for path in new.keys() & old.keys() if new[path] != old[path])
     inputs = inputs.take(np.array([positions[path] for path in sorted(positions)], np.int64))
-    leaks = table_of_lines(_find_leaks(_placed(refs[PLACED]), lineage))
-    yield from write_rows(run.new_scratch("rows"), rows.group, {INPUTS: inputs, LEAKS: leaks})
+    opened = sorted(set(_fingerprints(read_joined(refs[OPENED], INPUTS_SCHEMA))))
+    files = inputs_table(InputFile(path=path, bytes=0, fingerprint=fingerprint) for path, fingerprint in opened)
+    yield from write_rows(run.new_scratch("rows"), rows.group, {INPUTS: inputs, OPENED: files})
     yield lineage
 
 
@@ -118,14 +115,15 @@ def write_lineage(items: Iterable[Rows | Lineage], run: Run) -> Iterator[Lineage
     parts.sort(key=lambda rows: (rows.order, rows.ref.start))
     files = [
         REJECTS,
-        *([CHANGES, LEAKS] if run.settings.has_images else []),
+        *([CHANGES] if run.settings.has_images else []),
         *([LEDGER] if run.config_hashes else []),
+        *([OPENED] if any(rows.table == OPENED for rows in parts) else []),
         INPUTS,
     ]
     for file in files:
         tables = read_tables(rows.ref for rows in parts if rows.table == file)
         with storage.create(path := posixpath.join(run.folder, file)) as stream:
-            if file in (LEDGER, INPUTS):
+            if file in (LEDGER, INPUTS, OPENED):
                 write_parquet(stream, tables, LEDGER_SCHEMA if file == LEDGER else INPUTS_SCHEMA)
             else:
                 stream.writelines(b"".join(table["line"].to_pylist()) for table in tables)
@@ -145,20 +143,3 @@ def write_parquet(stream: BinaryIO, tables: Iterable[pa.Table], schema: pa.Schem
 
 def _fingerprints(inputs: pa.Table) -> Iterable[tuple[str, str]]:
     return zip(inputs["path"].to_pylist(), inputs["fingerprint"].to_pylist(), strict=True)
-
-
-def _placed(refs: list[TableRef]) -> pa.Table:
-    tables = (table.filter(pc.equal(table["what"], PLACED)) for table in read_tables(refs))
-    return pa.concat_tables([LEDGER_SCHEMA.empty_table(), *tables])
-
-
-def _find_leaks(placed: pa.Table, lineage: Lineage) -> list[str]:
-    """The lines of their list."""
-    _, owners, counts = np.unique(placed["number"].to_numpy(), return_inverse=True, return_counts=True)
-    by_hash = defaultdict(list)
-    for image in placed.filter(counts[owners] > 1).to_pylist():
-        by_hash[image["number"]].append((image["split"], image["image"]))
-    lineage.repeats.add({name for same in by_hash.values() for (_, name), n in Counter(same).items() if n > 1})
-    leaks = sorted(sorted(same) for same in by_hash.values() if len({split for split, _ in same}) > 1)
-    lineage.leaks.add(" and ".join(f"{name} in {split}" for split, name in same[:3]) for same in leaks)
-    return [json.dumps({"images": [{"split": split, "image": name} for split, name in same]}) for same in leaks]

@@ -43,7 +43,10 @@ class BuildResult(BaseModel):
     is_dry_run: bool = False
     shards: dict[str, int] = {"written": 0, "reused": 0}
     changes: dict[str, int] = {}  # to images and boxes, by reason
-    leaks: int = 0  # images whose bytes are in more than one split
+    leaks: int = 0  # contents that are in more than one split
+    leaked: dict[str, float] = {}  # by split, the share of its records whose content is also in a larger one
+    duplicates: int = 0  # copies that were dropped
+    moved: int = 0  # published records that have joined their equals in another split
     left_out: list[str] = []  # the input's columns that are not stored
     passed_over: dict[str, tuple[int, str]] = {}  # all else that is not: by kind, how many and the place of one
     warnings: list[str] = []

@@ -8,14 +8,16 @@ from shardwright.builder.accept import Accepted
 from shardwright.builder.gates import pass_late_gates, require_ids_of_latest
 from shardwright.builder.outcome import BuildResult, Outcome, conclude
 from shardwright.builder.run import PlannedRun, Run
+from shardwright.builder.splits.identity import identified_by
+from shardwright.builder.splits.leaks import Overlap, list_leaks
 from shardwright.builder.warnings import find_warnings
 from shardwright.builder.write import CheckedShard
 from shardwright.columns.selection import parents_of
 from shardwright.inspection.validation.dataset import judge_version, origin_of
+from shardwright.inspection.validation.leaks import leak_warnings
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, DataError, counted
 from shardwright.records.manifest import (
-    LEAKS,
     MANIFEST,
     Counts,
     FeatureSummary,
@@ -34,25 +36,27 @@ from shardwright.sources.images.classes import retired_labels
 OTHER_REASON = "Some records have changed, by what the inputs say of them or by their splits."
 
 
-def publish_version(checked: Iterable[CheckedShard], run: PlannedRun, accepted: Accepted) -> Iterator[BuildResult]:
-    shards, output = list(checked), run.request.output
+def publish_version(
+    items: Iterable[CheckedShard | Overlap], run: PlannedRun, accepted: Accepted
+) -> Iterator[BuildResult]:
+    shards, overlap, output = list[CheckedShard](), Overlap(), run.request.output
+    for item in items:
+        shards.append(item) if isinstance(item, CheckedShard) else overlap.merge(item)
     target, manifest = (
         posixpath.join(output, TRIAL if run.is_trial else run.version),
         make_manifest(shards, run, accepted),
     )
     try:
         if not _is_complete(run.version, target):
-            _complete(manifest, shards, run, accepted, target)
+            _complete(manifest, shards, overlap, run, accepted, target)
     except (DataError, OSError):
         if not _is_complete(run.version, target):  # or else it took the files from under this one
             raise
     if run.request.staging.is_called_off(run.version) and latest_version(output) != run.version:
         raise DataError(f"The build was called off: something has cleared its folder in {run.request.staging.folder}.")
-    result = describe(manifest, target, run, accepted, written=sum(not shard.is_reused for shard in shards))
-    result.reasons, result.resumed = (
-        accepted.reasons or ([OTHER_REASON] if run.config_hashes else []),
-        accepted.stats.resumed,
-    )
+    result = describe(read_manifest(target), target, run, accepted, written=sum(not one.is_reused for one in shards))
+    result.reasons = accepted.reasons or ([OTHER_REASON] if run.config_hashes else [])
+    result.resumed, result.moved = accepted.stats.resumed, accepted.stats.moved
     if not run.is_trial and not advance_latest(output, run.version):
         result.warnings.append("LATEST does not name this version: a build that started later has been published.")
     yield result
@@ -65,12 +69,7 @@ def conclude_build(results: Iterable[BuildResult], run: Run) -> Iterator[BuildRe
 
 
 def describe(manifest: Manifest, folder: str, run: PlannedRun, accepted: Accepted, *, written: int) -> BuildResult:
-    warnings, stats, leaks = _warnings(manifest, run, accepted), accepted.stats, accepted.lineage.leaks
-    if leaks.count:
-        warnings.append(
-            f"Leak: {counted(leaks.count, 'image is', 'images are')} in more than one split with the same bytes, "
-            f"such as {leaks.first[0]}. The list: {folder}/{LEAKS}"
-        )
+    warnings, stats = [*_warnings(manifest, run, accepted), *leak_warnings(manifest, folder)], accepted.stats
     used = {binding.column for binding in run.plan.bindings.values()} | set(manifest.record_schema.dimensions)
     return BuildResult(
         version=manifest.version,
@@ -82,7 +81,9 @@ def describe(manifest: Manifest, folder: str, run: PlannedRun, accepted: Accepte
         is_trial=run.is_trial,
         shards={"written": written, "reused": len(manifest.shards) - written},
         changes=dict(sorted(stats.changes.counts.items())),
-        leaks=leaks.count,
+        leaks=manifest.leaks.contents,
+        leaked=manifest.leaked_shares,
+        duplicates=manifest.duplicates,
         left_out=sorted(stats.columns - used - {parent for name in used for parent in parents_of(name)}),
         passed_over=dict(sorted(stats.left_out.kinds.items())),
         warnings=warnings,
@@ -90,13 +91,17 @@ def describe(manifest: Manifest, folder: str, run: PlannedRun, accepted: Accepte
 
 
 def _warnings(manifest: Manifest, run: PlannedRun, accepted: Accepted) -> list[str]:
-    found = find_warnings(accepted.stats.columns, accepted.lineage.repeats, run.settings, run.plan, manifest)
+    found = find_warnings(accepted.stats.columns, run.settings, run.plan, manifest)
     return [*run.warnings, *run.plan.warnings, *found]
 
 
-def _complete(manifest: Manifest, shards: list[CheckedShard], run: PlannedRun, accepted: Accepted, target: str) -> None:
+def _complete(
+    manifest: Manifest, shards: list[CheckedShard], overlap: Overlap, run: PlannedRun, accepted: Accepted, target: str
+) -> None:
     from shardwright.builder.reporting import store_report  # which no other worker needs to load
 
+    manifest.leaks, listed = list_leaks(overlap, run)
+    manifest.files += listed
     if run.settings.tfds:
         manifest.files += store_descriptions(run.folder, manifest)
     _require_sound(run.folder, manifest, shards)
@@ -151,11 +156,12 @@ def make_manifest(shards: list[CheckedShard], run: PlannedRun, accepted: Accepte
         schema=schema,
         summaries=summaries,
         counts=Counts(
-            read=stats.read,
+            read=stats.read - stats.dropped,
             written=sum(s.records for s in splits.values()),
             rejected=stats.rejects.total,
             filtered=stats.filtered,
         ),
+        duplicates=run.previous.duplicates if run.reuses and run.previous else stats.dropped,
         splits=splits,
         task=plan.task,
         labels=plan.labels,
@@ -165,6 +171,8 @@ def make_manifest(shards: list[CheckedShard], run: PlannedRun, accepted: Accepte
         statistics=statistics,
         config_hashes=list(run.config_hashes),
         input_columns=sorted(stats.columns),
+        identified_by=identified_by(run),
+        identity_columns=sorted(stats.identity_columns),
         config=settings.model_dump(mode="json", exclude_defaults=True),
     )
 

@@ -36,7 +36,6 @@ def store_report(
         passed_over={
             shown(what): (count, shown(place, 400)) for what, (count, place) in sorted(stats.left_out.kinds.items())
         },
-        leaks=lineage.leaks.count,
     )
     if previous := run.whole_previous:
         notes.previous = previous.version

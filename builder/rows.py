@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from shardwright.columns.scratch_tables import TableRef, append_table
+from shardwright.columns.scratch_tables import SPREAD, TableRef, append_table
 from shardwright.records import storage
 
 
@@ -18,7 +18,7 @@ class Rows:
 
     @property
     def spread(self) -> int:
-        return self.order % 251  # a prime, since the numbers of chunks have many factors of 2
+        return self.order % SPREAD
 
 
 def write_rows(path: str, order: int, tables: Mapping[str, pa.Table]) -> list[Rows]:

@@ -13,7 +13,7 @@ from shardwright.builder.shuffle import routes
 from shardwright.builder.shuffle.layout import MOST_SHARDS, Histogram, Window, divide
 from shardwright.builder.shuffle.routes import Routes
 from shardwright.builder.shuffle.spill import EncodedBlock, SortedRun
-from shardwright.builder.shuffle.splits import Partition
+from shardwright.builder.splits.given import Partition
 from shardwright.columns.scratch_tables import read_tables
 from shardwright.columns.texts import by_value
 from shardwright.records.encoding.shard import shard_name

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from shardwright.builder.rejects import Rejects
-from shardwright.builder.shuffle.splits import Partition
+from shardwright.builder.splits.given import Partition
 from shardwright.columns.box_evidence import BoxEvidence
 from shardwright.columns.left_out import LeftOut
 
@@ -16,29 +16,33 @@ class EncodeStats:
     read: int = 0  # with the published ones that stay, and their rejects
     carried: int = 0  # of the records that are kept, those from the published version
     filtered: int = 0
+    dropped: int = 0  # of the records that are kept, the copies that `duplicates: drop` has left out after all
+    moved: int = 0  # published records that are now in another split, with their equals
     rejects: Rejects = field(default_factory=Rejects)
     changes: Rejects = field(default_factory=Rejects)
     evidence: BoxEvidence = field(default_factory=BoxEvidence)
     partitions: Counter[Partition] = field(default_factory=Counter)  # the new records that are kept
-    present: Counter[str] = field(default_factory=Counter)  # by feature, among those
+    splits: Counter[str] = field(default_factory=Counter)  # with the published ones that stay
+    copies: Counter[str] = field(default_factory=Counter)  # by split: those that `duplicates: apart` would spread
+    present: Counter[str] = field(default_factory=Counter)  # by feature
     columns: set[str] = field(default_factory=set)  # all that the inputs have
+    identity_columns: set[str] = field(default_factory=set)
     left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def kept(self) -> int:
         return self.read - self.rejects.total
 
+    def count(self, partition: Partition, records: int) -> None:
+        self.partitions[partition] += records
+        self.splits[partition.split] += records
+
     def merge(self, other: "EncodeStats") -> "EncodeStats":
-        self.fresh += other.fresh
-        self.resumed += other.resumed
-        self.read += other.read
-        self.carried += other.carried
-        self.filtered += other.filtered
-        self.rejects.merge(other.rejects)
-        self.changes.merge(other.changes)
-        self.evidence.merge(other.evidence)
-        self.partitions.update(other.partitions)
-        self.present.update(other.present)
-        self.columns |= other.columns
-        self.left_out.merge(other.left_out)
+        for name, theirs in vars(other).items():
+            if isinstance(theirs, int):
+                setattr(self, name, getattr(self, name) + theirs)
+            elif isinstance(theirs, Counter | set):
+                getattr(self, name).update(theirs)
+            else:
+                getattr(self, name).merge(theirs)
         return self

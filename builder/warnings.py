@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from shardwright.builder.examples import Examples
 from shardwright.columns.plan import Plan
 from shardwright.columns.selection import parents_of
 from shardwright.records.errors import ConfigError, counted, nearest, some_of
@@ -11,14 +10,11 @@ from shardwright.settings.dataset import Settings
 from shardwright.sources.csv.dialect import fold_name
 
 
-def find_warnings(
-    columns: set[str], repeats: Examples, settings: Settings, plan: Plan, manifest: Manifest
-) -> Iterator[str]:
+def find_warnings(columns: set[str], settings: Settings, plan: Plan, manifest: Manifest) -> Iterator[str]:
     """`columns` are all that the inputs have."""
     yield from _about_splits(settings, plan, manifest)
-    if repeats.count and not any(source.preprocess for source in settings.each_source):
-        images = counted(repeats.count, "image has", "images have")
-        yield f"{images} several records in one split, such as {repeats.first[0]}."
+    if repeated := manifest.leaks.repeated_images:
+        yield f"{counted(repeated[0], 'image has', 'images have')} several records in one split, such as {repeated[1]}."
     yield from _about_columns(columns, settings, plan, manifest)
 
 

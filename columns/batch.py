@@ -69,7 +69,7 @@ class Images:
     evidence: BoxEvidence
     names: list[str] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)
-    source_hashes: list[int] = field(default_factory=list)  # of all that were read, whatever became of them
+    source_hashes: dict[int, int] = field(default_factory=dict)  # of all that were read, each with its `hash_of_places`
 
 
 @dataclass
@@ -83,7 +83,9 @@ class Batch:
     skipped: set[str] = field(default_factory=set)  # the input's columns that nothing asked for
     flat: set[str] = field(default_factory=set)  # columns in which a scalar and a list of one are the same
     images: Images | None = None
-    identities: Array | None = None  # hashes, where a record's identity is not its place
+    identities: Array | None = None  # hashes, where a record's identity is not its content as it is stored
+    former_identities: Array | None = None  # under `preprocess`: those of the columns that the published version had
+    identity_columns: dict[str, set[int]] = field(default_factory=dict)  # that `preprocess` got: by which source hashes
     parts: Array | None = None  # tell apart the records that were made from one
     raw: list[dict[str, Any]] | None = None  # values as they were written, for `preprocess` or to name a reject
     files: list[InputFile] = field(default_factory=list)  # that were read for these records
@@ -101,6 +103,7 @@ class Batch:
             faults=[fault._replace(position=moved[fault.position]) for fault in self.faults if chosen[fault.position]],
             images=self.images and replace(self.images, names=[self.images.names[at] for at in positions]),
             identities=None if self.identities is None else self.identities[chosen],
+            former_identities=None if self.former_identities is None else self.former_identities[chosen],
             parts=None if self.parts is None else self.parts[chosen],
             raw=self.raw and [self.raw[at] for at in positions],
             files=list(self.files),
@@ -132,6 +135,10 @@ class Batch:
     def source_hashes(self) -> Array:
         return np.array([origin.source_hash for origin in self.origins], np.uint64)[self.origin_of]
 
+    @property
+    def input_numbers(self) -> Array:
+        return np.array([origin.number for origin in self.origins], np.uint64)[self.origin_of]
+
     def origin(self, position: int) -> Origin:
         return self.origins[self.origin_of[position]]
 
@@ -147,7 +154,7 @@ def combine_small(batches: Iterable[Batch]) -> Iterator[Batch]:
     held: list[Batch] = []
     size = records = 0
     for batch in batches:
-        if held and (held[0].split != batch.split or batch.identities is not None or held[0].identities is not None):
+        if held and (held[0].split != batch.split or _stands_alone(batch) or _stands_alone(held[0])):
             yield _concatenate(held)
             held, size, records = [], 0, 0
         held.append(batch)
@@ -157,6 +164,10 @@ def combine_small(batches: Iterable[Batch]) -> Iterator[Batch]:
             held, size, records = [], 0, 0
     if held:
         yield _concatenate(held)
+
+
+def _stands_alone(batch: Batch) -> bool:
+    return batch.identities is not None or batch.parts is not None
 
 
 def _concatenate(batches: list[Batch]) -> Batch:

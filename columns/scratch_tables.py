@@ -12,6 +12,7 @@ from shardwright.records import storage
 from shardwright.records.dtypes import Array
 
 GROUP_ROWS = 1 << 19  # that one worker holds at once, when it joins or sorts
+SPREAD = 251  # tasks that hash rows into groups; a prime, since the numbers of chunks have many factors of 2
 _AT_ONCE = 32  # reads, since each can be a round trip to an object store
 
 
@@ -40,6 +41,8 @@ def write_groups(path: str, table: pa.Table, labels: Array) -> list[tuple[int, T
     """The rows of each label, in their order, all in one file."""
     if not len(table):
         return []
+    if (labels == labels[0]).all():
+        return [(int(labels[0]), write_table(path, table))]
     with storage.create(path) as stream:
         return [(label, append_table(stream, path, table.take(own))) for label, own in positions_by_label(labels)]
 
@@ -65,6 +68,7 @@ def count_groups(rows: int) -> int:
 
 
 def positions_by_label(labels: Array) -> Iterator[tuple[int, Array]]:
-    order = np.argsort(labels, kind="stable")
-    distinct, starts = np.unique(labels[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+    is_narrow = len(labels) and labels.min() >= 0 and labels.max() < 1 << 16  # NumPy sorts those in linear time
+    order = np.argsort(labels.astype(np.uint16) if is_narrow else labels, kind="stable")
+    starts = np.flatnonzero(np.diff(ascending := labels[order])) + 1
+    return zip([*ascending[:1].tolist(), *ascending[starts].tolist()], np.split(order, starts), strict=False)

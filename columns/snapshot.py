@@ -52,7 +52,7 @@ def size_of(value: Any) -> int:
 
 
 def hash_content(record: dict[str, Any]) -> int:
-    """A snapshot's identity, whatever the order of its keys."""
+    """A hash of a snapshot, whatever the order of its keys."""
     total = xxhash.xxh3_64()
 
     def add(value: Any) -> None:

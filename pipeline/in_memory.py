@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from shardwright.builder.outcome import BuildResult
 from shardwright.columns.batch import Batch, Origin
 from shardwright.columns.batcher import RecordBatcher
 from shardwright.columns.selection import Selection
-from shardwright.columns.snapshot import hash_content, snapshot
+from shardwright.columns.snapshot import snapshot
 from shardwright.columns.spool import write_spool
 from shardwright.pipeline import runner
 from shardwright.pipeline.run import run_request
@@ -85,23 +83,12 @@ def _batches(records: Iterable[Any], split: str | None, request: Request) -> Ite
     settings = request.settings.for_source(0)
     batcher = RecordBatcher(Selection.at_source(settings), split)
     origin = Origin(f"the {split or 'given'} records", split or "", "row")
-    # By content, so that a record keeps its split wherever it comes in the iterable.
-    needs_identity, identities = isinstance(settings.splits, dict) and settings.split_by is None, list[int]()
-
-    def take() -> Batch:
-        batch = batcher.take()
-        batch.identities = np.array(identities, np.uint64) if needs_identity else None
-        identities.clear()
-        return batch
-
     for row, given in enumerate(records):
         record = given._asdict() if hasattr(given, "_asdict") else given
         if not isinstance(record, Mapping):
             remedy = " Name its parts: dataset.map(lambda x, y: {'x': x, 'y': y})." if isinstance(given, tuple) else ""
             raise DataError(f"{origin.place(row)} is of type {type(given).__name__}, but must be a dict.{remedy}")
-        batcher.add(origin, row, record := snapshot(record))
-        if needs_identity:
-            identities.append(hash_content(record))
+        batcher.add(origin, row, snapshot(record))
         if batcher.is_full:
-            yield take()
-    yield take()
+            yield batcher.take()
+    yield batcher.take()

@@ -13,6 +13,7 @@ from shardwright.records.manifest import MANIFEST, InputFile, Manifest
 from shardwright.records.names import encodable
 
 INPUTS = "inputs.parquet"
+OPENED = "opened.parquet"  # of the same columns: what the user's code has read besides
 INPUTS_SCHEMA = pa.schema({"path": pa.large_string(), "bytes": pa.int64(), "fingerprint": pa.large_string()})
 
 
@@ -20,11 +21,16 @@ def inputs_table(files: Iterable[InputFile]) -> pa.Table:
     return pa.Table.from_pylist(list(map(vars, files)), INPUTS_SCHEMA)
 
 
-def read_inputs(folder: str, manifest: Manifest) -> Iterator[pa.RecordBatch]:
+def read_opened(folder: str, manifest: Manifest) -> Iterator[pa.RecordBatch]:
+    if any(stored.file == OPENED for stored in manifest.files):
+        yield from read_inputs(folder, manifest, OPENED)
+
+
+def read_inputs(folder: str, manifest: Manifest, name: str = INPUTS) -> Iterator[pa.RecordBatch]:
     """Format 1 lists them in the manifest itself."""
     import pyarrow.parquet
 
-    path = posixpath.join(folder, MANIFEST if manifest.format_version == 1 else INPUTS)
+    path = posixpath.join(folder, MANIFEST if manifest.format_version == 1 else name)
     try:
         if manifest.format_version == 1:
             listed = msgspec.json.decode(storage.read(path))["inputs"]

@@ -84,6 +84,14 @@ class Counts(BaseModel):
     filtered: NonNegativeInt = 0  # apart from those that were read
 
 
+class Leaks(BaseModel):
+    contents: NonNegativeInt = 0  # that are in more than one split
+    records: dict[str, NonNegativeInt] = {}  # by split: those whose content is also in a larger one
+    features: list[str] = []  # that are equal where whole records are not
+    example: str = ""
+    repeated_images: tuple[int, str] | None = None  # that have several records in one split: how many, and one
+
+
 class FeatureSummary(BaseModel):
     """What the build found in one feature."""
 
@@ -111,6 +119,10 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     # For each source, of the config and the code that made its records. Format 1 has the second name.
     config_hashes: list[str] = Field([], validation_alias=AliasChoices("config_hashes", "recipes"))
     input_columns: list[str] = []
+    identified_by: list[str] = []  # what the identities in the origins are hashes of; format 1 has none
+    identity_columns: list[str] = []  # those that `preprocess` got
+    leaks: Leaks = Leaks()
+    duplicates: NonNegativeInt = 0  # the copies that were dropped, which are not among the records read
     config: dict[str, Any]
 
     @model_validator(mode="after")
@@ -135,6 +147,12 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     def stored_files(self) -> list[StoredFile]:
         """All of the version's, but for the manifest."""
         return [*self.files, *(one for shard in self.shards for one in shard.files)]
+
+    @property
+    def leaked_shares(self) -> dict[str, float]:
+        """By split, of those that leak."""
+        sizes = {name: split.records for name, split in self.splits.items()}
+        return {name: count / sizes[name] for name, count in self.leaks.records.items() if sizes.get(name)}
 
     def class_names(self, feature: str) -> dict[int, str]:
         """By id, for a feature that holds classes."""

@@ -41,10 +41,17 @@ class Gates(Section):
     max_input_age: Annotated[Any, PlainValidator(spellings.parse_age)] = None
     max_class_drift: Share = None
     max_drift: dict[str, Share] = {}  # by feature
+    max_leak: Share = None
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if self.max_leak == 1:
+            raise ValueError("`max_leak: 1` would allow every record to leak. For one in a hundred, write 1%")
+        return self
 
     @property
     def compares_contents(self) -> bool:
-        return bool(self.model_fields_set - {"accept_schema_change", "max_input_age"})
+        return bool(self.model_fields_set - {"accept_schema_change", "max_input_age", "max_leak"})
 
 
 class SplitByColumn(Section):
@@ -81,6 +88,8 @@ class Settings(Choosing):
     exclude: Names = []
     splits: Annotated[Any, PlainValidator(_splits)] = None  # shares by name, or a SplitByColumn
     split_by: str | None = None
+    stratify_by: str | None = None
+    duplicates: Literal["together", "apart", "drop"] = "together"
     shuffle: StrictBool = True
     seed: int = 0
     num_shards: int | None = Field(default=None, ge=1, le=99_999)
@@ -125,6 +134,8 @@ class Settings(Choosing):
             raise ValueError("`shard_by` gives each value shards of its own, so `num_shards` cannot fix their number")
         if self.split_by and isinstance(self.splits, SplitByColumn):
             raise ValueError("`splits.column` decides each record's split, so `split_by` cannot. Give one of them")
+        if self.stratify_by and not self.shares:
+            raise ValueError("`stratify_by` needs shares in `splits`, such as {train: 0.8, test: 0.2}")
         return self
 
     @model_validator(mode="after")
@@ -182,7 +193,21 @@ class Settings(Choosing):
     def split_columns(self) -> list[str]:
         """Those that decide a record's split and its shard."""
         name = self.splits.column if isinstance(self.splits, SplitByColumn) else self.split_by
-        return [self.column_of(one) for one in (name, self.shard_by) if one]
+        return [self.column_of(one) for one in (name, self.shard_by, self.stratify_by) if one]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return self.splits if isinstance(self.splits, dict) else {}
+
+    @property
+    def assigns_splits(self) -> bool:
+        """Whether a record's split, or its being kept, can depend on other records."""
+        return bool(self.shares) or self.duplicates == "drop"
+
+    @property
+    def stratified_column(self) -> str | None:
+        is_of_boxes = self.task == "detection" and self.stratify_by == "label"
+        return "image/object/class/label" if is_of_boxes else self.stratify_by
 
     @property
     def task(self) -> Task | None:

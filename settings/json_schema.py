@@ -56,7 +56,7 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("preprocess", "reader"), _FUNCTION),
     **dict.fromkeys(("exclude", "depends_on", "drop_classes", "keep_classes", "names", "missing"), _NAMES),
     **dict.fromkeys(("ignore", "strip"), _NAMES),
-    **dict.fromkeys(("max_count_drop", "max_reject_rise", "max_class_drift"), _SHARE),
+    **dict.fromkeys(("max_count_drop", "max_reject_rise", "max_class_drift", "max_leak"), _SHARE),
 }
 _MEANINGS = {
     "source": "What to read. A list merges several sources.",
@@ -67,6 +67,9 @@ _MEANINGS = {
     "exclude": "Columns that inference leaves out.",
     "splits": "Shares that add up to 1, such as {train: 0.9, validation: 0.1}, or {column: NAME}.",
     "split_by": "A column. Records that share its value share a split.",
+    "stratify_by": "A column. Each of its classes is divided in the shares of `splits`.",
+    "duplicates": "Whether equal records share a split (together), are separate observations (apart), or one (drop).",
+    "max_leak": "The largest share of a split whose content may also be in a larger one.",
     "where": "Keeps the records that have, in each of these columns, one of the given values.",
     "last": "Keeps the records with the newest N values of a column.",
     "preprocess": "module:function, which gets each record and gives any number of records.",

@@ -33,6 +33,7 @@ class Request:
     may_reuse: bool = False  # whether the graph has the steps for that
     only_split: str | None = None  # that `ReadSource` gives
     is_unordered: bool = False  # the records are a PCollection's
+    has_key: bool = False  # which `WriteDataset` was given
     is_serialized: bool = False  # they are byte strings, for `WriteShards`
     env: RunnerEnv = field(default_factory=RunnerEnv)
     carried: dict[str, bytes] = field(default_factory=dict, repr=False)  # the user's own files, by path

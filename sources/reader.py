@@ -186,8 +186,8 @@ class Reader(ABC):
         """The inputs that a chunk's records come from. A format of images also notes their names and classes."""
         return chunk, [piece.input.origin("file") for piece in chunk.ranges]
 
-    def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
-        """For each: its source hash, its input's number and its file. And whether the chunk has notes too."""
+    def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, int, int, InputFile | None]], bool]:
+        """For each: its source hash, input's number, row, hash of places and file. And whether the chunk has notes."""
         raise NotImplementedError("only a format of images has any")
 
     def identify(self, chunk: Chunk) -> Any:

@@ -8,10 +8,10 @@ import pytest
 
 from examples import answer, command
 from pictures import noise
+from shardwright.builder.outcome import BuildResult
 from shardwright.pipeline import build
 from shardwright.records import DataError, Records, load
 from shardwright.records.dtypes import DTYPES
-from shardwright.sources import source_hash
 from support import ROOT, Dataset, assert_same
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
@@ -67,9 +67,8 @@ def test_a_newer_format_says_to_upgrade(tmp_path, read):
 
 
 @pytest.fixture(params=sorted(FIXTURES.parent.glob("format-*/growing")), ids=lambda folder: folder.parent.name)
-def growing(request, tmp_path, monkeypatch):
+def growing(request, tmp_path):
     """A config, its inputs, and what was built of them, in each format that has such a fixture."""
-    monkeypatch.setattr(source_hash, "ENCODER_VERSION", 2)  # which is part of its config hash
     return shutil.copytree(request.param, tmp_path / "copy")
 
 
@@ -78,8 +77,10 @@ def rebuild(folder, **options):
 
 
 def test_it_is_built_upon(growing):
+    stored = Dataset(BuildResult(path=str(next(growing.glob("built/2*")))))
     old = rebuild(growing)
-    assert not old.result.is_new
+    assert old.column("image/source_id", "test") == stored.column("image/source_id", "test")
+    assert not rebuild(growing).result.is_new
     (growing / "images/4.jpg").write_bytes(noise())
     new = rebuild(growing)
     assert new.manifest["format_version"] == 2 and not new.manifest.keys() & {"inputs", "recipes"}

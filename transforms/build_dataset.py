@@ -8,9 +8,11 @@ from apache_beam.pvalue import PCollection
 from shardwright.builder.outcome import BuildResult
 from shardwright.builder.prescan import needs_prescan
 from shardwright.settings.request import Request
+from shardwright.transforms.stages.assign_splits import AssignSplits
 from shardwright.transforms.stages.check_rejects import CheckRejects
 from shardwright.transforms.stages.diff_published import DiffPublished
 from shardwright.transforms.stages.encode_chunks import EncodeChunks
+from shardwright.transforms.stages.find_leaks import FindLeaks
 from shardwright.transforms.stages.infer_schema import InferSchema
 from shardwright.transforms.stages.match_inputs import MatchInputs
 from shardwright.transforms.stages.plan_shards import PlanShards
@@ -43,7 +45,11 @@ class BuildDataset(Stage):
             chunks, _ = chunks | SplitInputs(request, run)
         run, chunks = chunks | InferSchema(request, run, diff)
         blocks, stats, encoded = chunks | EncodeChunks(run, diff)
+        shards = [diff.shards] if diff else []
+        if settings.assigns_splits:
+            blocks, *shards, stats = (blocks, *shards) | AssignSplits(settings, run, stats)
         accepted = (*rows, *encoded) | WriteLineage(run, stats) | CheckRejects(run, stats)
-        reuse = diff.shards | ReuseShards(run, accepted) if diff else Reuse()
+        reuse = shards[0] | ReuseShards(run, accepted) if diff else Reuse()
         written = (blocks, *reuse.parts) | PlanShards(run, accepted) | ShuffleAndWrite(run)
-        return written | ValidateShards(run, accepted) | Publish(run, accepted, reuse.results)
+        checked = written | ValidateShards(run, accepted), written | FindLeaks(run, accepted)
+        return checked | Publish(run, accepted, reuse.results)

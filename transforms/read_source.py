@@ -27,6 +27,7 @@ from shardwright.transforms.submit.target import Target
 from shardwright.transforms.tasks import Apply, Gather, Spread, total
 
 _FOR_WRITING = ("output", "name", "shuffle", "num_shards", "compression", "max_rejects", "shard_by", "gates")
+_OF_ALL_RECORDS = ("stratify_by", "duplicates")
 
 
 class Sorted(NamedTuple):
@@ -51,6 +52,8 @@ class ReadSource(beam.PTransform):
         super().__init__()
         for key in (key for key in _FOR_WRITING if key in settings):
             raise ConfigError(f"ReadSource writes nothing and gives all its rejects, so it takes no `{key}`.")
+        for key in (key for key in _OF_ALL_RECORDS if key in settings):
+            raise ConfigError(f"ReadSource passes each record on as it is read. Give `{key}` to WriteDataset.")
         fields = {**settings, "source": source, "features": features, "output": "-"}
         self._request = Request(check_config(fields), os.getcwd(), only_split=split)
 

@@ -20,8 +20,10 @@ from shardwright.records.manifest import REJECTS
 from shardwright.settings.checking import check_in_memory
 from shardwright.settings.dataset import SplitByColumn
 from shardwright.settings.request import Request, RunnerEnv
+from shardwright.transforms.stages.assign_splits import AssignSplits
 from shardwright.transforms.stages.check_rejects import CheckRejects
 from shardwright.transforms.stages.encode_chunks import EncodeChunks
+from shardwright.transforms.stages.find_leaks import FindLeaks
 from shardwright.transforms.stages.infer_schema import InferSchema
 from shardwright.transforms.stages.plan_shards import PlanShards
 from shardwright.transforms.stages.publish import Publish
@@ -76,9 +78,10 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, records: Any) -> Any:
         parts = _by_split(records, "WriteDataset")
-        request = _prepared(self._request, parts)
+        request = _prepared(replace(self._request, has_key=self._key is not None), parts)
         run, written, accepted = _write_shards(parts, request, self._key)
-        result = written | ValidateShards(run, accepted) | Publish(run, accepted)
+        checked = written | ValidateShards(run, accepted), written | FindLeaks(run, accepted)
+        result = checked | Publish(run, accepted)
         return Published(result, result | "Rejects" >> beam.FlatMap(_read_rejects))
 
 
@@ -119,6 +122,8 @@ def _write_shards(parts: BySplit, request: Request, key: Key) -> tuple[PCollecti
     run = next(iter(parts.values())).pipeline | StartRun(request)
     run, chunks = parts | StageElements(run, key) | InferSchema(request, run)
     blocks, stats, rows = chunks | EncodeChunks(run)
+    if request.settings.assigns_splits:
+        blocks, _, stats = (blocks,) | AssignSplits(request.settings, run, stats)
     accepted = rows | WriteLineage(run, stats) | CheckRejects(run, stats)
     return run, (blocks,) | PlanShards(run, accepted) | ShuffleAndWrite(run), accepted
 

@@ -20,7 +20,8 @@ from shardwright.records.names import encodable
 
 Key = str | Callable[[dict[str, Any]], Any] | None
 _NAMING_COLUMNS = 3  # of those that are not stored, kept to say which record was rejected
-_ORIGIN = Origin("a PCollection", "", "given")
+ELEMENTS = "a PCollection"  # in place of a file
+_ORIGIN = Origin(ELEMENTS, "", "given")
 
 
 class ElementBatcher:
@@ -79,13 +80,13 @@ class ElementBatcher:
         return batch
 
     def _place(self, batch: Batch, hashes: Array, own_keys: list[Any]) -> None:
-        batch.identities = hashes
         if self._key is not None:
             batch.identities = keys.hash_texts(list(map(_text_of, own_keys)))
             column, message = self._key if isinstance(self._key, str) else None, "gives no value for `key`."
             lacking = (position for position, key in enumerate(own_keys) if key is None)
             batch.faults += [Fault(position, column, "no key", message, is_final=True) for position in lacking]
-        mixed = keys.seeded(hashes + keys.seeded(batch.identities, "key"), self._split or "")
+        identities = hashes if batch.identities is None else batch.identities
+        mixed = keys.seeded(hashes + keys.seeded(identities, "key"), self._split or "")
         batch.rows = (mixed >> 1).astype(np.int64)
 
 

@@ -12,7 +12,8 @@ from shardwright.builder.outcome import Outcome, conclude
 from shardwright.builder.read import stream
 from shardwright.builder.rejects import describe_rejects
 from shardwright.builder.run import PlannedRun
-from shardwright.builder.shuffle.splits import assign_splits
+from shardwright.builder.splits.contents import Contents
+from shardwright.builder.splits.identity import Identifier
 from shardwright.columns.batcher import values_of
 from shardwright.columns.box_evidence import BoxEvidence
 from shardwright.columns.conform import conform
@@ -46,9 +47,10 @@ def judge_boxes(run: PlannedRun, evidence: BoxEvidence | None) -> Iterator[Plann
 
 def read_records(chunk: Chunk, run: PlannedRun) -> Iterator[dict[str, Any] | Reject | Splits | Count]:
     context, split, splits = run.context(chunk.source), run.request.only_split, Splits(set())
-    plan = with_renames(run.plan, context.settings.source.rename_classes)
+    plan, identifier = with_renames(run.plan, context.settings.source.rename_classes), Identifier(run, chunk.source)
     for batch in stream.batches_to_encode(chunk, context):
-        conformed, assignment = conform(batch, plan), assign_splits(batch, context)
+        conformed = conform(batch, plan)
+        assignment = identifier.assign(batch, Contents(conformed.columns, len(batch)))
         is_wanted = np.array([split in (None, name) for name in assignment.names])[assignment.splits]
         is_wanted[[fault.position for fault in assignment.faults]] = True
         faults = [fault for fault in conformed.faults + assignment.faults if is_wanted[fault.position]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from shardwright.builder.accept import Accepted
+from shardwright.builder.gates import pass_leak_gate
 from shardwright.builder.outcome import BuildResult
 from shardwright.builder.publish import OTHER_REASON, describe
 from shardwright.builder.reuse.shards import OldShard, plan_reuse
@@ -17,7 +18,7 @@ def decide_reuse(
     items, previous = list(items), run.whole_previous
     (accepted,) = (item for item in items if isinstance(item, Accepted))
     olds, stats = [item for item in items if isinstance(item, OldShard) and run.reuses], accepted.stats
-    new = dict(stats.partitions)
+    new = dict(+stats.partitions)
     if run.request.is_dry_run and stats.fresh:  # new records may come to any split
         new = {old.partition: 1 for old in olds if old.shard.value is None}
     plan = plan_reuse(olds, new, run.settings.num_shards, previous.config.get("num_shards") if previous else None)
@@ -33,6 +34,7 @@ def decide_reuse(
             warnings=list(run.warnings),
         )
     elif previous and is_same and stats.rejects.total == previous.counts.rejected:
+        pass_leak_gate(run.settings.gates, previous)
         yield describe(previous, str(run.previous_folder), run, accepted, written=0)
     else:
         yield from map(ReusedShard, plan.reused)

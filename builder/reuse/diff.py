@@ -6,7 +6,7 @@ leaves them out, and a published shard keeps their records.
 
 import json
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwright.builder.chunks import with_source_hashes
-from shardwright.builder.ledger import FILTERED, LEDGER, PLACED, READ
+from shardwright.builder.ledger import FILTERED, HAS, LACKS, LEDGER, READ
 from shardwright.builder.rejects import Listing
-from shardwright.builder.reuse.shards import Kept, OldShard, read_origins, review
+from shardwright.builder.reuse.shards import Kept, OldShard, old_shards, read_origins, review
 from shardwright.builder.rows import Rows, table_of_lines, write_rows
 from shardwright.builder.run import Run
 from shardwright.builder.stats import EncodeStats
@@ -65,10 +65,11 @@ class Carried:
 @dataclass
 class DiffStats:
     kept: int = 0  # source hashes
+    changed: int = 0  # those that only one of the versions has
     damage: str | None = None  # in a published shard
 
     def merge(self, other: "DiffStats") -> "DiffStats":
-        self.kept += other.kept
+        self.kept, self.changed = self.kept + other.kept, self.changed + other.changed
         self.damage = min(filter(None, [self.damage, other.damage]), default=None)
         return self
 
@@ -81,24 +82,26 @@ def hash_chunk(chunk: Chunk, run: Run) -> Iterator[Chunk | SourceHashes | Rows]:
         return
     if run.settings.has_images:
         images, has_notes = reader_for(context).hash_images(chunk)
-        chunk, pairs = replace(chunk, has_notes=has_notes), np.array([image[:2] for image in images], np.uint64)
-        files = inputs_table(file for _, _, file in images if file)
+        chunk, found = (
+            replace(chunk, has_notes=has_notes),
+            np.array([one[:4] for one in images], np.uint64).reshape(-1, 4),
+        )
+        files = inputs_table(file for *_, file in images if file)
         yield from write_rows(run.new_scratch("rows"), chunk.number, {INPUTS: files})
     elif run.settings.has_linked_files:
-        pairs = np.zeros(0, np.uint64) if chunk.row_hashes is None else chunk.row_hashes
+        found = np.zeros((0, 2), np.uint64) if chunk.row_hashes is None else chunk.row_hashes
     else:
         chunk = with_source_hashes(chunk, context)
-        pairs = np.array([(piece.input.source_hash, piece.input.number) for piece in chunk.ranges], np.uint64)
-    hashes, numbers = pairs.reshape(-1, 2).T
-    yield replace(chunk, source_hashes=len(hashes))
-    yield from _in_groups(run, _CHUNK, chunk.number, {"stamp": hashes, "input": numbers, "at": np.arange(len(hashes))})
+        found = np.array([(piece.input.source_hash, piece.input.number) for piece in chunk.ranges], np.uint64)
+    yield replace(chunk, source_hashes=len(found))
+    columns = dict(zip(("stamp", "input", "row", "places"), found.T, strict=False))
+    yield from _in_groups(run, _CHUNK, chunk.number, columns | {"at": np.arange(len(found))})
 
 
 def list_published(run: Run) -> Iterator[OldShard | SourceHashes]:
-    if not (run.reuses and (previous := run.whole_previous)):
+    if not run.reuses:
         return
-    shards = ((name, shard) for name, split in previous.splits.items() for shard in split.shards)
-    yield from (OldShard(-1 - position, name, shard) for position, (name, shard) in enumerate(shards))
+    yield from old_shards(run)
     with storage.open_arrow(f"{run.previous_folder}/{LEDGER}") as ledger:
         for part, batch in enumerate(pq.ParquetFile(ledger).iter_batches(scratch_tables.GROUP_ROWS)):
             yield from _in_groups(run, LEDGER, part, batch)
@@ -127,34 +130,44 @@ def match_group(group: Iterable[SourceHashes], run: Run) -> Iterator[Matches | C
         return zip((part.number for part in parts[name]), read_tables(part.ref for part in parts[name]), strict=True)
 
     published = Kept.of(table.filter(pc.equal(table["what"], READ)) for _, table in tables(LEDGER))
-    matches, staying, stats = list[Matches](), list[pa.Table](), EncodeStats()
+    listed = Kept.of(table.select(["stamp"]) for file in (REJECTS, CHANGES) for _, table in tables(file))
+    matches, staying, stats, shards = list[Matches](), list[pa.Table](), EncodeStats(), old_shards(run)
     with storage.create(path := run.new_scratch("matches")) as stream:
         for number, table in tables(_CHUNK):
-            if len(own := published.among(table)):
+            if len(own := published.among(table)) and run.settings.has_images:
+                # An entry in a list names places, so an image that has one is read again once it has moved.
+                is_in_place = own["places"].to_numpy() == published.column("number", own)
+                own = own.filter(is_in_place | ~listed.has(own))
+            if len(own):
                 staying.append(own)
                 matches.append(Matches(number, append_table(stream, path, own.select(["at"]))))
         kept = Kept.of(staying)
         for number, table in tables(_SHARD):
             if len(own := kept.among(table)):
-                stats.carried += pc.sum(own["records"]).as_py()
-                numbers = pa.array(kept.find(own["stamp"].to_numpy())[1])
-                matches.append(Matches(number, append_table(stream, path, own.append_column("input", numbers))))
+                stats.splits[shards[-1 - number].split] += pc.sum(own["records"]).as_py()
+                for name in ("input", "row") if run.settings.has_images else ("input",):
+                    own = own.append_column(name, pa.array(kept.column(name, own)))
+                matches.append(Matches(number, append_table(stream, path, own)))
     yield from matches
-    yield DiffStats(len(kept.source_hashes))
+    yield DiffStats(len(kept), sum(part.ref.rows for part in parts[_CHUNK]) + len(published) - 2 * len(kept))
 
-    order, rows = one.group - run.hash_groups, list[Rows]()
+    order, rows, counts = one.group - run.hash_groups, list[Rows](), Counter[str]()
     with storage.create(path := run.new_scratch("rows")) as stream:
         for _, table in tables(LEDGER):
             rows.append(Rows(LEDGER, order, append_table(stream, path, own := kept.among(table))))
-            for what in set(own["what"].unique().to_pylist()) - {READ, PLACED}:
-                stats.evidence.counts[what] += pc.sum(own["number"].filter(pc.equal(own["what"], what))).as_py()
+            sums = own.filter(pc.not_equal(own["what"], READ)).group_by("what").aggregate([("number", "sum")])
+            counts.update(dict(zip(sums["what"].to_pylist(), sums["number_sum"].to_pylist(), strict=True)))
         for file, summary in ((REJECTS, stats.rejects), (CHANGES, stats.changes)):
             listing, lines = Listing(order), (kept.among(table)["line"].to_pylist() for _, table in tables(file))
             for entry in map(json.loads, chain.from_iterable(lines)):
                 listing.add(f"{entry['file']}, {entry.get('image') or entry['row']}", entry)
             rows.append(Rows(file, order, append_table(stream, path, table_of_lines(listing.lines))))
             summary.merge(listing.summary)
-    stats.filtered, stats.read = stats.evidence.counts.pop(FILTERED, 0), stats.carried + stats.rejects.total
+    stats.carried, stats.filtered = stats.splits.total(), counts.pop(FILTERED, 0)
+    stats.read, features = stats.carried + stats.rejects.total, run.previous.summaries if run.previous else ()
+    stats.present.update({name: stats.carried - counts[LACKS + name] for name in features})
+    stats.identity_columns = {what.removeprefix(HAS) for what in counts if what.startswith(HAS)}
+    stats.evidence.counts.update({what: n for what, n in counts.items() if not what.startswith((HAS, LACKS))})
     yield Carried(stats, rows)
 
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from shardwright.builder.examples import Examples
 from shardwright.builder.ledger import LEDGER
+from shardwright.builder.reuse.opened import why_not_reused
 from shardwright.builder.run import Run
 from shardwright.columns.scratch_tables import count_groups
 from shardwright.inspection.history.diff import config_changes
@@ -28,11 +29,13 @@ def open_published(run: Run) -> Run:
         run = replace(run, reasons=("The published version's list of inputs is damaged.",))
     else:
         run = replace(run, compares_inputs=True)
-    if not (run.request.may_reuse and set(run.config_hashes) & set(previous.config_hashes)):
+    if not (run.request.may_reuse and previous.identified_by and set(run.config_hashes) & set(previous.config_hashes)):
         return run
     problems = [problem for stored in previous.files for problem in check_file(folder, stored)]
     if problems or LEDGER not in (stored.file for stored in previous.files):
         return without_reuse(run, min((f"{problem.file}: {problem.message}" for problem in problems), default=None))
+    if reason := why_not_reused(run):
+        return replace(run, reasons=(*run.reasons, reason))
     with storage.open_arrow(f"{folder}/{LEDGER}") as ledger:
         return replace(run, hash_groups=count_groups(pq.read_metadata(ledger).num_rows // _HASHES_A_ROW))
 

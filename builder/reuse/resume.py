@@ -23,6 +23,7 @@ from shardwright.sources.source_hash import hash_values
 
 _Move = Callable[[str], str]
 _Part = TypeVar("_Part", SortedRun, TableRef)
+_PARTS = ("run", "histogram", "identities")
 _SCRATCH_NAME = re.compile(r"\w+/\w+\Z")
 
 
@@ -43,7 +44,10 @@ class Encoded:
     rows: list[Rows]
 
     def moved(self, move: _Move) -> "Encoded":
-        blocks = [EncodedBlock(one.partition, _at(one.run, move), _at(one.histogram, move)) for one in self.blocks]
+        blocks = [
+            replace(one, **{name: _at(part, move) for name in _PARTS if (part := getattr(one, name))})
+            for one in self.blocks
+        ]
         return Encoded(self.stats, blocks, _moved(self.rows, move))
 
 

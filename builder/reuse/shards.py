@@ -4,19 +4,17 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardwright.builder.encode import choose_sample
 from shardwright.builder.run import PlannedRun, Run
 from shardwright.builder.shuffle import keys, layout
 from shardwright.builder.shuffle.spill import EncodedBlock, Spiller
-from shardwright.builder.shuffle.splits import Partition
-from shardwright.columns.scratch_tables import TableRef, read_tables
-from shardwright.records import storage
+from shardwright.builder.splits.given import Partition
+from shardwright.columns.scratch_tables import SPREAD, TableRef, read_tables
+from shardwright.records import origins, storage
 from shardwright.records.decoding import Decoder
 from shardwright.records.digests import ABSENT, digest_values
 from shardwright.records.dtypes import Array
@@ -24,7 +22,7 @@ from shardwright.records.encoding.column import binary_array
 from shardwright.records.encoding.framing import FRAME_BYTES
 from shardwright.records.encoding.shard import companion_names
 from shardwright.records.errors import DataError
-from shardwright.records.manifest import Shard, StoredFile
+from shardwright.records.manifest import Shard, StoredFile, store
 from shardwright.records.reading.frames import FOOTER_BYTES, HEADER_BYTES, Frames, FramingError, read_frames
 from shardwright.records.schema import Schema
 
@@ -32,27 +30,29 @@ PILE = 8  # so many small shards are merged
 _BEFORE_ALL_CHUNKS = -(1 << 30)
 
 
-class Kept(NamedTuple):
-    source_hashes: Array  # ascending
-    numbers: Array  # of their inputs
+class Kept:
+    """A table whose rows are found by the source hashes in its column `stamp`."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table.sort_by([(name, "ascending") for name in ("stamp", "input") if name in table.column_names])
+        self._hashes = self._table["stamp"].to_numpy()
 
     @staticmethod
     def of(tables: Iterable[pa.Table]) -> "Kept":
-        """From their columns `stamp` and, where they have it, `input`."""
-        pairs = [(one["stamp"], one["input" if "input" in one.column_names else "stamp"]) for one in tables]
-        hashes, numbers = (
-            pa.chunked_array([part for one in pairs for part in one[at].chunks], pa.uint64()) for at in (0, 1)
-        )
-        order = np.lexsort([numbers.to_numpy(), hashes.to_numpy()])
-        return Kept(hashes.to_numpy()[order], numbers.to_numpy()[order])
+        return Kept(pa.concat_tables(list(tables) or [pa.schema({"stamp": pa.uint64()}).empty_table()]))
 
-    def find(self, source_hashes: Array) -> tuple[Array, Array]:
-        """Which are kept, and for those, their inputs' numbers."""
-        at = self.source_hashes.searchsorted(source_hashes)
-        return self.source_hashes.take(at, mode="clip") == source_hashes, self.numbers.take(at, mode="clip")
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def has(self, table: pa.Table) -> Array:
+        return self.column("stamp", table) == table["stamp"].to_numpy() if len(self) else np.zeros(len(table), bool)
 
     def among(self, table: pa.Table) -> pa.Table:
-        return table.filter(self.find(table["stamp"].to_numpy())[0]) if len(self.source_hashes) else table.slice(0, 0)
+        return table.filter(self.has(table))
+
+    def column(self, name: str, table: pa.Table) -> Array:
+        """Its value for each row of the other table that it has."""
+        return self._table[name].to_numpy().take(self._hashes.searchsorted(table["stamp"].to_numpy()), mode="clip")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,9 @@ class OldShard:
     split: str
     shard: Shard
     kept: tuple[TableRef, ...] = ()  # the source hashes of its records that stay
-    alive: int = 0  # those records
+    moved: tuple[TableRef, ...] = ()  # the positions of those of them that have gone to another split
+    alive: int = 0  # the others
+    has_new_rows: bool = False  # its images stand elsewhere in their annotation files
     place: int = 0  # the first record's key, without a shuffle
     is_small: bool = False
 
@@ -73,6 +75,10 @@ class OldShard:
     def size(self) -> int:
         return self.shard.bytes
 
+    @property
+    def spread(self) -> int:
+        return self.number % SPREAD
+
 
 @dataclass
 class ReusePlan:
@@ -80,13 +86,36 @@ class ReusePlan:
     rewritten: list[OldShard] = field(default_factory=list)
 
 
+def old_shards(run: Run) -> list[OldShard]:
+    splits = run.whole_previous.splits if run.whole_previous else {}
+    shards = ((name, shard) for name, split in splits.items() for shard in split.shards)
+    return [OldShard(-1 - position, name, shard) for position, (name, shard) in enumerate(shards)]
+
+
 def review(old: OldShard, run: Run) -> OldShard:
-    origins, index = read_origins(old, run, ["stamp", "row"]), old.shard.index
-    is_alive, numbers = Kept.of(read_tables(old.kept)).find(origins["stamp"].to_numpy())
-    place = int(keys.input_order(numbers[:1], origins["row"].to_numpy()[:1])[0])
+    table, index = current_origins(old, run, ["stamp", "row"]), old.shard.index
+    place = int(keys.input_order(table["input"][:1].to_numpy(), table["row"][:1].to_numpy())[0])
     last_line = storage.read(f"{run.previous_folder}/{index.file}", max(0, index.bytes - 64)).split()[-2:]
-    is_small = sum(map(int, last_line)) < layout.SHARD_BYTES // 4
-    return replace(old, alive=int(is_alive.sum()), place=place, is_small=is_small)
+    return replace(
+        old,
+        alive=int(table["is_alive"].to_numpy().sum()),
+        has_new_rows=run.settings.has_images and table["row"] != read_origins(old, run, ["row"])["row"],
+        place=place,
+        is_small=sum(map(int, last_line)) < layout.SHARD_BYTES // 4,
+    )
+
+
+def current_origins(old: OldShard, run: Run, columns: list[str] | None = None) -> pa.Table:
+    """With the rows that its records have now, the numbers of their inputs, and whether each `is_alive`."""
+    table, kept = read_origins(old, run, columns), Kept.of(read_tables(old.kept))
+    is_alive = kept.has(table)
+    for moves in read_tables(old.moved):
+        is_alive[moves["at"].to_numpy()] = False
+    if run.settings.has_images:
+        table = table.set_column(
+            table.column_names.index("row"), "row", pa.array(kept.column("row", table), pa.int64())
+        )
+    return table.append_column("input", pa.array(kept.column("input", table))).append_column("is_alive", [is_alive])
 
 
 def plan_reuse(olds: list[OldShard], new: Mapping[Partition, int], wanted: int | None, before: int | None) -> ReusePlan:
@@ -119,40 +148,49 @@ def link_shard(old: OldShard, name: str, run: Run) -> Shard:
         storage.link(posixpath.join(str(run.previous_folder), stored.file), posixpath.join(run.folder, file))
         return stored.model_copy(update={"file": file})
 
-    companions = {kind: linked(getattr(old.shard, kind), file) for kind, file in companion_names(name).items()}
+    files = companion_names(name)
+    companions = {kind: linked(getattr(old.shard, kind), files[kind]) for kind in files.keys() - {"origins"}}
+    if old.has_new_rows:
+        companions["origins"] = store(run.folder, files["origins"], origins.format_origins(current_origins(old, run)))
+    else:
+        companions["origins"] = linked(old.shard.origins, files["origins"])
     return linked(old.shard, name).model_copy(update=companions)  # type: ignore[return-value]
 
 
 def carry_records(old: OldShard, run: PlannedRun) -> Iterator[EncodedBlock]:
-    """Their bytes go as they are, and are validated again in their new shards."""
-    origins, kept = read_origins(old, run, ["file", "row", "stamp"]), Kept.of(read_tables(old.kept))
-    number, shuffles = _BEFORE_ALL_CHUNKS - old.number, run.settings.shuffle
-    spiller = Spiller(lambda: run.new_scratch("runs"), number, run.plan.bucket_bits, shuffles=shuffles)
+    yield from carry(old, run, [old.partition])
+
+
+def carry(old: OldShard, run: PlannedRun, names: list[Partition], targets: Array | None = None) -> list[EncodedBlock]:
+    """Spills each record into its target among the partitions, or none for -1. By default, those that are alive.
+
+    Their bytes go as they are, and are validated again in their new shards.
+    """
+    table, spiller = current_origins(old, run), Spiller(run, _BEFORE_ALL_CHUNKS - old.number)
+    table = table.append_column("partition", [table["is_alive"].to_numpy() - 1 if targets is None else targets])
     path = posixpath.join(str(run.previous_folder), old.shard.file)
     try:
         with storage.open_file(path) as stream:
             for frames in read_frames(stream, run.settings.compression, np.zeros(0, np.int64)):  # type: ignore[arg-type]
-                for block in _blocks(frames, origins.slice(frames.first_record, len(frames.starts)), run, kept):
-                    spiller.add(block, [old.partition])
+                for block in _blocks(frames, table.slice(frames.first_record, len(frames.starts)), run):
+                    spiller.add(block, names)
     except FramingError as error:
         raise DataError(f"{path} changed during the build: {error}") from None
-    yield from spiller.finish()
+    return spiller.finish()
 
 
-def _blocks(frames: Frames, origins: pa.Table, run: PlannedRun, kept: Kept) -> Iterator[pa.RecordBatch]:
-    is_alive, numbers = kept.find(origins["stamp"].to_numpy())
-    if not len(alive := np.flatnonzero(is_alive)):
+def _blocks(frames: Frames, table: pa.Table, run: PlannedRun) -> Iterator[pa.RecordBatch]:
+    if not len(alive := np.flatnonzero(table["partition"].to_numpy() >= 0)):
         return
     if not frames.is_intact.all():
         raise FramingError(frames.first_record, frames.first_byte, "a record does not match its CRC.")
     # Every other string here is what lies between two records.
     bounds = np.column_stack([frames.starts - HEADER_BYTES, frames.ends + FOOTER_BYTES]).ravel()
     framed = binary_array(np.frombuffer(frames.content, np.uint8), bounds).take(2 * alive)
-    sizes, own = (frames.ends - frames.starts + FRAME_BYTES)[alive], origins.take(alive).combine_chunks()
-    rows, source_hashes, partitions = own["row"].to_numpy(), own["stamp"].to_numpy(), np.zeros(len(alive), np.int64)
-    shuffled = keys.seeded(
-        source_hashes + keys.seeded(rows.astype(np.uint64) + (alive.astype(np.uint64) << 32), "row"), "carried"
-    )
+    sizes, (own,) = (frames.ends - frames.starts + FRAME_BYTES)[alive], table.take(alive).combine_chunks().to_batches()
+    rows, source_hashes, partitions = (own[name].to_numpy() for name in ("row", "stamp", "partition"))
+    places = rows.astype(np.uint64) + (alive.astype(np.uint64) << 32)
+    shuffled = keys.seeded(source_hashes + keys.seeded(places, "row"), "carried")
     sampled = choose_sample(partitions, shuffled, int(sizes.sum()), run.settings.num_shards)
     decode = Decoder(run.plan.schema)
     digests = [
@@ -161,15 +199,12 @@ def _blocks(frames: Frames, origins: pa.Table, run: PlannedRun, kept: Kept) -> I
     ]
     yield pa.record_batch(
         {
+            **{name: own[name] for name in (*origins.ORIGINS.names, "partition")},
             "frame": framed,
             "gap": pa.nulls(len(alive), pa.large_binary()),
             "size": sizes,
-            "file": own["file"].chunk(0).cast(pa.large_string()),
-            "row": rows,
-            "stamp": source_hashes,
             "digests": pa.array(digests, pa.large_binary()),
-            "key": shuffled if run.settings.shuffle else keys.input_order(numbers[alive], rows),
-            "partition": partitions,
+            "key": shuffled if run.settings.shuffle else keys.input_order(own["input"].to_numpy(), rows),
         }
     )
 
@@ -184,6 +219,5 @@ def _digests(values: dict[str, Array], schema: Schema) -> bytes:
     return digests.tobytes()
 
 
-def read_origins(old: OldShard, run: Run, columns: list[str]) -> pa.Table:
-    content = storage.read(posixpath.join(str(run.previous_folder), old.shard.origins.file))
-    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
+def read_origins(old: OldShard, run: Run, columns: list[str] | None) -> pa.Table:
+    return origins.read_origins(posixpath.join(str(run.previous_folder), old.shard.origins.file), columns)

@@ -1,1 +1,1 @@
-"""Decides each record's split and place, and brings the records of a shard together."""
+"""Decides each record's place, and brings the records of a shard together."""

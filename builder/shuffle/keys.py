@@ -18,10 +18,6 @@ def hash_places(batch: Batch) -> Array:
     return _mix(np.array(inputs, np.uint64)[batch.origin_of] + batch.rows.astype(np.uint64) * _GOLDEN)
 
 
-def identities_of(batch: Batch) -> Array:
-    return hash_places(batch) if batch.identities is None else batch.identities
-
-
 def hash_texts(texts: list[str]) -> Array:
     return np.array([xxh3_64_intdigest(text.encode()) for text in texts], np.uint64)
 
@@ -39,16 +35,22 @@ def input_order(numbers: Array, rows: Array) -> Array:
     Consecutive records of one input share their first one's key, so that the histogram stays small.
     """
     starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
-    firsts = numbers[starts].astype(np.uint64) << np.uint64(40) | rows[starts].astype(np.uint64)
-    return np.repeat(firsts, np.diff(starts, append=len(numbers)))
+    return np.repeat(in_input_order(numbers[starts], rows[starts]), np.diff(starts, append=len(numbers)))
+
+
+def in_input_order(numbers: Array, rows: Array) -> Array:
+    return numbers.astype(np.uint64) << np.uint64(40) | rows.astype(np.uint64)
 
 
 def draw_splits(identities: Array, shares: dict[str, float], seed: int) -> tuple[list[str], Array]:
     """The splits' names, and for each record a position among them."""
     names = sorted(shares)  # not in the config's order, which must not matter
     bounds = np.cumsum([shares[name] for name in names])
-    draws = (seeded(identities, f"split {seed}") >> np.uint64(11)) / 2.0**53
-    return names, np.searchsorted(bounds / bounds[-1], draws, side="right")
+    return names, np.searchsorted(bounds / bounds[-1], fractions_of(identities, f"split {seed}"), side="right")
+
+
+def fractions_of(hashes: Array, purpose: str) -> Array:
+    return (seeded(hashes, purpose) >> np.uint64(11)) / 2.0**53
 
 
 def seeded(hashes: Array, purpose: str) -> Array:

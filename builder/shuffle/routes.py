@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from shardwright.builder.shuffle import layout
 from shardwright.builder.shuffle.layout import Window
-from shardwright.builder.shuffle.spill import SortedRun, append_run, read_run, read_windows
+from shardwright.builder.shuffle.spill import RUN, SortedRun, append_run, read_run, read_windows
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import binary_array, bounds_of, content_of, offsets_of
@@ -30,18 +30,14 @@ FEW_SLICES = 2000
 _MOST_REREADS = 3  # of a run on shared storage, which is fetched whole for each slice
 _ALL = 2**62
 
-# A piece is a count, a header for each record, and then each record's strings. An empty gap or digest is null.
+# A piece is a count, a header for each record, and then each record's strings. An empty one is null, but for a file.
 _COUNT = struct.Struct("<I")
-_NUMBERS = {"key": pa.uint64(), "row": pa.int64(), "stamp": pa.uint64(), "size": pa.int64()}
-_STRINGS = {
-    "frame": pa.large_binary(),
-    "gap": pa.large_binary(),
-    "file": pa.large_string(),
-    "digests": pa.large_binary(),
-}
+_STRINGS = {one.name: one.type for one in RUN if one.type in (pa.large_binary(), pa.large_string())}
+_NUMBERS = {one.name: one.type for one in RUN if one.name not in _STRINGS}
 _HEADER = np.dtype(
     [
-        *{"chunk": "<i8", "flush": "<u4", "key": "<u8", "row": "<i8", "stamp": "<u8", "size": "<u4"}.items(),
+        *{"chunk": "<i8", "flush": "<u4"}.items(),
+        *((name, "<u4" if name == "size" else str(kind)) for name, kind in _NUMBERS.items()),
         ("lengths", "<u4", len(_STRINGS)),
     ]
 )
@@ -160,4 +156,4 @@ def _block_of(headers: Array, content: Array) -> pa.RecordBatch:
     for number, (name, kind) in enumerate(_STRINGS.items()):
         is_null = (headers["lengths"][:, number] == 0) & (name != "file")
         columns[name] = strings.take(pa.array(np.arange(number, len(strings), len(_STRINGS)), mask=is_null)).cast(kind)
-    return pa.record_batch(columns)
+    return pa.record_batch(columns).select(RUN.names)

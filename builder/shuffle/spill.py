@@ -1,18 +1,24 @@
 """Sorted runs of records in files, and the reading of a range of keys from many of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from shardwright.builder.run import PlannedRun
 from shardwright.builder.shuffle.layout import Histogram, Window
-from shardwright.builder.shuffle.splits import Partition
-from shardwright.columns.scratch_tables import TableRef, append_table
+from shardwright.builder.splits.given import Partition
+from shardwright.columns.scratch_tables import SPREAD, TableRef, append_table
 from shardwright.records import storage
+from shardwright.records.encoding.shard import DETAILS
 from shardwright.records.encoding.wire import lengths_of
+from shardwright.sources.source_hash import hash_values
 
+RUN = pa.schema([("frame", pa.large_binary()), ("gap", pa.large_binary()), ("key", pa.uint64()), *DETAILS])
+_FOR_THE_JOIN = ["identity", "content", "stratum", "given", "former", "stored", "place", "name", "order"]
 RUN_BYTES = 32 << 20
 _MAPPED_BYTES = 256 << 10  # a smaller run is read in less time than it is mapped
 
@@ -35,47 +41,59 @@ class EncodedBlock:
     partition: Partition
     run: SortedRun
     histogram: TableRef
+    records: int
+    identities: TableRef | None = None  # of new records, where splits are assigned
+
+    @property
+    def number(self) -> int:
+        """The same for the blocks that were spilled together, and above that of any published shard."""
+        return hash_values(self.run.order) >> 1
+
+    @property
+    def spread(self) -> int:
+        return self.number % SPREAD
 
 
 class Spiller:
-    """Takes one chunk's blocks. Each has the columns `frame`, `gap`, `key` and `partition`, and a shard's DETAILS."""
+    """Takes one chunk's batches of records. Each has the columns of RUN, and `partition`."""
 
-    def __init__(self, new_path: Callable[[], str], chunk: int, bucket_bits: int, *, shuffles: bool) -> None:
-        self._new_path, self._chunk, self._shuffles = new_path, chunk, shuffles
-        self._bucket_bits = bucket_bits if shuffles else 64
+    def __init__(self, run: PlannedRun, chunk: int) -> None:
+        self._run, self._chunk, self._flushes = run, chunk, itertools.count()
         self._held: list[pa.RecordBatch] = []
         self._names: list[Partition] = []
-        self._flushes = 0
         self._blocks: list[EncodedBlock] = []
 
     def add(self, block: pa.RecordBatch, names: list[Partition]) -> None:
         if names != self._names:
-            self._flush()
+            self.finish()
         self._held.append(block)
         self._names = names
-        if not self._shuffles or sum(block.nbytes for block in self._held) >= RUN_BYTES:
-            self._flush()
+        if not self._run.settings.shuffle or sum(block.nbytes for block in self._held) >= RUN_BYTES:
+            self.finish()
 
     def finish(self) -> list[EncodedBlock]:
-        self._flush()
+        if self._held:
+            block, self._held = self._held[0] if len(self._held) == 1 else pa.concat_batches(self._held), []
+            self._blocks += spill(block, self._names, (self._chunk, next(self._flushes)), self._run)
         return self._blocks
 
-    def _flush(self) -> None:
-        if not self._held:
-            return
-        block = self._held[0] if len(self._held) == 1 else pa.concat_batches(self._held)
-        self._held = []
-        order, partitions = np.argsort(block["key"].to_numpy(), kind="stable"), block["partition"].to_numpy()
-        block, path = block.drop_columns("partition"), self._new_path()
-        with storage.create(path) as stream:
-            for partition in np.flatnonzero(np.bincount(partitions)).tolist():
-                own = _in_order(block, order[partitions[order] == partition])
-                sizes = own["size"].to_numpy(), lengths_of([own["frame"]])
-                histogram = Histogram.of(own["key"].to_numpy(), *sizes, self._bucket_bits)
-                run = append_run(stream, path, (self._chunk, self._flushes), own)
-                counts = append_table(stream, path, pa.table(vars(histogram)))
-                self._blocks.append(EncodedBlock(self._names[partition], run, counts))
-        self._flushes += 1
+
+def spill(block: pa.RecordBatch, names: list[Partition], order: tuple[int, int], run: PlannedRun) -> list[EncodedBlock]:
+    """A sorted run for each partition, all in one file."""
+    by_key, partitions = np.argsort(block["key"].to_numpy(), kind="stable"), block["partition"].to_numpy()
+    blocks, bucket_bits = [], run.plan.bucket_bits if run.settings.shuffle else 64
+    with storage.create(path := run.new_scratch("runs")) as stream:
+        for partition in np.flatnonzero(np.bincount(partitions)).tolist():
+            own = _in_order(block, at := by_key[partitions[by_key] == partition])
+            sizes = own["size"].to_numpy(), lengths_of([own["frame"]])
+            histogram = pa.table(vars(Histogram.of(own["key"].to_numpy(), *sizes, bucket_bits)))
+            refs = append_run(stream, path, order, own.select(RUN.names)), append_table(stream, path, histogram)
+            identities = None
+            if "former" in own.schema.names:
+                table = own.select(_FOR_THE_JOIN).append_column("at", pa.array(at, pa.int32()))
+                identities = append_table(stream, path, table)
+            blocks.append(EncodedBlock(names[partition], *refs, len(own), identities))
+    return blocks
 
 
 def append_run(stream: BinaryIO, path: str, order: tuple[int, int], block: pa.RecordBatch) -> SortedRun:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardwright.inspection.history.drift import Drift, find_drifts
 from shardwright.records import storage
-from shardwright.records.inputs import INPUTS_SCHEMA, read_inputs
+from shardwright.records.inputs import INPUTS_SCHEMA, read_inputs, read_opened
 from shardwright.records.manifest import Manifest, read_manifest
 from shardwright.records.schema import Feature, Schema, Shape, format_shape
 from shardwright.records.versions import find_version, start_time
@@ -47,6 +47,8 @@ def diff_versions(first: str | os.PathLike[str], second: str | os.PathLike[str])
     folders = _folder_of(os.fspath(first), os.fspath(second)), _folder_of(os.fspath(second), os.fspath(first))
     old, new = map(read_manifest, folders)
     inputs = input_changes(read_inputs(folders[0], old), read_inputs(folders[1], new))
+    opened = input_changes(read_opened(folders[0], old), read_opened(folders[1], new))
+    inputs["changed"] = sorted({*inputs["changed"], *opened["changed"]})
     return replace(diff_manifests(old, new, inputs), paths=list(folders))
 
 
@@ -61,7 +63,7 @@ def diff_manifests(old: Manifest, new: Manifest, inputs: dict[str, list[str]]) -
         list(schema_changes(old.record_schema, new.record_schema)),
         {name: own for name, own in ids.items() if own},
         config_changes(old.config, new.config),
-        [drift for drift in find_drifts(old, new) if drift.distance],
+        [drift for drift in find_drifts(old, new) if drift.detail],
     )
 
 

@@ -38,9 +38,8 @@ def find_answer(facts: Facts) -> Answer:
 
 def _cautions(facts: Facts) -> Iterator[Point]:
     notes = facts.notes
-    if notes.leaks:
-        images = counted(notes.leaks, "image is", "images are")
-        yield Point(f"{images} in more than one split, so an evaluation will look better than it is.", "leaks")
+    if facts.leak and not facts.is_leak_meant:
+        yield Point(f"{facts.leak} So an evaluation will look better than it is.", "leaks")
     if faulty := [f"{one.name} ({one.found.not_finite:,})" for one in facts.features if one.found.not_finite]:
         yield Point(f"There are NaNs or infinities in {some_of(faulty, 8)}.", "features")
     if rejected := sum(notes.rejects.values()):

@@ -36,7 +36,7 @@ class Notes(BaseModel):
     rejects: dict[str, int] = {}
     rejected: list[Card] = []
     passed_over: dict[str, tuple[int, str]] = {}  # by kind, how many and the place of one
-    leaks: int = 0
+    leaks: int = 0  # images, in format 1
     previous: str | None = None  # the version that was published before
     since: dict[str, list[list[str]]] = {}  # rows by topic
 
@@ -95,6 +95,8 @@ class Facts:
     notes: Notes
     is_dataset: bool = False
     filtered: int = 0
+    leak: str = ""  # sentences on what is in more than one split
+    is_leak_meant: bool = False
     leaks_checked: str = ""  # a sentence for when there is no leak
     changed: list[Card] = field(default_factory=list)
     leaked: list[list[str]] = field(default_factory=list)  # the first few, each as its places

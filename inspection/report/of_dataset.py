@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -10,8 +11,9 @@ from shardwright.inspection.foreign.parser_code import write_parser
 from shardwright.inspection.report.facts import ClassFacts, Facts, FeatureFacts, Notes, SplitFacts
 from shardwright.inspection.report.picking import Picker, first_entries
 from shardwright.inspection.validation.dataset import Verdict
+from shardwright.inspection.validation.leaks import are_meant, describe_leaks
 from shardwright.records import storage
-from shardwright.records.errors import shown
+from shardwright.records.errors import counted, shown
 from shardwright.records.manifest import LEAKS, Manifest
 from shardwright.records.schema import Feature, format_shape
 from shardwright.records.statistics import FeatureStatistics, merge_statistics
@@ -29,7 +31,9 @@ def read_notes(folder: str) -> Notes:
 def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Verdict) -> Facts:
     """The verdict's path is where readers will find the version."""
     whole, picker = merge_statistics(manifest.statistics.values()), Picker(folder, manifest)
-    leaks = first_entries(folder, LEAKS)[:_LEAKS] if notes.leaks else []
+    images = counted(notes.leaks, "image is", "images are")
+    leak = describe_leaks(manifest) if manifest.leaks.contents else notes.leaks and f"{images} in more than one split."
+    leaks = [one.get("images") or one["records"] for one in first_entries(folder, LEAKS)[:_LEAKS]] if leak else []
     return Facts(
         title=manifest.name,
         subtitle=f"Version {manifest.version}",
@@ -48,9 +52,11 @@ def facts_of_dataset(folder: str, manifest: Manifest, notes: Notes, verdict: Ver
         notes=notes,
         is_dataset=True,
         filtered=manifest.counts.filtered,
+        leak=leak or "",
+        is_leak_meant=are_meant(manifest),
         leaks_checked=_leaks_checked(manifest),
         changed=picker.changed() if notes.changes else [],
-        leaked=[[f"{one['split']}: {shown(one['image'])}" for one in leak["images"][:6]] for leak in leaks],
+        leaked=[list(map(_leaked_place, same[:6])) for same in leaks],
     )
 
 
@@ -62,6 +68,10 @@ def _feature(name: str, feature: Feature, found: FeatureStatistics | None) -> Fe
 def _classes(name: str, manifest: Manifest) -> ClassFacts:
     counts = {split: own[name].classes or {} for split, own in manifest.statistics.items() if name in own}
     return ClassFacts(name, manifest.class_names(name), counts)
+
+
+def _leaked_place(entry: dict[str, Any]) -> str:
+    return f"{entry['split']}: " + shown(entry.get("image") or f"{entry['file']}, row {entry['row']}")
 
 
 def _stores_images(manifest: Manifest) -> bool:
@@ -76,7 +86,9 @@ def _leaks_checked(manifest: Manifest) -> str:
         by_column = f" Where the build chose the split, records that share their {shown(column)} share it."
     if _stores_images(manifest):
         return f"No image is in two splits with the same bytes.{by_column}"
-    return f"Only images are compared between splits.{by_column or ' split_by keeps related records together.'}"
+    if manifest.identified_by:
+        return f"No record, and no record's largest feature, is in two splits.{by_column}"
+    return f"Only images were compared between splits.{by_column or ' split_by keeps related records together.'}"
 
 
 def _code(manifest: Manifest, folder: str) -> dict[str, str]:

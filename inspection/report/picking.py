@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from google.protobuf.message import DecodeError
 
 from shardwright.inspection.report.cards import make_card
@@ -17,6 +16,7 @@ from shardwright.records import storage
 from shardwright.records.decoding import Decoder
 from shardwright.records.errors import DataError, shown
 from shardwright.records.manifest import CHANGES, Manifest, Shard
+from shardwright.records.origins import read_origins
 from shardwright.records.reading.fetching import fetch_records
 from shardwright.records.reading.indexed import IndexedReader
 
@@ -80,8 +80,8 @@ class Picker:
 
     def _origins(self, shard: Shard) -> list[Any]:
         with contextlib.suppress(*_DAMAGE):
-            content = pa.BufferReader(storage.read(posixpath.join(self._folder, shard.origins.file)))
-            columns = pq.ParquetFile(content).read(use_threads=False).to_pydict().values()
+            table = read_origins(posixpath.join(self._folder, shard.origins.file), ["file", "row", "stamp"])
+            columns = table.to_pydict().values()
             return [
                 f"{source_hash:016x}" if source_hash else (file, row)
                 for file, row, source_hash in zip(*columns, strict=True)

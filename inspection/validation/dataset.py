@@ -11,6 +11,7 @@ from typing import Any
 from shardwright.inspection import meter
 from shardwright.inspection.validation import sampler
 from shardwright.inspection.validation.coverage import describe_checks, find_unchecked
+from shardwright.inspection.validation.leaks import leak_warnings
 from shardwright.inspection.validation.shard import Expectations, check_file, check_shard
 from shardwright.records import storage
 from shardwright.records.errors import DataError
@@ -98,7 +99,8 @@ def judge_version(folder: str, manifest: Manifest, reports: list[ShardReport]) -
             f"but the shards hold {found:,}."
         )
         problems.append(Problem.of_file(MANIFEST, message))
-    return Verdict(folder, found, problems, [], describe_checks(manifest), find_unchecked(folder, manifest))
+    warnings = leak_warnings(manifest, folder)
+    return Verdict(folder, found, problems, warnings, describe_checks(manifest), find_unchecked(folder, manifest))
 
 
 def origin_of(folder: str, manifest: Manifest, problem: Problem) -> str | None:

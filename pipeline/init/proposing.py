@@ -135,7 +135,10 @@ def _finish(trial: Trial, listing: Listing) -> Draft:
             draft = draft.but({"split": f"The data is named as the split {split}, so it goes there."}, split=split)
         elif result.records["train"] >= _ENOUGH_TO_SPLIT:
             remark = "The data gives no splits, so a tenth is held out."
-            draft = draft.setting("splits", {"train": 0.9, "validation": 0.1}, remark)
+            draft = draft.setting("splits", shares := {"train": 0.9, "validation": 0.1}, remark)
+            if trial.needs_duplicates_apart(shares):
+                remark = "Many records are equal, and count as separate observations. `drop` keeps one of each."
+                draft = draft.setting("duplicates", "apart", remark)
     first = describe_reject(trial.rejects[0]) if trial.rejects else ""
     if trial.needs_encoding:  # such records are sound, and must not be left out
         remark = f"The build stops until `encoding` is added here, such as cp1252. The first fault: {first}"

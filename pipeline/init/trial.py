@@ -1,16 +1,23 @@
 """Builds a draft in a temporary folder, to see whether it fits."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from shardwright.builder.outcome import BuildResult
+from shardwright.builder.shuffle.keys import draw_splits
+from shardwright.builder.splits.given import missed_shares
 from shardwright.inspection.report.picking import first_entries
 from shardwright.pipeline import run, runner
 from shardwright.pipeline.init.drafts import Draft, Listing, total_size
+from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError, counted, lines_of
 from shardwright.records.inputs import read_inputs
 from shardwright.records.manifest import REJECTS, Manifest, read_manifest
+from shardwright.records.origins import read_origins
 from shardwright.records.temporary import temporary_folder
 from shardwright.settings.checking import check_config
 from shardwright.settings.formats import FORMATS
@@ -33,6 +40,14 @@ class Trial:
     manifest: Manifest
     inputs: list[str]  # their paths
     rejects: list[dict[str, Any]]  # the first
+    identities: Array
+
+    def needs_duplicates_apart(self, shares: dict[str, float]) -> bool:
+        """Whether so many records are equal that a build with these shares would stop."""
+        if self.result.is_trial:
+            return 2 * len(np.unique(self.identities)) <= len(self.identities)
+        names, splits = draw_splits(self.identities, shares, 0)
+        return bool(missed_shares(Counter(np.array(names)[splits].tolist()), shares))
 
     @property
     def rejected_share(self) -> float:
@@ -66,7 +81,9 @@ def try_draft(draft: Draft, listing: Listing) -> Trial:
         result.warnings = [re.sub(r" The list: .*", "", warning) for warning in result.warnings]
         manifest = read_manifest(result.path)
         inputs = [path for batch in read_inputs(result.path, manifest) for path in batch["path"].to_pylist()]
-        trial = Trial(draft, result, manifest, inputs, rejects)
+        origins = (read_origins(f"{result.path}/{shard.origins.file}", ["identity"]) for shard in manifest.shards)
+        identities = np.concatenate([table["identity"].to_numpy() for table in origins])
+        trial = Trial(draft, result, manifest, inputs, rejects, identities)
     if doubtful := rejects if trial.rejected_share > _MOST_REJECTS else _misread(trial):
         read = counted(trial.manifest.counts.read, "record")
         raise DataError(f"{result.rejected:,} of {read} cannot be read so. One is in {describe_reject(doubtful[0])}")

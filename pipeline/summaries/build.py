@@ -3,6 +3,7 @@
 from shardwright.builder.outcome import BuildResult
 from shardwright.inspection.report.page import REPORT
 from shardwright.inspection.validation.coverage import describe_checks, find_unchecked
+from shardwright.inspection.validation.leaks import describe_shares
 from shardwright.pipeline.summaries.table import table
 from shardwright.records.errors import counted, some_of
 from shardwright.records.manifest import read_manifest
@@ -47,6 +48,12 @@ def describe_build(result: BuildResult) -> list[str]:
         lines += ["Left out", *_passed_over(result.passed_over)]
     if result.filtered:
         lines.append(f"Filtered out {counted(result.filtered, 'record')}")
+    if result.duplicates:
+        lines.append(f"Dropped {counted(result.duplicates, 'duplicate')}")
+    if result.moved:
+        lines.append(f"Moved {counted(result.moved, 'published record')} to the split of an equal one")
+    if result.leaks:
+        lines.append(f"Also in a larger split: {describe_shares(manifest)}")
     if result.rejected:
         lines.append(f"Rejected {counted(result.rejected, 'record')}: see {result.path}/rejects/rejects.jsonl")
     if result.resumed:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 from zlib_ng import zlib_ng
 
 from shardwright.records import storage
@@ -15,17 +14,10 @@ from shardwright.records.digests import ShardDigests
 from shardwright.records.dtypes import Array
 from shardwright.records.encoding.column import offsets_of
 from shardwright.records.manifest import Compression, Shard, store
+from shardwright.records.origins import ORIGINS, format_origins
 
 # `digests` is null, or one uint64 a feature if the record may be sampled. `size` is of its frame.
-DETAILS = pa.schema(
-    [
-        ("size", pa.int64()),
-        ("file", pa.large_string()),
-        ("row", pa.int64()),
-        ("stamp", pa.uint64()),
-        ("digests", pa.large_binary()),
-    ]
-)
+DETAILS = pa.schema([("size", pa.int64()), *ORIGINS, ("digests", pa.large_binary())])
 
 _SAMPLE_RECORDS = 64
 _SAMPLE_BYTES = 8 << 20
@@ -89,7 +81,7 @@ def write_shard(
         records=len(sizes),
         index=store(folder, names["index"], _index(sizes)),
         digests=store(folder, names["digests"], _sample(table["digests"], sizes, features)),
-        origins=store(folder, names["origins"], _origins(table)),
+        origins=store(folder, names["origins"], format_origins(table)),
     )
 
 
@@ -125,15 +117,3 @@ def _sample(digests: pa.ChunkedArray, sizes: Array, features: list[str]) -> byte
         for number, packed in zip(chosen.tolist(), digests.take(chosen).to_pylist(), strict=True)
     }
     return ShardDigests(features=features, records=records).model_dump_json().encode()
-
-
-def _origins(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(
-        table.select(["file", "row", "stamp"]),
-        sink,
-        use_dictionary=["file", "stamp"],
-        column_encoding={"row": "DELTA_BINARY_PACKED"},
-        write_statistics=False,
-    )
-    return sink.getvalue().to_pybytes()

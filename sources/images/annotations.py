@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from shardwright.columns.batch import Origin
 
@@ -65,6 +66,11 @@ class AnnotatedImage(msgspec.Struct, kw_only=True, array_like=True, tag=True, gc
     def place(self) -> str:
         """The same for the annotations of one image."""
         return self.path or f"{self.origin.file.rpartition('/')[0]}/{self.name}"
+
+    @property
+    def hash_of_places(self) -> int:
+        """Of where it and its boxes stand in their file, which the lists of rejects and changes name."""
+        return xxh3_64_intdigest(ascii([self.row, *(box.place for box in self.boxes)]).encode())
 
     def reject(self, feature: str | None, reason: str, message: str) -> None:
         self.rejection = self.rejection or (feature, reason, message)

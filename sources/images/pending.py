@@ -75,7 +75,7 @@ class Pending:
                 )
         batch.faults += [Fault(at, *image.rejection) for at, image in enumerate(self.items) if image.rejection]
         self.images.names = [image.name for image in self.items]
-        self.images.source_hashes = [image.origin.source_hash for image in self.items]
+        self.images.source_hashes = {image.origin.source_hash: image.hash_of_places for image in self.items}
         return batch
 
     def _picture(self, image: AnnotatedImage, content: bytes, file: InputFile | None) -> Picture | None:

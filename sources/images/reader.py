@@ -169,14 +169,15 @@ class ImageReader(Reader):
             pending.add(image, source_id)
         yield pending.to_batch()
 
-    def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, InputFile | None]], bool]:
+    def hash_images(self, chunk: Chunk) -> tuple[list[tuple[int, int, int, int, InputFile | None]], bool]:
         (images, notes), hashed = self._images_and_notes(chunk), []
         storage.fetch_ahead(image.path for image, _ in images if image.path)
         for image, source_id in images:
             file = None
             if image.path and (size := storage.size(image.path)) <= self.record_limit:
                 file = InputFile.at(image.path, shown_name(self.context.request.base, image.path), size)
-            hashed.append((self._source_hash(image, source_id, file), image.origin.number, file))
+            source_hash = self._source_hash(image, source_id, file)
+            hashed.append((source_hash, image.origin.number, image.row, image.hash_of_places, file))
         return hashed, bool(notes or chunk.left_out)
 
     def _source_hash(self, image: AnnotatedImage, source_id: int, file: InputFile | None) -> int:

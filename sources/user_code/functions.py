@@ -18,7 +18,8 @@ from shardwright.inspection.processes import Pool, ProcessEndedError
 from shardwright.records import storage
 from shardwright.records.errors import ConfigError, TransientError, suggest
 from shardwright.settings.request import Request
-from shardwright.sources.user_code.own_files import here, is_installed, module_file
+from shardwright.sources.user_code.own_files import here, is_installed, is_library, module_file
+from shardwright.sources.user_code.watching import watcher
 
 _pools: dict[str, Pool] = {}  # by token
 
@@ -48,7 +49,9 @@ def _pool_of(token: str) -> Pool:
 def find_function(reference: str, request: Request) -> Callable[[Any], Any]:
     """Only for a helper process: it changes the working folder and the module path."""
     folders = tuple(here(request, folder) for folder in request.code_folders if not storage.is_remote(folder))
-    return _find_function(reference, here(request), module_file(request, reference), folders)
+    arguments = reference, here(request), module_file(request, reference), folders
+    with watcher().watching():
+        return _find_function(*arguments)
 
 
 @functools.cache
@@ -75,9 +78,10 @@ class _FromSource(machinery.SourceFileLoader):
     """Python would run a cached copy after an edit that keeps a file's size and time, under the new config hash."""
 
     def get_code(self, name: str) -> Any:
-        if name.startswith("shardwright."):
+        if name.startswith("shardwright.") or any(is_library(folder, name, self.path) for folder in sys.path):
             return super().get_code(name)
-        return self.source_to_code(self.get_data(self.path), self.path)
+        watcher().read_code(code := self.source_to_code(self.get_data(self.path), self.path))
+        return code
 
 
 def _ignore_own_bytecode() -> None:
@@ -100,9 +104,10 @@ def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[s
     """Snapshots of what a function gives: a dict, None, or any number of dicts. Nothing follows a fault."""
     name = getattr(function, "__name__", "the function")
     try:
-        result = function(argument)
+        with watcher().watching(argument):
+            result = function(argument)
         is_several = isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes)
-        for record in result if is_several else [result]:
+        for record in _watched(result, argument) if is_several else [result]:
             if isinstance(record, Mapping):
                 yield snapshot(record)
             elif record is not None:
@@ -117,6 +122,18 @@ def records_of(function: Callable[[Any], Any], argument: Any) -> Iterator[dict[s
         yield Fault(0, None, f"{name} raised {kind}", message, _format(error))
 
 
+def _watched(results: Iterable[Any], argument: Any) -> Iterator[Any]:
+    """Our own code runs between two of them, and opens files too."""
+    with watcher().watching(argument):
+        rest = iter(results)
+    while True:
+        with watcher().watching(argument):
+            result = next(rest, rest)
+        if result is rest:
+            return
+        yield result
+
+
 def _load_file(path: str) -> Any:
     """Under a name of its own: the user's parser.py or code.py must not be taken for Python's."""
     name = f"_user_{abs(hash(path))}"
@@ -128,5 +145,7 @@ def _load_file(path: str) -> Any:
 
 
 def _format(error: Exception) -> str:
-    below_us = error.__traceback__.tb_next if error.__traceback__ else None
+    below_us = error.__traceback__
+    while below_us and below_us.tb_frame.f_code.co_filename == __file__:
+        below_us = below_us.tb_next
     return "".join(traceback.format_exception(type(error), error, below_us)).rstrip()

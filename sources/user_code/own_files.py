@@ -1,11 +1,15 @@
 """The user's code, label map and `depends_on` files. The graph carries them, so that they reach any worker."""
 
 import ast
+import functools
+import importlib.metadata
 import os
 import posixpath
+import re
 import site
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +28,7 @@ _roots: dict[str, str] = {}  # by token
 class Code:
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)  # from which they are imported
+    packages: set[str] = field(default_factory=set)  # the folders of those that are taken whole
     libraries: set[str] = field(default_factory=set)  # the installed modules that they import
 
 
@@ -77,43 +82,58 @@ def find_own_code(request: Request) -> Code:
 def find_code(request: Request, other_folders: list[str]) -> Code:
     """The modules of the user's functions, and those of the user's own that they import, as far as their text shows."""
     code, sources = Code(), request.settings.each_source
+    waiting: deque[tuple[str, list[str]]] = deque()  # each file with the folders that it imports from
     for reference in dict.fromkeys(one for source in sources for one in (source.reader, source.preprocess) if one):
         module, file = reference.rpartition(":")[0], module_file(request, reference)
-        if not module.endswith(".py"):
-            _add_import(code, module, [here(request), *other_folders])
-        elif file:
-            _add_file(code, file, [posixpath.dirname(file), *other_folders])
-    return code
+        folders = [posixpath.dirname(file) if file and module.endswith(".py") else here(request), *other_folders]
+        waiting += (
+            (one, folders) for one in ([file] if module.endswith(".py") else _find(code, module, folders)) if one
+        )
+    files, modules = dict[str, None](), set[tuple[str, str]]()
+    while waiting:
+        file, folders = waiting.popleft()
+        for level, module in () if file in files else _imports_of(file):
+            if level:
+                sibling = _file_of(storage.normal(posixpath.join(file, *[".."] * level, *module.split("."))))
+                waiting += [(sibling, folders)] if sibling else []
+            elif module.partition(".")[0] != "shardwright" and (module, folders[0]) not in modules:
+                modules.add((module, folders[0]))
+                waiting += ((one, folders) for one in _find(code, module, folders))
+        files[file] = None
+    return replace(code, files=list(files))
 
 
-def _add_import(code: Code, module: str, folders: list[str]) -> None:
-    names, is_found = module.split("."), False
+def _find(code: Code, module: str, folders: list[str]) -> list[str]:
+    """The files that an import may run, if they are the user's own."""
+    names = module.split(".")
     for folder in folders:
         stems = [posixpath.join(folder, *names[: depth + 1]) for depth in range(len(names))]
-        for file in filter(None, map(_file_of, stems)):
-            is_found = True
+        if found := list(filter(None, map(_file_of, stems))):
+            if is_library(folder, module, found[0]):
+                break
             if folder not in code.folders:
                 code.folders.append(folder)
             # A package goes whole, since its modules can import each other in many ways.
-            package = posixpath.dirname(file) if file.endswith("/__init__.py") else None
-            members = storage.walk(package, lambda one: not is_litter(posixpath.basename(one))) if package else [file]
-            for member in sorted(one for one in members if one.endswith(".py")):
-                _add_file(code, member, folders)
-        if is_found:
-            return
+            package = posixpath.dirname(found[0]) if found[0].endswith("/__init__.py") else None
+            if package in code.packages:
+                return []
+            code.packages.update(filter(None, [package]))
+            members = storage.walk(package, lambda one: not is_litter(posixpath.basename(one))) if package else found
+            return sorted(one for one in members if one.endswith(".py"))
     if names[0] not in sys.stdlib_module_names:
         code.libraries.add(names[0])
+    return []
 
 
-def _add_file(code: Code, file: str, folders: list[str]) -> None:
-    if file not in code.files:
-        code.files.append(file)
-        for level, module in _imports_of(file):
-            if level:
-                if sibling := _file_of(storage.normal(posixpath.join(file, *[".."] * level, *module.split(".")))):
-                    _add_file(code, sibling, folders)
-            elif module.partition(".")[0] != "shardwright":
-                _add_import(code, module, folders)
+def is_library(folder: str, module: str, file: str) -> bool:
+    """Whether `pip install --target` has put it into that folder."""
+    return file.startswith(f"{folder}/") and module.partition(".")[0] in _installed_in(folder)
+
+
+@functools.cache
+def _installed_in(folder: str) -> frozenset[str]:
+    records = (one.read_text("RECORD") or "" for one in importlib.metadata.distributions(path=[folder]))
+    return frozenset(re.findall(r"(?m)^(\w+)(?:/|\.py,)", "\n".join(records)))
 
 
 def _imports_of(file: str) -> Iterator[tuple[int, str]]:
@@ -143,7 +163,7 @@ def _folders_of_own_code() -> list[str]:
 
 def is_installed(path: str) -> bool:
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    return path.startswith(installed) or "-packages/" in f"{path}/"
+    return path.startswith(installed) or not {"site-packages", "dist-packages"}.isdisjoint(path.split("/"))
 
 
 def _unpack(request: Request) -> str:

@@ -32,20 +32,7 @@ def test_a_split_outlasts_other_inputs_moves_and_names(project):
 
 def test_the_hashes_never_change():
     batch = Batch.of(Origin("x", "a.jsonl", "line"), np.arange(12), None)
-    assert keys.draw_splits(keys.hash_places(batch), SHARES, 0)[1].tolist() == [
-        1,
-        0,
-        0,
-        0,
-        0,
-        0,
-        1,
-        1,
-        0,
-        0,
-        0,
-        0,
-    ]
+    assert "".join(map(str, keys.draw_splits(keys.hash_places(batch), SHARES, 0)[1])) == "100000110000"
     assert np.argsort(keys.shuffle_keys(batch, 0)).tolist() == [8, 1, 0, 2, 5, 6, 10, 4, 11, 7, 3, 9]
 
 

@@ -72,9 +72,7 @@ def test_a_template_carries_all_it_needs_and_each_run_makes_a_version(project, t
 
     graph = beam_runner_api_pb2.Pipeline.FromString(staged(cloud, "pipeline.pb").read_bytes())
     names = {transform.unique_name for transform in graph.components.transforms.values()}
-    assert {
-        f"BuildDataset/{name}" for name in ("ValidateShards/Scan", "ValidateShards/Sample", "PublishVersion/Publish")
-    } <= names
+    assert {f"BuildDataset/{name}" for name in ("EncodeChunks", "ValidateShards", "Publish")} <= names
 
     wheel, worker = staged(cloud, "*.whl"), cloud / "worker"
     metadata = zipfile.ZipFile(wheel).read(f"shardwright-{version('shardwright')}.dist-info/METADATA").decode()
@@ -99,7 +97,10 @@ def test_a_template_carries_all_it_needs_and_each_run_makes_a_version(project, t
 
     project.write("in/2.jsonl", "not JSON\n")
     assert "1 of 3 records was rejected" in (ran := run_template()).stderr and ran.returncode
-    assert sorted(project.output.iterdir()) == [*before, project.output / "rejects"]
+    assert sorted(project.output.glob("[!.]*")) == [*before, project.output / "rejects"]
+    assert not list(project.output.glob(".staging/*/*/[sv]*/*"))  # only the note stays, for any retried task
+    project.path("in/2.jsonl").unlink()
+    assert run_template().returncode == 0 and not (project.output / ".staging").exists()
 
 
 def test_a_dry_run_touches_no_store_and_names_a_library_that_workers_lack(project):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import threading
 
 import apache_beam as beam
@@ -12,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from examples import write_records
 from flink_cluster import ENOUGH_BUFFERS, FlinkCluster
+from histories import History
 from pictures import write_detection_set
 from pinned import NAMES, pinned_hashes, shard_hashes
 from shardwright.inspection.validation.dataset import validate_dataset
@@ -64,7 +66,7 @@ def test_shuffled_arrays_give_the_same_bytes(flink, project):
     path, warnings = on_flink(flink, config, KEEP_WORKERS)
     assert len(shards := shard_bytes(path)) == 12 and warnings == ""
     assert shards == here(config, 1) == here(config, 2)
-    assert_both_slots_worked(flink, "{EncodeChunks,", "{RegroupRuns,", "{ShuffleAndWrite,", "{ValidateShards,")
+    assert_both_slots_worked(flink, "{EncodeChunks,", "{RegroupRuns,", "ReceiveShard/Call", "{ValidateShards,")
     assert sorted(path.name for path in project.output.iterdir())[1:] == ["LATEST"]
 
 
@@ -90,6 +92,18 @@ def test_an_incremental_rebuild_on_s3(flink, s3, project):
     assert [int(record["x"]) for record in load(path)] == [*range(300), -1] and validate_dataset(path).ok
     uploads = [seen for seen in s3.proxy.seen if seen.method == "PUT" and seen.path.endswith("00000-of-00002")]
     assert path != first.path and "x-amz-copy-source" in uploads[-1].headers
+
+
+def test_a_series_of_changes_moves_no_record(flink, project, incremental):
+    history = History(project, "parquet", "flink")
+    history.check(project.build(**history.save()))
+    for changes in (("edit",), ("export_anew", "insert", "add_column"), ("copy",)):
+        for change in changes:
+            getattr(history, change)()
+        config = history.save(stratify_by="n" if "copy" in changes else None)
+        shutil.copytree(project.output, full := project.folder / changes[0])
+        rebuilt = project.build(**config, flags=[KEEP_WORKERS, *flink.flags()])
+        assert history.check(rebuilt) == history.placed(project.build(**config, output=full, full=True))
 
 
 def once_at(proxy, method, name, action):

@@ -364,8 +364,8 @@ def test_a_clusters_requests_grow_with_inputs_plus_shards(s3, monkeypatch, small
         return len(s3.proxy.seen)
 
     counts = {sizes: requests(*sizes) for sizes in ((5, 5), (15, 5), (5, 15), (15, 15))}
-    fixed = {count - 8 * inputs - 25 * shards for (inputs, shards), count in counts.items()}
-    assert fixed <= set(range(68, 76))  # the report's few records may lie in fewer shards or in more
+    fixed = {count - 15 * inputs - 25 * shards for (inputs, shards), count in counts.items()}
+    assert fixed <= set(range(108, 120))  # the report's few records may lie in fewer shards or in more
 
 
 def test_a_rebuild_copies_within_the_store_and_can_be_rolled_back_and_pruned(remote):

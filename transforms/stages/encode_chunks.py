@@ -1,4 +1,4 @@
-"""Checks and encodes the records, puts each into its split, and spills them in sorted runs."""
+"""Checks and encodes the records, hashes each, and spills them in sorted runs."""
 
 from dataclasses import dataclass
 

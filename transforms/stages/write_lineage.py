@@ -1,4 +1,4 @@
-"""Writes the lists of inputs, rejects and leaks, and the ledger."""
+"""Writes the lists of inputs and rejects, and the ledger."""
 
 from dataclasses import dataclass
 

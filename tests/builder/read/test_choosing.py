@@ -144,4 +144,7 @@ def test_values_that_end_in_point_zero_or_are_missing(project):
 
 def test_a_file_in_two_splits_is_pointed_out(project):
     project.jsonl([{"x": 1}], "d/test.jsonl")
-    assert "Leak: 1 file is given" in project.build(path={"train": "d", "test": "d/test.jsonl"}).result.warnings[0]
+    assert (
+        "d/test.jsonl, row 1 in test and d/test.jsonl, row 1 in train"
+        in project.build(path={"train": "d", "test": "d/test.jsonl"}).result.warnings[0]
+    )

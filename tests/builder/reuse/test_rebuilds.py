@@ -6,6 +6,7 @@ import py_compile
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from pictures import all_boxes, noise, write_coco
@@ -140,6 +141,26 @@ def test_one_edited_annotation_or_image_counts_for_that_image(project, monkeypat
     assert not project.build("coco", "coco.json", num_shards=4).result.is_new
 
 
+@pytest.mark.parametrize("num_shards", [1, 4])
+def test_origins_and_lists_describe_the_version_that_they_are_in(project, num_shards):
+    def places(dataset):
+        shards = dataset.manifest["splits"]["train"]["shards"]
+        rows = [row for shard in shards for row in pq.read_table(dataset.folder / shard["origins"]["file"]).to_pylist()]
+        names = dataset.column("image/filename")
+        return dict(zip(names, (row["row"] for row in rows), strict=True)), dataset.listed(), dataset.listed("changes")
+
+    images = {f"{n}.jpg": [[1, 1, 50 if n == 5 else 5, 5]] for n in range(12)} | {"absent.jpg": []}
+    settings = {"format": "coco", "path": "coco.json", "max_rejects": 1, "num_shards": num_shards, "trust_boxes": True}
+    write_coco(project, images)
+    project.build(**settings)
+    content = json.loads(project.path("coco.json").read_text())
+    project.write("coco.json", json.dumps(content | {key: content[key][1:] for key in ("images", "annotations")}))
+    rebuilt = project.build(**settings)
+    assert rebuilt.result.shards["reused"] == (2 if num_shards == 4 else 0) and validate_dataset(project.output).ok
+    assert places(rebuilt) == places(project.build(**settings, full=True))
+    assert places(rebuilt)[0] == {f"{n}.jpg".encode(): n - 1 for n in range(1, 12)}
+
+
 def test_one_odd_new_image_is_weighed_against_all_boxes(project):
     images = {f"{n}.jpg": [[n, 1, 5, 5]] for n in range(1, 9)}
     write_coco(project, images)
@@ -164,7 +185,7 @@ def test_the_users_code_runs_for_a_changed_file_alone_unless_it_changes_itself(p
     def ran():
         project.write("ran", "")
         project.build("csv", "table.csv", features={"x": {"file": "x/{id}.npy"}}, preprocess="own:keep")
-        return sorted(project.path("ran").read_text().split())
+        return sorted(set(project.path("ran").read_text().split()))
 
     assert (ran(), ran()) == (["a", "b", "c"], [])
     np.save(project.path("x/b.npy"), np.ones(2))

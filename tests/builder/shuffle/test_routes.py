@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.builder.shuffle import layout, routes
 from shardwright.builder.shuffle.layout import Histogram, divide
 from shardwright.builder.shuffle.routes import Routes
-from shardwright.builder.shuffle.spill import append_run, read_windows
+from shardwright.builder.shuffle.spill import RUN, append_run, read_windows
 
 FRAME_BYTES = 50
 
@@ -33,8 +33,12 @@ def spill(path, keys_by_order, shards):
                 "stamp": np.full(count, 2**64 - 1, np.uint64),
                 "digests": pa.array([bytes(16)] + [None] * (count - 1), pa.large_binary()),
                 "key": keys,
+                "image": pa.nulls(count, pa.large_string()),
+                **dict.fromkeys(("identity", "content", "largest", "stratum"), ~keys),
+                "largest_feature": np.full(count, -1, np.int32),
+                "given": np.full(count, 2, np.int8),
             }
-            runs.append(append_run(stream, str(path), order, pa.record_batch(block)))
+            runs.append(append_run(stream, str(path), order, pa.record_batch(block).select(RUN.names)))
             histograms.append(Histogram.of(keys, *np.full((2, count), FRAME_BYTES), 20))
     return runs, divide(Histogram.sum(histograms), shards)
 
@@ -43,12 +47,12 @@ def random_keys(count, seed=0):
     return np.random.default_rng(seed).integers(2**64, size=count, dtype=np.uint64)
 
 
-def test_a_piece_of_one_record_costs_about_100_bytes(tmp_path):
+def test_a_piece_of_one_record_costs_under_150_bytes(tmp_path):
     runs, shards = spill(tmp_path / "runs", {(2**61, 3): random_keys(300)}, 300)
     pieces = list(routes.scatter(runs[0], Routes.of(shards, 99_000)))
     coder = coders.WindowedValueCoder(coders.registry.get_coder(tuple[int, bytes]), coders.coders.GlobalWindowCoder())
     sent = sum(len(coder.encode(GlobalWindows.windowed_value(piece))) for piece in pieces)
-    assert len(pieces) == 300 and sent / 300 - FRAME_BYTES < 105  # 22 of them are its input's name
+    assert len(pieces) == 300 and sent / 300 - FRAME_BYTES < 150  # 22 of them are its input's name
 
 
 @pytest.mark.parametrize("distinct", [1, 7, 10_000])

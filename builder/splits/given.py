@@ -1,5 +1,6 @@
-"""Puts each record of a batch into a split."""
+"""Puts each record of a batch into the split that the input gives it, or else into that of its identity's hash."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from shardwright.settings.dataset import TRAIN, SplitByColumn
 from shardwright.settings.spellings import is_file_name_part
 from shardwright.sources.context import ReadContext
 
+# Whether the input gives a record no split, the train split that `splits` divides, or the one that it stays in.
+FREE, DIVIDED, GIVEN = range(3)
 _MOST_SPLITS = 100
 
 
@@ -21,6 +24,8 @@ class Assignment(NamedTuple):
     names: list[str]
     splits: Array  # for each record, a position in `names`
     faults: list[Fault]
+    identities: Array
+    given: int = GIVEN
 
 
 class Partition(NamedTuple):
@@ -44,29 +49,35 @@ def assign_partitions(
     return partitions, positions, _lacking(batch, texts.codes, column, "shard_by")
 
 
-def assign_splits(batch: Batch, context: ReadContext) -> Assignment:
-    """The config's `splits` divides only what would otherwise be train."""
-    settings = context.settings
+def assign_splits(batch: Batch, context: ReadContext, identities: Array) -> Assignment:
+    """The config's `splits` divides only what would otherwise be train. `split_by` replaces the identities."""
+    settings, faults = context.settings, []
+    if settings.split_by:
+        texts = texts_of(batch, column := settings.column_of(settings.split_by))
+        identities = keys.hash_texts([*map(canonical, texts.distinct), ""])[texts.codes]
+        faults = _lacking(batch, texts.codes, column, "split_by")
     given = None if settings.source.ignore_splits else batch.split
     if not settings.splits or given not in (None, TRAIN):
-        if isinstance(settings.splits, dict) and given in settings.splits:
+        if given in settings.shares:
             raise ConfigError(
                 f"The input gives the split {given}, and `splits` names it too. `splits` divides the input's train "
                 "split and keeps the others: use other names in it, remove it, or set `source.ignore_splits: true`."
             )
-        return Assignment([given or TRAIN], np.zeros(len(batch), np.int64), [])
+        return Assignment([given or TRAIN], np.zeros(len(batch), np.int64), [], identities)
     if isinstance(settings.splits, SplitByColumn):
-        return _by_column(batch, settings.splits, context)
-    if settings.split_by is None:
-        return Assignment(*keys.draw_splits(keys.identities_of(batch), settings.splits, settings.seed), [])
-    column = settings.column_of(settings.split_by)
-    texts = texts_of(batch, column)
-    identities = keys.hash_texts([*map(canonical, texts.distinct), ""])[texts.codes]
-    faults = _lacking(batch, texts.codes, column, "split_by")
-    return Assignment(*keys.draw_splits(identities, settings.splits, settings.seed), faults)
+        return Assignment(*_by_column(batch, settings.splits, context), identities)
+    names, splits = keys.draw_splits(identities, settings.shares, settings.seed)
+    return Assignment(names, splits, faults, identities, DIVIDED if given else FREE)
 
 
-def _by_column(batch: Batch, rule: SplitByColumn, context: ReadContext) -> Assignment:
+def missed_shares(counts: Mapping[str, float], shares: dict[str, float]) -> dict[str, float]:
+    """The splits that expect 100 records or more and miss that by half, from the smallest, with what they expect."""
+    total = sum(counts.get(name, 0) for name in shares)
+    due = {name: shares[name] * total for name in sorted(shares, key=shares.__getitem__)}
+    return {name: own for name, own in due.items() if own > 99.99 and abs(counts.get(name, 0) - own) >= own / 2}
+
+
+def _by_column(batch: Batch, rule: SplitByColumn, context: ReadContext) -> tuple[list[str], Array, list[Fault]]:
     column = context.settings.column_of(rule.column)
     texts = texts_of(batch, column)
 
@@ -87,7 +98,7 @@ def _by_column(batch: Batch, rule: SplitByColumn, context: ReadContext) -> Assig
     for row in np.flatnonzero(splits < 0).tolist():
         message = f"is {texts.of(row)!r}, but a split's name can have only letters, digits and _ . + -"
         faults.append(Fault(row, column, "not a split's name", message))
-    return Assignment(names, splits, faults)
+    return names, splits, faults
 
 
 def _lacking(batch: Batch, codes: Array, column: str, key: str) -> list[Fault]:
