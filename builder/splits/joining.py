@@ -23,7 +23,7 @@ NEW = pa.schema(
     {
         "owner": pa.int64(),  # the number of its block, or of its published shard
         "at": pa.int32(),  # its position there
-        "split": pa.int16(),  # that it is in so far, as a position in `split_names`
+        "split": pa.int16(),  # that it is in so far, as a position in `Join.names`
         "given": pa.int8(),
         "identity": pa.uint64(),
         "key": pa.uint64(),  # by which it is compared with the published records

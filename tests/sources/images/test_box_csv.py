@@ -1,11 +1,15 @@
 import bz2
 import gzip
 import lzma
+import pickle
 
 import pytest
 
 from pictures import all_boxes, by_name, noise
 from shardwright.records import DataError
+from shardwright.sources.box_csv.reader import BoxCsvReader
+
+CAT = ["cat", 10, 5, 30, 15]
 
 CAT, DOG = ["cat", 10, 5, 30, 15], ["dog", 1, 2, 8, 9]
 HEADER, A_CAT = "image,label,xmin,ymin,xmax,ymax", "cat,10,5,30,15"
@@ -196,3 +200,76 @@ def test_packed_tables(project):
     packings = {"a.csv.gz": gzip, "b.csv.bz2": bz2, "c.csv.xz": lzma}
     write(project, {name: one.compress(f"{HEADER}\n{name[0]}.jpg,{A_CAT}".encode()) for name, one in packings.items()})
     assert list(by_name(project.build("box_csv", "d"))) == ["a.jpg", "b.jpg", "c.jpg"]
+
+
+TABLES = {
+    "any order": ("ymax,class,xmin,filename,width,height,xmax,ymin\n15,cat,10,a.jpg,40,20,30,5", {}),
+    "width and height": ("Image Name;Label;X;Y;Width;Height\r\na.jpg;cat;10,0;5;20;10\r\n", {}),
+    "both sizes": ("image,label,width,height,x,y,w,h\na.jpg,cat,40,20,10,5,20,10", {}),
+    "centres in fractions": ("file,name,cx,cy,w,h\na.jpg,cat,0.5,0.5,0.5,0.5", {}),
+    "x0 and x1": ("path,x0,y0,x1,y1,category\na.jpg,10,5,30,15,cat", {}),
+    "Open Images": (
+        'ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\na,x,cat,1,"0,25",0.75,0.25,0.75,1',
+        {},
+    ),
+    "no header": ("a.jpg,10,5,30,15,cat", {}),
+    "no header, class first": ("a.jpg,cat,10,5,30,15\n./a.jpg,NA,NA,NA,NA,NA", {}),
+    "one cell": ('image_id,label,bbox\na,cat,"[10, 5, 20, 10]"', {"box_format": "xywh"}),
+    "mapped": (
+        "p,q,r,s,t,u\na.jpg,cat,10,5,20,10",
+        {"columns": dict(zip(["image", "label", "xmin", "ymin", "width", "height"], "pqrstu", strict=True))},
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "source"), TABLES.values(), ids=TABLES)
+def test_box_tables(project, text, source):
+    project.write("images/a.jpg", noise())
+    project.write("boxes.csv", text)
+    assert all_boxes(project.build("box_csv", "boxes.csv", source)) == {"a.jpg": [CAT]}
+
+
+def test_box_rows_are_grouped_by_image(project):
+    for name in "abcde":
+        project.write(f"{name}.jpg", noise())
+    rows = [
+        "a.jpg,cat,10,5,30,15",
+        "b.jpg,,,,,",
+        "c.jpg,cat,1,2",
+        'd.jpg,cat,"1,234",1,5,5',
+        "e.jpg,,1,1,5,5",
+        "a.jpg,007,10,5,30,15",
+    ]
+    project.write("boxes.csv", "\n".join(["image,label,xmin,ymin,xmax,ymax", *rows]))
+    dataset = project.build("box_csv", "boxes.csv", max_rejects=3)
+    assert all_boxes(dataset) == {"a.jpg": [CAT, ["007", *CAT[1:]]], "b.jpg": []}
+    assert [(one["row"], one["reason"]) for one in dataset.listed()] == [
+        (4, "faulty row"),
+        (5, "ambiguous number"),
+        (6, "faulty class name"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("image,label,p,q,r,s", "recognised as the box"),
+        ("image,species,x1,y1,x2,y2", "recognised as the class"),
+        ("image,label,bbox", "box_format"),
+        ("a.jpg,0,1,2,3,4", "Add a header"),
+        ("image,width,height,label,x,y,width,height", "twice"),
+    ],
+)
+def test_a_table_that_is_not_understood_names_the_option(project, header, expected):
+    project.write("boxes.csv", header)
+    with pytest.raises(DataError, match=expected):
+        project.build("box_csv", "boxes.csv")
+
+
+def test_many_tables_of_boxes_have_one_short_fingerprint(project, monkeypatch):
+    for number in range(70):
+        project.write(f"d/{number}.csv", f"image,xmin,ymin,xmax,ymax,width,height\n{number}.jpg,1,1,5,5,40,20")
+    seen, parse = [], BoxCsvReader.parse
+    monkeypatch.setattr(BoxCsvReader, "parse", lambda self, file: seen.append(file) or parse(self, file))
+    assert len(project.build(source={"format": "box_csv", "path": "d", "images": False}).column("image/width")) == 70
+    assert seen[0].fingerprint and len(pickle.dumps(seen[0])) < 1500

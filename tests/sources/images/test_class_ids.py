@@ -8,8 +8,6 @@ from shardwright.pipeline import build
 from shardwright.records import ConfigError, DataError
 from support import ROOT, Dataset
 
-pytestmark = pytest.mark.long
-
 LABEL = "image/object/class/label"
 
 
@@ -37,6 +35,7 @@ def write_categories(project, categories, used=None, name="coco.json"):
         ({3: "kitty", 8: "cat"}, None, {"rename_classes": {"kitty": "cat"}}, {"cat": 8}, [8, 8]),
     ],
 )
+@pytest.mark.long
 def test_cocos_ids_are_kept(project, categories, used, source, labels, stored):
     write_categories(project, categories, used)
     dataset = project.build("coco", "coco.json", source)
@@ -53,6 +52,7 @@ def test_cocos_ids_are_kept(project, categories, used, source, labels, stored):
         ({2: "a"}, {1: "a", 2: "a"}, {"a (1)": 1, "a": 2}),
     ],
 )
+@pytest.mark.long
 def test_a_later_class_gets_its_own_id_or_the_next_free_one(project, first, second, labels):
     for categories in (first, second):
         write_categories(project, categories)
@@ -60,6 +60,7 @@ def test_a_later_class_gets_its_own_id_or_the_next_free_one(project, first, seco
     assert dataset.manifest["labels"] == labels
 
 
+@pytest.mark.long
 def test_files_that_disagree_are_joined_by_name(project):
     write_categories(project, {1: "cat", 2: "dog"}, name="train.json")
     write_categories(project, {1: "dog", 2: "bee"}, name="val.json")
@@ -80,6 +81,7 @@ def test_files_that_disagree_are_joined_by_name(project):
     ],
 )
 @pytest.mark.parametrize("format", ["coco", "yolo"])
+@pytest.mark.long
 def test_two_classes_with_one_name_stay_two(project, format, source, stored):
     write_categories(project, {1: "crane", 2: "crane", 3: "truck"})
     project.write("d/a.jpg", noise())
@@ -89,6 +91,7 @@ def test_two_classes_with_one_name_stay_two(project, format, source, stored):
     assert dict(zip(record[TEXT], record[LABEL], strict=True)) == stored
 
 
+@pytest.mark.long
 def test_a_file_that_lists_one_of_two_classes_with_one_name(project):
     write_categories(project, {1: "crane", 2: "crane"}, name="train.json")
     write_categories(project, {2: "crane"}, name="val.json")
@@ -99,6 +102,7 @@ def test_a_file_that_lists_one_of_two_classes_with_one_name(project):
         project.build("coco", "*.json")
 
 
+@pytest.mark.long
 def test_yolos_ids_move_up_by_one_and_keep_their_gaps(project):
     project.write("d/images/a.jpg", noise())
     project.write("d/labels/a.txt", "7 .5 .5 .2 .2")
@@ -110,6 +114,7 @@ def test_yolos_ids_move_up_by_one_and_keep_their_gaps(project):
 @pytest.mark.parametrize(
     ("label_map", "stored"), [(None, [0, 1]), (["dog", "background"], [1, 0]), ({"background": 0, "dog": 5}, [0, 5])]
 )
+@pytest.mark.long
 def test_the_classes_of_folders_start_at_0(project, label_map, stored):
     for seed, name in enumerate(["background", "dog"]):
         project.write(f"d/{name}/a.jpg", noise(seed=seed))
@@ -126,6 +131,7 @@ def test_the_classes_of_folders_start_at_0(project, label_map, stored):
         ([255, 0], [1, 0]),
     ],
 )
+@pytest.mark.long
 def test_a_columns_classes_start_at_0_and_ids_stay_as_they_are(project, values, stored):
     project.jsonl({"y": value} for value in values)
     assert project.build(features={"y": {"classes": "auto"}}).column("y") == stored
@@ -141,6 +147,7 @@ def test_a_columns_classes_start_at_0_and_ids_stay_as_they_are(project, values, 
     ],
 )
 @pytest.mark.parametrize("full", [False, True])
+@pytest.mark.long
 def test_a_dataset_whose_ids_start_at_1_keeps_them(tmp_path, config, columns, full):
     """The fixture holds inputs, configs, and what a release that numbered all classes from 1 built of them."""
     folder = shutil.copytree(ROOT / "tests/fixtures/ids-from-1", tmp_path / "copy")
@@ -148,8 +155,18 @@ def test_a_dataset_whose_ids_start_at_1_keeps_them(tmp_path, config, columns, fu
     assert {name: dataset.column(name) for name in columns} == columns
 
 
+@pytest.mark.long
 def test_a_list_that_would_change_a_published_id_is_refused(project):
     project.write("d/cat/a.jpg", noise())
     project.build("image_folder", "d", label_map=["cat", "dog"])
     with pytest.raises(ConfigError, match="the published version gives it"):
         project.build("image_folder", "d", label_map=["dog", "cat"])
+
+
+def test_two_sources_may_give_one_class_different_numbers(project):
+    for folder, number in (("a", 0), ("b", 1)):
+        project.write(f"{folder}/{folder}.jpg", noise(seed=number))
+        project.write(f"{folder}/{folder}.txt", f"{number} 0.5 0.5 0.2 0.2")
+    names = {"a": ["cat", "dog"], "b": ["dog", "cat"]}
+    dataset = project.build([{"format": "yolo", "path": path, "names": own} for path, own in names.items()])
+    assert dataset.manifest["labels"] == {"cat": 1, "dog": 2}

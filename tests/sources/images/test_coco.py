@@ -2,11 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools import mask as coco_mask
 
-from pictures import all_boxes, by_name, noise, write_coco
+from pictures import all_boxes, by_name, decoded, noise, write_coco
 from shardwright.records import DataError, load
+from shardwright.sources.images.masks import _rasterise
 from support import messages_in
 
 BOX, CAT = [10, 5, 20, 10], ["cat", 10, 5, 30, 15]
@@ -159,3 +164,75 @@ def test_an_image_that_is_given_twice_alike_has_one_record(project, incremental)
         dataset = project.build("coco", ["first.json", "second.json"])
         assert (dataset.column("image/filename"), dataset.result.changes) == (names, {"image given again": 1})
         write_coco(project, {"a.jpg": [BOX], "d.jpg": []}, "second.json")
+
+
+@given(st.integers(0, 2**32), st.floats(0, 1))
+def test_run_lengths_unpack_as_pycocotools_packs_them(seed, density):
+    mask = np.asfortranarray(np.random.default_rng(seed).random((50, 70)) < density**4, np.uint8)
+    packed = coco_mask.encode(mask)
+    assert (_rasterise({"size": packed["size"], "counts": packed["counts"].decode()}, 70, 50) == mask).all()
+
+
+def test_coco_masks(project):
+    expected = np.zeros((20, 40), np.uint8)
+    expected[:, 1:3] = 1
+    segmentations = [
+        [[1, 0, 3, 0, 3, 20, 1, 20], [5, 5, 6, 6]],
+        {"size": [20, 40], "counts": [20, 40, 740]},
+        {"size": [20, 40], "counts": coco_mask.encode(np.asfortranarray(expected))["counts"].decode()},
+    ]
+    objects = [{"bbox": [1, 0, 2, 20], "segmentation": one, "area": 39.5} for one in segmentations]
+    faulty = [{"size": [20, 40], "counts": [20, 40]}, {"size": [40, 20], "counts": [800]}, [[0, 0, 1e12, 0, 5, 5]]]
+    images = {f"{n}.jpg": [{"bbox": [1, 0, 2, 20], "segmentation": one}] for n, one in enumerate(faulty)}
+    write_coco(project, {"a.jpg": [*objects, [50, 50, 1, 1], [1, 1, 2, 2]], **images})
+    dataset = project.build("coco", "coco.json", {"masks": True}, max_rejects=3)
+    (record,) = dataset.records()
+    assert [decoded(png)[..., 0].tolist() for png in record["image/object/mask"]] == [expected.tolist()] * 3 + [
+        (0 * expected).tolist()
+    ]
+    assert record["image/object/area"].tolist() == [39.5, 39.5, 39.5, 4]
+    assert [one["reason"] for one in dataset.listed()] == ["faulty mask"] * 3
+    assert dataset.result.changes == {"box dropped": 1, "empty mask": 1}
+    with pytest.raises(DataError, match="no annotation has any"):
+        project.build("coco", "coco.json", {"keypoints": True})
+
+
+def test_coco_references_that_lead_nowhere_lose_nothing(project):
+    box = [1, 1, 5, 5]
+    write_coco(
+        project,
+        {
+            "a.jpg": [{"segmentation": [[1, 2, 9, 2, 5, 8]], "image_id": "1"}, {"bbox": box, "image_id": 99}],
+            "b.jpg": [{"bbox": box, "category_id": 5}],
+            "c.jpg": [box],
+            "d.jpg": [{"image": {"id": 3}}],
+        },
+    )
+    dataset = project.build("coco", "coco.json", max_rejects=4)
+    assert all_boxes(dataset) == {"a.jpg": [["cat", 1, 2, 9, 8]]}
+    assert [one["reason"] for one in dataset.listed()] == [
+        "unknown category",
+        *["image id used twice"] * 2,
+        "unknown image id",
+    ]
+
+
+def test_cocos_usual_folders_give_images_and_splits(project):
+    for split in ("train", "val"):
+        project.write(f"{split}2017/absent.jpg", noise((30 + len(split), 30)))
+        write_coco(project, {"absent.jpg": []}, f"annotations/instances_{split}2017.json")
+    dataset = project.build("coco", "annotations")
+    assert [dataset.column("image/width", split) for split in ("train", "val")] == [[35], [33]]
+
+
+def test_polygons_in_fractions(project):
+    write_coco(
+        project,
+        {
+            "a.jpg": [
+                {"bbox": [0.25, 0.25, 0.5, 0.5], "segmentation": [[0.25, 0.25, 0.75, 0.25, 0.75, 0.75, 0.25, 0.75]]}
+            ]
+        },
+    )
+    (record,) = project.build("coco", "coco.json", {"masks": True, "units": "fractions"}).records()
+    assert decoded(record["image/object/mask"][0]).sum() == 200

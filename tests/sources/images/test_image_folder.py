@@ -1,15 +1,15 @@
 import re
 import zipfile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from PIL import Image
 
 from pictures import noise
 from shardwright.records import ConfigError, DataError
-
-pytestmark = pytest.mark.long
 
 
 def write(project, names):
@@ -45,6 +45,7 @@ READ = {
 
 
 @pytest.mark.parametrize(("names", "expected"), READ.values(), ids=READ)
+@pytest.mark.long
 def test_ordinary_layouts(project, names, expected):
     write(project, names)
     assert classes(project.build("image_folder", "d")) == expected
@@ -61,6 +62,7 @@ UNCLEAR = {
 
 
 @pytest.mark.parametrize(("names", "inner", "outer"), UNCLEAR.values(), ids=UNCLEAR)
+@pytest.mark.long
 def test_folders_that_may_not_be_the_classes(project, names, inner, outer):
     write(project, names)
     with pytest.raises(ConfigError) as refusal:
@@ -81,6 +83,7 @@ def test_folders_that_may_not_be_the_classes(project, names, inner, outer):
         "train/3.jpg",
     ],
 )
+@pytest.mark.long
 def test_images_of_no_class_get_none(project, odd):
     write(project, f"train/cat/1.jpg train/dog/2.jpg {odd}")
     with pytest.raises(DataError, match="no class's folder") as refusal:
@@ -91,6 +94,7 @@ def test_images_of_no_class_get_none(project, odd):
 
 
 @pytest.mark.parametrize("names", ["train/1.jpg test/2.jpg", "images/1.jpg labels/1.txt"])
+@pytest.mark.long
 def test_folders_that_are_no_classes(project, names):
     write(project, names)
     with pytest.raises(DataError, match="no class"):
@@ -107,6 +111,7 @@ def test_folders_that_are_no_classes(project, names):
         ("bird.tar.gz", "archive"),
     ],
 )
+@pytest.mark.long
 def test_files_that_are_no_images_of_a_class(project, odd, words):
     write(project, f"cat/images/1.png dog/images/2.png {odd}")
     with pytest.raises(DataError, match=words) as refusal:
@@ -115,6 +120,7 @@ def test_files_that_are_no_images_of_a_class(project, odd, words):
     assert classes(project.build("image_folder", "d", {"ignore": ignored})) == {"train": "cat dog"}
 
 
+@pytest.mark.long
 def test_an_archive_that_was_unpacked_in_place(project):
     write(project, "cat/1.jpg dog/2.jpg")
     with zipfile.ZipFile(project.path("d/archive.zip"), "w") as archive:
@@ -122,6 +128,7 @@ def test_an_archive_that_was_unpacked_in_place(project):
     assert classes(project.build("image_folder", "d")) == {"train": "cat dog"}
 
 
+@pytest.mark.long
 def test_tiny_imagenet(project):
     write(
         project, "train/n1/images/1.jpg train/n1/n1_boxes.txt train/n2/images/2.jpg val/images/3.jpg test/images/4.jpg"
@@ -133,6 +140,7 @@ def test_tiny_imagenet(project):
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+@pytest.mark.long
 def test_metadata_gives_the_classes(project, kind):
     write(project, "x/1.jpg x/2.jpg 3.jpg")
     rows = [
@@ -148,6 +156,7 @@ def test_metadata_gives_the_classes(project, kind):
     assert classes(project.build("image_folder", "d")) == {"train": "cat dog", "test": "cat"}
 
 
+@pytest.mark.long
 def test_metadata_that_does_not_give_each_image_one_class(project):
     write(project, "cat/1.jpg dog/2.jpg")
     project.jsonl([{"file_name": "cat/1.jpg", "text": "asleep"}], "d/metadata.jsonl")
@@ -161,3 +170,33 @@ def test_metadata_that_does_not_give_each_image_one_class(project):
     with pytest.raises(DataError, match=r"needs one class.*source.ignore: \[metadata.jsonl\]"):
         project.build("image_folder", "d")
     assert classes(project.build("image_folder", "d", {"ignore": ["metadata.jsonl"]})) == {"train": "cat dog"}
+
+
+def test_image_folders(project):
+    files = {"train/cat/a.png": "L", "train/dog/deep/b": "RGB", "val/dog/c.png": "P"}
+    for seed, (name, mode) in enumerate(files.items()):
+        project.write(f"d/{name}", noise(seed=seed, kind="PNG", mode=mode))
+    project.write("d/train/cat/notes.txt", "text")
+    project.write("d/train/stray.png", noise(kind="PNG"))
+    dataset = project.build("image_folder", "d", max_rejects=1)
+    assert (dataset.column("label"), dataset.column("image/class/text", "val")) == ([0, 1], [b"dog"])
+    assert dataset.column("image/encoded")[0] == project.path("d/train/cat/a.png").read_bytes()
+    assert (dataset.listed()[0]["reason"], dataset.result.changes) == ("no class", {"file is not an image": 1})
+
+    dataset = project.build("image_folder", "d/train", {"decode": True}, max_rejects=1)
+    assert dataset.features["image"]["encoding"] == "raw"
+    assert dataset.column("image") == [
+        np.asarray(Image.open(project.path(f"d/{name}"))).tolist() for name in list(files)[:2]
+    ]
+
+
+def test_split_folders_are_not_taken_for_classes(project):
+    for seed, name in enumerate(
+        ["training_set/training_set/cat/a.jpg", "training_set/training_set/dog/b.jpg", "test_set/cat/c.jpg"]
+    ):
+        project.write(f"top/d/{name}", noise(seed=seed))
+    project.write("top/d/meta/classes.txt", "")
+    dataset = project.build("image_folder", "top/d")
+    assert (dataset.result.records, dataset.manifest["labels"]) == ({"test": 1, "training": 2}, {"cat": 0, "dog": 1})
+    with pytest.raises(ConfigError, match="would be the only class"):
+        project.build("image_folder", "top")

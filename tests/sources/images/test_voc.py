@@ -172,3 +172,86 @@ def test_two_folders_of_annotations_for_the_same_images(project):
     project.write("voc/xmls/a.xml", voc_xml("a.jpg", [CAT]))
     with pytest.raises(DataError, match=r"a\.jpg"):
         project.build("voc", "voc")
+
+
+def test_voc_is_parsed_by_tag(project):
+    person = (
+        "<object><part><name>head</name><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>1</xmax><ymax>1</ymax></bndbox></part>"
+        "<bndbox><ymax>50</ymax><xmax> 9 </xmax><ymin>45.7</ymin><xmin>2,5</xmin></bndbox>"
+        "<name> person </name><difficult>1</difficult><truncated>Unspecified</truncated></object>"
+    )
+    for name, size in (("a", (0, 0)), ("b", (99, 99))):
+        project.write(f"d/{name}.jpg", noise((60, 60)))
+        project.write(f"d/{name}.xml", voc_xml(f"{name}.jpg", [person], size))
+    dataset = project.build("voc", "d")
+    assert all_boxes(dataset)["a.jpg"] == [["person", 2.5, 45.7, 9, 50]]
+    assert [dataset.column(f"image/{key}") for key in ("object/difficult", "object/truncated", "width")] == [
+        [[1]] * 2,
+        [[0]] * 2,
+        [60] * 2,
+    ]
+    assert dataset.result.changes == {"size differs from the annotation's": 2}
+
+
+def test_voc_in_any_encoding(project):
+    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gbk", "shift_jis", "euc-kr"]
+    for encoding in encodings:
+        project.write(f"d/{encoding}.jpg", noise())
+        text = f'<?xml version="1.0" encoding="{encoding}"?>' + voc_xml(f"{encoding}.jpg", [("犬", 1, 1, 5, 5)])
+        project.write(f"d/{encoding}.xml", text.encode(encoding))
+    for name, content in {
+        "undeclared": voc_xml("utf-8.jpg", [("汽车", 1, 1, 5, 5)]).encode("gbk"),
+        "entity": '<!DOCTYPE a [<!ENTITY e "cat">]>' + voc_xml("utf-8.jpg", [("&e;", 1, 1, 5, 5)]),
+        "cut": "<annotation>",
+    }.items():
+        project.write(f"d/{name}.xml", content)
+    dataset = project.build("voc", "d", max_rejects=3)
+    assert all_boxes(dataset) == {f"{encoding}.jpg": [["犬", 1, 1, 5, 5]] for encoding in encodings}
+    assert [one["reason"] for one in dataset.listed()] == ["not VOC XML", "not VOC XML", "faulty class name"]
+
+
+def test_a_voc_filename_that_is_not_the_images(project):
+    sizes = {"a": 31, "copy": 32, "renamed": 33, "other": 34}
+    for name, width in sizes.items():
+        project.write(f"JPEGImages/{name}.jpg", noise((width, 20)))
+    for name, written in {"a": "a.png", "copy": "a.jpg", "renamed": "IMG_1.jpg", "x": "other.jpg"}.items():
+        project.write(f"Annotations/{name}.xml", voc_xml(written, []))
+    dataset = project.build("voc", "Annotations")
+    assert dataset.column("image/width") == list(sizes.values())
+    assert dataset.column("image/filename") == [f"{name}.jpg".encode() for name in sizes]
+    assert dataset.result.changes["image found under another name"] == 3
+
+
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        (
+            {"train": "a", "val": "b", "trainval": "a\nb\nc", "cat_train": "a 1\nb -1"},
+            {"train": "a", "val": "b", "unlisted": "cd"},
+        ),
+        ({"train": "a", "trainval": "a\nb", "test": "c\r\nd.jpg\r\nabsent"}, {"train": "a", "val": "b", "test": "cd"}),
+        ({"trainval": "a\nb\nc", "test": "d"}, {"trainval": "abc", "test": "d"}),
+    ],
+)
+def test_voc_image_sets(project, lists, expected):
+    for name in "abcd":
+        project.write(f"voc/JPEGImages/{name}.jpg", noise(seed=ord(name)))
+        project.write(f"voc/Annotations/{name}.xml", voc_xml(f"{name}.jpg", []))
+    for name, text in lists.items():
+        project.write(f"voc/ImageSets/Main/{name}.txt", text)
+    dataset = project.build("voc", "voc")
+    assert {split: "".join(name[0] for name in by_name(dataset, split)) for split in dataset.result.records} == expected
+    assert dataset.result.changes.get("in no ImageSets list", 0) == len(expected.get("unlisted", ""))
+    assert dataset.result.changes.get("listed, but not annotated", 0) == ("absent" in str(lists))
+    assert project.build("voc", "voc", {"ignore_splits": True}).result.records == {"train": 4}
+
+
+def test_voc_files_keep_to_their_own_images(project):
+    for name, width in {"a": 31, "x/a": 32, "unannotated": 33}.items():
+        project.write(f"d/{name}.jpg", noise((width, 20)))
+    for name in ("a", "x/a", "b"):
+        project.write(f"d/{name}.xml", voc_xml("a.jpg", [], (0, 0)))
+    for source in ({"images": "d"}, {}):
+        dataset = project.build("voc", "d", source, max_rejects=1)
+        assert (dataset.column("image/width"), dataset.listed()[0]["file"]) == ([31, 32], "d/b.xml")
+    assert dataset.result.changes["image with no XML of its name"] == 1

@@ -1,9 +1,13 @@
 """YOLO datasets as Ultralytics, Darknet, Roboflow and labelImg leave them."""
 
+import codecs
+
 import pytest
 
-from pictures import all_boxes, noise
-from shardwright.records import DataError
+from pictures import all_boxes, by_name, noise
+from shardwright.records import ConfigError, DataError
+
+CAT = ["cat", 10, 5, 30, 15]
 
 ROW, BOX = "0 0.5 0.5 0.5 0.5\n", [10, 5, 30, 15]
 
@@ -172,3 +176,75 @@ def test_a_pose_row_must_be_as_long_as_its_shape_says(project):
 def test_the_images_names_give_splits_only_if_all_have_one(project, names, records):
     write_pairs(project, *(f"d/{name}" for name in names))
     assert project.build("yolo", "d", {"names": ["cat"]}).result.records == records
+
+
+def write_yolo(project):
+    for seed, name in enumerate(["train/box", "train/polygon", "train/empty", "train/missing", "val/box"]):
+        project.write(f"d/images/{name}.jpg", noise(seed=seed))
+    for name in ("train/box", "val/box", "train/orphan"):
+        project.write(f"d/labels/{name}.txt", codecs.BOM_UTF8 + b"0 0.5 0.5 0.5 0.5\r\n\r\n")
+    project.write("d/labels/train/polygon.txt", "1 0.25 0.5 0.75 0.25 0.5 0.75")
+    project.write("d/labels/train/empty.txt", "")
+
+
+@pytest.mark.parametrize(
+    ("path", "description"),
+    [
+        ("d/data.yaml", "path: ../datasets/gone\ntrain: images/train\nval: [images/val]\nnames: [cat, no]"),
+        ("d", "train: /content/x/images/train\nval: val.txt\nnames: {1: no, 0: cat}"),
+        ("d", "Train: images/train\nVal: val.txt\nnames: [cat, no]"),
+        ("d/labels", "names: [cat, no]"),
+        ({"train": "d/labels/train", "val": "d/labels/val"}, "names: [cat, no]"),
+    ],
+    ids=str,
+)
+def test_yolo_layouts(project, path, description):
+    write_yolo(project)
+    project.write("d/data.yaml", description)
+    project.write("d/val.txt", "./images/val/box.jpg\n")
+    dataset = project.build("yolo", path)
+    assert all_boxes(dataset, "train") == {
+        "box.jpg": [CAT],
+        "polygon.jpg": [["no", *CAT[1:]]],
+        "empty.jpg": [],
+        "missing.jpg": [],
+    }
+    assert list(all_boxes(dataset, "val").values()) == [[CAT]]
+    assert dataset.result.changes == {"label file empty": 1, "label file missing": 1, "label file without an image": 1}
+
+
+def test_yolo_splits_that_share_a_folder_of_images(project):
+    for name, split in (("a", "train"), ("b", "val"), ("c", None)):
+        project.write(f"all/{name}.jpg", noise(seed=ord(name)))
+        if split:
+            project.write(f"{split}/{name}.txt", "0 0.5 0.5 0.5 0.5")
+    dataset = project.build("yolo", {"train": "train", "val": "val"}, {"images": "all", "names": ["cat"]})
+    assert (list(by_name(dataset, "train")), list(by_name(dataset, "val"))) == (["a.jpg", "c.jpg"], ["b.jpg"])
+
+
+def test_yolo_rows(project):
+    rows = {
+        "scored": "0 .5 .5 .5 .5 0.9\n0 .5 .5 .1 .1 0.2",
+        "class": "7 .5 .5 .5 .5",
+        "short": "0 .5 .5",
+        "fine": "0.0 .5 .5 .5 .5",
+    }
+    for name, text in rows.items():
+        project.write(f"d/{name}.jpg", noise())
+        project.write(f"d/{name}.txt", text)
+    with pytest.raises(ConfigError, match=r"source\.names"):
+        project.build("yolo", "d")
+    project.write("d/classes.txt", "cat\n")
+    with pytest.raises(DataError, match=r"6 columns on line 1.*confidence column.*source.confidence: ignore"):
+        project.build("yolo", "d")
+    dataset = project.build("yolo", "d", {"confidence": 0.5}, max_rejects=2)
+    assert all_boxes(dataset) == {"fine.jpg": [CAT], "scored.jpg": [CAT]}
+    assert [one["reason"] for one in dataset.listed()] == ["class has no name", "faulty row"]
+    assert len(all_boxes(project.build("yolo", "d", {"confidence": "ignore"}, max_rejects=2))["scored.jpg"]) == 2
+
+
+def test_a_yolo_pose_row_is_not_taken_for_a_polygon(project):
+    project.write("d/images/a.jpg", noise())
+    project.write("d/labels/a.txt", "0 .5 .5 .5 .5 .1 .1 .9 .9")
+    project.write("d/data.yaml", "train: images\nkpt_shape: [2, 2]\nnames: [cat]")
+    assert all_boxes(project.build("yolo", "d", {"names": ["cat"]})) == {"a.jpg": [CAT]}
