@@ -76,11 +76,27 @@ def run_transform(transform: Any, options: Any, target: Target) -> None:
 
 def _run_on_cluster(transform: Any, options: Any, target: Target) -> None:
     meter.advance("Submitting the job")
-    job, runner = _submit(transform, options)
-    if target.runs_now:
-        meter.advance(f"Running on {target.runner}")
-        with _without_noise(logging.getLogger(), errors=True):  # the job's last error is logged whole, then raised
-            wait_for(job, runner if target.is_dataflow else None)
+    pipeline = _new_pipeline(options)
+    with contextlib.ExitStack() as stack:
+        if target.runner == "flink":
+            _stop_job_server_with(stack, pipeline.runner)
+        job = _submit(pipeline, transform)
+        if target.runs_now:
+            meter.advance(f"Running on {target.runner}")
+            with _without_noise(logging.getLogger(), errors=True):  # the job's last error is logged whole, then raised
+                wait_for(job, pipeline.runner if target.is_dataflow else None)
+
+
+def _stop_job_server_with(stack: contextlib.ExitStack, runner: Any) -> None:
+    """Beam stops it only when Python exits, so a program would gain a JVM with each build."""
+    make = runner.default_job_server
+
+    def make_and_note(options: Any) -> Any:
+        server = make(options)
+        stack.callback(server.stop)
+        return server
+
+    runner.default_job_server = make_and_note
 
 
 def _make_local_folders(target: Target) -> None:
@@ -91,7 +107,7 @@ def _make_local_folders(target: Target) -> None:
             os.makedirs(folder, exist_ok=True)
 
 
-def _submit(transform: Any, options: Any) -> tuple[Any, Any]:
+def _new_pipeline(options: Any) -> Any:
     import apache_beam as beam
 
     try:
@@ -101,11 +117,15 @@ def _submit(transform: Any, options: Any) -> tuple[Any, Any]:
     except Exception as error:
         raise JobError(*gist("Beam cannot start this runner", error)) from error
     temporary.delete(pipeline.local_tempdir)
+    return pipeline
+
+
+def _submit(pipeline: Any, transform: Any) -> Any:
     _ = pipeline | copy.copy(transform)  # Beam ties it to the pipeline, and it may be submitted again
     logging.getLogger("apache_beam.utils.subprocess_server").addFilter(_is_wanted)  # for good: it logs at exit
     try:
         with _keeping_interrupt():
-            return pipeline.run(), pipeline.runner
+            return pipeline.run()
     except Exception as error:
         raise JobError(*gist("The job could not be submitted", error)) from error
 

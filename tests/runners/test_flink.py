@@ -10,6 +10,7 @@ import threading
 
 import apache_beam as beam
 import numpy as np
+import psutil
 import pytest
 from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -62,6 +63,7 @@ def assert_both_slots_worked(flink, *steps):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_example_gives_its_pinned_shards(flink, name, tmp_path):
     assert shard_hashes(name, tmp_path, [KEEP_WORKERS, *flink.flags()]) == pinned_hashes(name)
+    assert not [child for child in psutil.Process().children() if "--job-port" in child.cmdline()]  # a job server
 
 
 def test_shuffled_arrays_give_the_same_bytes(flink, project):
