@@ -116,7 +116,6 @@ class Scope:
         for address in self._handles:
             library.TFE_DeleteTensorHandle(address)
         library.TF_DeleteStatus(self._status)
-        self._viewed, self._mapped = [], []  # a parser's cycle keeps the scope, and the collector seldom runs here
 
     def __call__(self, name: str, /, **arguments: Any) -> Any:
         c = self._c

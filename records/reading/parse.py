@@ -4,7 +4,6 @@ It names TensorFlow's operations and does not import them, so that validation ca
 which loads in a tenth of the time of the Python package.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple, Protocol
 
@@ -124,7 +123,7 @@ class _Parser:
         self._run = run
         self._batch = run("Shape", input=serialized, out_type=_INT64)
         # A wide table has thousands of features, and each operation takes a millisecond to trace.
-        self._uniform = functools.cache(self._uniform_frame)
+        self._frames: dict[tuple[int, ...], Flat] = {}
         dense = {key: kind for key, kind in keys.items() if kind.shape is not None}
         ragged = {key: kind for key, kind in keys.items() if kind.shape is None and not kind.has_steps}
         lists = {key: kind for key, kind in keys.items() if kind.has_steps}
@@ -160,17 +159,19 @@ class _Parser:
         total = run("Sum", input=counts, axis=np.int32(0), keep_dims=True)
         return Flat(run("Reshape", tensor=values, shape=total), counts, shapes, ranks, present)
 
-    def _uniform_frame(self, shape: tuple[int, ...]) -> Flat:
+    def _uniform(self, shape: tuple[int, ...]) -> Flat:
         """All but the values of a feature that every record has in one shape. In their place is their count."""
-        run, count = self._run, np.int64(math.prod(shape))
-        ones = run("ExpandDims", input=self._each(np.int64(1)), axis=np.int32(1))
-        return Flat(
-            values=run("Mul", x=self._batch, y=count),
-            counts=self._each(count),
-            shapes=run("Mul", x=ones, y=np.array(shape, np.int64)),
-            ranks=self._each(np.int64(len(shape))),
-            present=self._each(np.True_),
-        )
+        if shape not in self._frames:
+            run, count = self._run, np.int64(math.prod(shape))
+            ones = run("ExpandDims", input=self._each(np.int64(1)), axis=np.int32(1))
+            self._frames[shape] = Flat(
+                values=run("Mul", x=self._batch, y=count),
+                counts=self._each(count),
+                shapes=run("Mul", x=ones, y=np.array(shape, np.int64)),
+                ranks=self._each(np.int64(len(shape))),
+                present=self._each(np.True_),
+            )
+        return self._frames[shape]
 
     def _each(self, value: np.generic) -> Tensor:
         return self._run("Fill", dims=self._batch, value=value)
