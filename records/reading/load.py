@@ -17,7 +17,7 @@ from shardwright.records.versions import find_version
 if TYPE_CHECKING:
     import tensorflow as tf
 
-_PARSE_RECORDS, _BLOCK_RECORDS, _BLOCK_BYTES = 256, 4096, 4 << 20
+_PARSE_RECORDS, _BLOCK_RECORDS, _BLOCK_BYTES = 256, 512, 4 << 20  # larger blocks leave the processor's cache
 _SHUFFLE_RECORDS, _SHUFFLE_BYTES = 10_000, 256 << 20
 
 

@@ -33,6 +33,8 @@ def stream_batches(
     drop_remainder: bool,
 ) -> tf.data.Dataset:
     """Batches of `size`. Each dataset that an element passes through costs a microsecond, so records go in blocks."""
+    if not shuffle_buffer:
+        block = size * max(1, block // size)  # `rebatch` copies a batch that spans two blocks
     reader = _fetcher if stretches and needs_fetching(folder) else _reader
     files, read = reader(folder, stretches, compression, block)
     if not shuffle_buffer or not stretches:
