@@ -87,7 +87,7 @@ def fingerprint_inputs(group: Chunk, run: Run) -> Iterator[Chunk | Rows]:
             fingerprint = joined(one.fingerprint for one in taken)
             piece = piece._replace(input=piece.input._replace(fingerprint=fingerprint, revision=revision))
         ranges.append(piece)
-    yield replace(group, ranges=Packed(ranges))
+    yield replace(group, ranges=Packed(ranges)) if files else group
     yield from write_rows(run.new_scratch("rows"), group.number, {INPUTS: inputs_table(files)})
 
 

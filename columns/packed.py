@@ -5,11 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from zlib_ng import zlib_ng
+
 _Item = TypeVar("_Item")
 
 
 class Packed(Sequence[_Item]):
-    """Its items stay pickled until they are read. A runner decodes and encodes a whole element at each step."""
+    """Its items stay pickled until they are read. A runner decodes and encodes a whole element at each step.
+
+    They are compressed too, since the local runner keeps every step's elements, and paths shrink to a tenth.
+    """
 
     def __init__(self, items: Iterable[_Item] = ()) -> None:
         self._parts: list[bytes] = []
@@ -20,11 +25,11 @@ class Packed(Sequence[_Item]):
         if isinstance(items, Packed):
             self._parts += items._parts
         elif listed := list(items):
-            self._parts.append(pickle.dumps(listed, pickle.HIGHEST_PROTOCOL))
+            self._parts.append(zlib_ng.compress(pickle.dumps(listed, pickle.HIGHEST_PROTOCOL), 1))
 
     @cached_property
     def _items(self) -> list[_Item]:
-        return [item for part in self._parts for item in pickle.loads(part)]
+        return [item for part in self._parts for item in pickle.loads(zlib_ng.decompress(part))]
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_parts": self._parts}

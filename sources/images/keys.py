@@ -1,5 +1,6 @@
 """What tells images apart: a table for each chunk, and the way to compare all of them with few in memory."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from shardwright.sources.images.annotations import AnnotatedImage
 from shardwright.sources.source_hash import hash_values
 
 TEXT = pa.large_string()
+_ROWS_A_READ = 4096
 _KEYS = pa.schema(
     {
         "name": TEXT,
@@ -54,10 +56,14 @@ def with_hashes(table: pa.Table, column: str) -> pa.Table:
     return table.append_column("hash", pa.array(np.fromiter(map(xxh3_64_intdigest, values), np.uint64)))
 
 
-def by_hash(context: ReadContext, tables: Iterable[pa.Table], groups: int) -> Iterator[pa.Table]:
-    """So many tables, each with all the rows of some values of the column `hash`, in their order."""
+def by_hash(context: ReadContext, tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """Tables that each have all the rows of some values of the column `hash`, in their order. `rows` counts all.
+
+    Matching a row takes 500 bytes, so groups are as small as they can be without small reads: each reads every part.
+    """
+    groups = max(count_groups(rows), math.isqrt(rows // _ROWS_A_READ))
     refs: list[list[TableRef]] = [[] for _ in range(groups)]
-    for table in _in_parts(tables):
+    for table in _in_parts(tables, -(-rows // groups)):
         labels: Array = table["hash"].to_numpy() % groups
         for group, ref in write_groups(context.new_scratch("image-keys"), table, labels):
             refs[group].append(ref)
@@ -67,11 +73,10 @@ def by_hash(context: ReadContext, tables: Iterable[pa.Table], groups: int) -> It
         yield read_joined(own, schema)
 
 
-def _in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """As large as a group may be, or else there would be a small read for each chunk and group."""
+def _in_parts(tables: Iterable[pa.Table], most: int) -> Iterator[pa.Table]:
     held, rows = list[pa.Table](), 0
     for table in tables:
-        if held and count_groups(rows + len(table)) > 1:
+        if held and rows + len(table) > most:
             yield pa.concat_tables(held).combine_chunks()
             held, rows = [], 0
         held.append(table)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardwright.columns.scratch_tables import TableRef, count_groups
+from shardwright.columns.scratch_tables import TableRef
 from shardwright.records import storage
 from shardwright.records.errors import DataError, counted
 from shardwright.settings.dataset import TRAIN
@@ -84,7 +84,7 @@ def _alike(context: ReadContext, keys: list[TableRef], column: str, copies: dict
         texts = [splits[scope] + copies.get(value, value) for scope, value in zip(scopes, values, strict=True)]
         return with_hashes(table.append_column("text", pa.array(texts, pa.large_binary())), "text")
 
-    for table in by_hash(context, map(hashed, read_keys(keys)), count_groups(sum(ref.rows for ref in keys))):
+    for table in by_hash(context, map(hashed, read_keys(keys)), sum(ref.rows for ref in keys)):
         _, codes, counts = np.unique(table["hash"].to_numpy(), return_inverse=True, return_counts=True)
         shared, groups = table.filter(counts[codes] > 1), defaultdict(list)
         for text, *fields in zip(*(shared[name].to_pylist() for name in ("text", *_Use._fields)), strict=True):

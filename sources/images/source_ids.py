@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shardwright.columns.scratch_tables import TableRef, append_table, count_groups, read_table, write_table
+from shardwright.columns.scratch_tables import TableRef, append_table, read_table, write_table
 from shardwright.records import storage
 from shardwright.records.dtypes import Array
 from shardwright.records.errors import DataError
@@ -50,7 +50,7 @@ def number_images(context: ReadContext, chunks: list[Chunk]) -> NumberedImages:
     is_taken = np.zeros(max(rows, _LARGEST_EXACT) + 1, bool)
 
     matched = []
-    for group in by_hash(context, _names(keys, published), count_groups(rows)):
+    for group in by_hash(context, _names(keys, published), rows):
         current, gone = _match(group)
         is_taken[group["source_id"].drop_null().to_numpy()] = True
         ids[current["position"].to_numpy()] = current["source_id"].fill_null(_NONE).to_numpy()
