@@ -39,7 +39,7 @@ from shardwright.builder.shuffle import layout
 from shardwright.builder.shuffle.spill import EncodedBlock, SortedRun
 from shardwright.builder.splits.given import Partition
 from shardwright.builder.stats import EncodeStats
-from shardwright.builder.write import CheckedShard
+from shardwright.builder.validate import CheckedShard
 from shardwright.columns.plan import Binding, Plan
 from shardwright.columns.scratch_tables import write_table
 from shardwright.records.encoding.shard import companion_names

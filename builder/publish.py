@@ -10,8 +10,8 @@ from shardwright.builder.outcome import BuildResult, Outcome, conclude
 from shardwright.builder.run import PlannedRun, Run
 from shardwright.builder.splits.identity import identified_by
 from shardwright.builder.splits.leaks import Overlap, list_leaks
+from shardwright.builder.validate import CheckedShard
 from shardwright.builder.warnings import find_warnings, warn_of_new_strata
-from shardwright.builder.write import CheckedShard
 from shardwright.columns.selection import encoded_parts, parents_of
 from shardwright.inspection.validation.dataset import judge_version, origin_of
 from shardwright.inspection.validation.leaks import leak_warnings

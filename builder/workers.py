@@ -59,5 +59,5 @@ def call_in_worker(token: str, size: int, function: Callable[..., Any], *argumen
 
 
 def _import_steps() -> None:
-    for step in ("encode", "write"):
+    for step in ("encode", "validate"):
         importlib.import_module(f"shardwright.builder.{step}")

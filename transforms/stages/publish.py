@@ -9,7 +9,7 @@ from shardwright.builder.outcome import BuildResult
 from shardwright.builder.publish import conclude_build, publish_version
 from shardwright.builder.run import PlannedRun
 from shardwright.builder.splits.leaks import Overlap
-from shardwright.builder.write import CheckedShard
+from shardwright.builder.validate import CheckedShard
 from shardwright.transforms.tasks import Gather, Stage
 
 

@@ -6,7 +6,8 @@ from apache_beam.pvalue import PCollection
 
 from shardwright.builder.accept import Accepted
 from shardwright.builder.run import PlannedRun
-from shardwright.builder.write import CheckedShard, WrittenShard, group_shard, validate_shards
+from shardwright.builder.validate import CheckedShard, group_shard, validate_shards
+from shardwright.builder.write import WrittenShard
 from shardwright.transforms.tasks import Apply, GatherPairs, Stage
 
 
