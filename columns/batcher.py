@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, CELL, NUMBER, 
 from shardwright.columns.cast import cast_column
 from shardwright.columns.from_objects import add_records
 from shardwright.columns.selection import Selection
-from shardwright.columns.snapshot import size_of, snapshot, snapshot_record
+from shardwright.columns.snapshot import size_of, snapshot_record
 from shardwright.records.encoding.column import Column
 
 _PREVIEW_LENGTH = 200
-_NUMBERS, _SHOWN_WHOLE = frozenset({int, float, bool}), frozenset({int, bool, type(None)})
+_SHOWN_WHOLE = frozenset({int, bool, type(None)})
 
 
 class RecordBatcher:
@@ -41,26 +40,8 @@ class RecordBatcher:
         self._keep(origin, row, record, size_of(record))
 
     def add_snapshot_of(self, origin: Origin, row: int, given: Mapping[Any, Any], *, may_change: bool = True) -> None:
-        """As `add` of `snapshot_record`, in one pass and with no call for the commonest values."""
-        if type(given) is not dict:
-            return self.add(origin, row, snapshot_record(given, self._selection.images))
-        record, size = {}, 0
-        for key, value in given.items():
-            if (kind := type(value)) is np.ndarray and value.dtype.kind not in "OT":
-                value, size = value.copy() if may_change else value, size + 100 + value.nbytes
-            elif kind in _NUMBERS:
-                size += 40
-            elif kind is list and _NUMBERS.issuperset(map(type, value)):
-                value, size = value.copy() if may_change else value, size + 40 * (len(value) or 1)
-            elif kind is list and _are_rows_of_numbers(value):
-                size += 40 * (len(value) + sum(map(len, value)))
-                value = list(map(list.copy, value)) if may_change else value
-            else:
-                images = self._selection.images
-                value = snapshot_record({key: value}, images)[str(key)] if key in images else snapshot(value)
-                size += size_of(value)
-            record[str(key)] = value
-        return self._keep(origin, row, record, size)
+        record, size = snapshot_record(given, self._selection.images, may_change)
+        self._keep(origin, row, record, size)
 
     def _keep(self, origin: Origin, row: int, record: dict[str, Any], size: int) -> None:
         self._places += self._origins.setdefault(origin, len(self._origins)), row
@@ -82,10 +63,6 @@ class RecordBatcher:
         self.records: list[dict[str, Any]] = []
         self._faults: list[Fault] = []
         self._size = 0
-
-
-def _are_rows_of_numbers(rows: list[Any]) -> bool:
-    return set(map(type, rows)) == {list} and _NUMBERS.issuperset(map(type, chain.from_iterable(rows)))
 
 
 def to_records(batch: Batch, cell_dtypes: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -4,18 +4,19 @@ import enum
 import io
 import os
 from collections.abc import Container, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from shardwright.records.dtypes import DTYPES
 
-_PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
+PLAIN = frozenset({int, float, bool, complex, str, bytes, type(None)})
+_NUMBERS = frozenset({int, float, bool})
 
 
 def snapshot(value: Any) -> Any:
-    if type(value) in _PLAIN or isinstance(value, np.generic):
+    if type(value) in PLAIN or isinstance(value, np.generic):
         return value
     if isinstance(value, np.ndarray):
         is_plain = value.dtype.kind not in "OT" and not np.ma.is_masked(value)
@@ -23,7 +24,7 @@ def snapshot(value: Any) -> Any:
     if hasattr(value, "_asdict"):  # a named tuple, or one of Beam's rows
         return snapshot(value._asdict())
     if isinstance(value, list | tuple | range):
-        return list(value) if _PLAIN.issuperset(map(type, value)) else list(map(snapshot, value))
+        return list(value) if PLAIN.issuperset(map(type, value)) else list(map(snapshot, value))
     if isinstance(value, Mapping):
         return {str(key): snapshot(item) for key, item in value.items()}
     if hasattr(value, "detach") and hasattr(value, "cpu"):  # PyTorch
@@ -41,14 +42,33 @@ def snapshot(value: Any) -> Any:
     return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
-def snapshot_record(record: Mapping[Any, Any], images: Container[str]) -> dict[str, Any]:
-    """A Pillow image in one of those columns keeps its palette and its orientation, which an array would lose."""
-    if not images:
-        return dict(snapshot(record))
-    return {
-        str(key): _as_png(one) if key in images and hasattr(one, "getpalette") else snapshot(one)
-        for key, one in record.items()
-    }
+def snapshot_record(
+    given: Mapping[Any, Any], images: Container[str], may_change: bool = True
+) -> tuple[dict[str, Any], int]:
+    """With its `size_of`, in one pass and with no call for the commonest values.
+
+    A Pillow image in one of the `images` columns keeps its palette and its orientation, which an array would lose.
+    """
+    record, size = {}, 0
+    for key, value in given.items():
+        if (kind := type(value)) is np.ndarray and value.dtype.kind not in "OT":
+            value, size = value.copy() if may_change else value, size + 100 + value.nbytes
+        elif kind in _NUMBERS:
+            size += 40
+        elif kind is list and _NUMBERS.issuperset(map(type, value)):
+            value, size = value.copy() if may_change else value, size + 40 * (len(value) or 1)
+        elif kind is list and _are_rows_of_numbers(value):
+            size += 40 * (len(value) + sum(map(len, value)))
+            value = list(map(list.copy, value)) if may_change else value
+        else:
+            value = _as_png(value) if key in images and hasattr(value, "getpalette") else snapshot(value)
+            size += size_of(value)
+        record[str(key)] = value
+    return record, size
+
+
+def _are_rows_of_numbers(rows: list[Any]) -> bool:
+    return set(map(type, rows)) == {list} and _NUMBERS.issuperset(map(type, chain.from_iterable(rows)))
 
 
 def _as_png(image: Any) -> Any:
@@ -68,27 +88,3 @@ def size_of(value: Any) -> int:
     if isinstance(value, list) and value:
         return 40 * len(value) if type(value[0]) in (int, float, bool) else sum(map(size_of, value))
     return 40 + (len(value) if isinstance(value, str | bytes) else 0)
-
-
-def hash_content(record: dict[str, Any]) -> int:
-    """A hash of a snapshot, whatever the order of its keys."""
-    total = xxhash.xxh3_64()
-
-    def add(value: Any) -> None:
-        if isinstance(value, dict):
-            for key in sorted(value):
-                add(key)
-                add(value[key])
-        elif isinstance(value, np.ndarray) and value.ndim:
-            total.update(f"{value.dtype.name}{value.shape}".encode())
-            total.update(value.reshape(-1).view(np.uint8).data)
-        elif isinstance(value, list) and not _PLAIN.issuperset(map(type, value)):
-            total.update(b"[%d" % len(value))
-            for item in value:
-                add(item)
-        else:
-            plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
-            total.update(b"%d:%b" % (len(plain), plain) if type(plain) is bytes else f"{plain!a},".encode())
-
-    add(record)
-    return total.intdigest()

@@ -1,4 +1,4 @@
-"""`hash_content` of the commonest records, several times sooner. The hashes decide the order of a dataset."""
+"""The hash of a snapshot, whatever the order of its keys. These hashes decide the order of a dataset."""
 
 import functools
 from itertools import chain
@@ -8,13 +8,14 @@ import numpy as np
 import xxhash
 from msgspec import json
 
-from shardwright.columns.snapshot import hash_content
+from shardwright.columns.snapshot import PLAIN
 
 _SMALL_BYTES = 1 << 16  # larger arrays are hashed where they lie
 _NUMBERS, _SCALARS = frozenset({int, float}), frozenset({int, float, bool, str, type(None)})
 
 
-def hash_record(record: dict[str, Any]) -> int:
+def hash_content(record: dict[str, Any]) -> int:
+    """As `_hash_any`, and several times sooner for the commonest records."""
     pieces: list[bytes] = []
     for key in sorted(record):
         if (kind := type(value := record[key])) is np.ndarray and value.ndim and value.nbytes < _SMALL_BYTES:
@@ -24,8 +25,31 @@ def hash_record(record: dict[str, Any]) -> int:
         elif kind is list and (spelled := _spell_numbers(value)):
             pieces += f"{key!a},".encode(), spelled
         else:
-            return hash_content(record)
+            return _hash_any(record)
     return xxhash.xxh3_64_intdigest(b"".join(pieces))
+
+
+def _hash_any(record: dict[str, Any]) -> int:
+    total = xxhash.xxh3_64()
+
+    def add(value: Any) -> None:
+        if isinstance(value, dict):
+            for key in sorted(value):
+                add(key)
+                add(value[key])
+        elif isinstance(value, np.ndarray) and value.ndim:
+            total.update(f"{value.dtype.name}{value.shape}".encode())
+            total.update(value.reshape(-1).view(np.uint8).data)
+        elif isinstance(value, list) and not PLAIN.issuperset(map(type, value)):
+            total.update(b"[%d" % len(value))
+            for item in value:
+                add(item)
+        else:
+            plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
+            total.update(b"%d:%b" % (len(plain), plain) if type(plain) is bytes else f"{plain!a},".encode())
+
+    add(record)
+    return total.intdigest()
 
 
 @functools.lru_cache(4096)

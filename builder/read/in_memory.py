@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardwright.builder.read.hashing import hash_record
+from shardwright.builder.read.hashing import hash_content
 from shardwright.builder.shuffle import keys
 from shardwright.columns.batch import BATCH_BYTES, BATCH_RECORDS, Batch, Fault, Origin
 from shardwright.columns.batcher import RecordBatcher, preview_of, to_records
@@ -62,7 +62,7 @@ class ElementBatcher:
         records = [self._strangers.get(position, record) for position, record in enumerate(self._dicts.records)]
         batch = self._dicts.take()
         batch.raw = _previews(records, batch)
-        self._place(batch, np.fromiter(map(hash_record, records), np.uint64), self._keys)
+        self._place(batch, np.fromiter(map(hash_content, records), np.uint64), self._keys)
         self._keys, self._strangers = [], {}
         return (batch,)
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from shardwright.builder.read.hashing import hash_content
 from shardwright.builder.shuffle.keys import seeded
-from shardwright.columns.snapshot import hash_content
 from shardwright.records.dtypes import DTYPES, Array
 from shardwright.records.encoding.column import Column, binary_array, bounds_of
 from shardwright.records.manifest import Manifest

@@ -111,7 +111,7 @@ def records_of(
         is_several = isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes)
         for record in _watched(result, argument) if is_several else [result]:
             if isinstance(record, Mapping):
-                yield snapshot_record(record, images)
+                yield snapshot_record(record, images)[0]
             elif record is not None:
                 message = f"made {name} give a value of type {type(record).__name__}. It must give dicts, or None."
                 yield Fault(0, None, f"{name} gave no dict", message)

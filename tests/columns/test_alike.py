@@ -11,7 +11,7 @@ from shardwright.columns import from_objects
 from shardwright.columns.batch import Origin
 from shardwright.columns.batcher import RecordBatcher
 from shardwright.columns.selection import Selection
-from shardwright.columns.snapshot import snapshot_record
+from shardwright.columns.snapshot import snapshot
 
 GRID = np.arange(6).reshape(2, 3)
 KINDS = [
@@ -57,7 +57,7 @@ def test_alike_values_are_not_taken_one_by_one(value):
 def test_a_record_is_kept_as_its_snapshot():
     record = dict(enumerate(value for kind in KINDS for value in kind))
     record |= {"array": GRID.copy(), "list": [1], "rows": [[1]], "masked": np.ma.masked_equal(GRID, 1)}
-    batcher, expected = RecordBatcher(Selection(frozenset()), None), repr(snapshot_record(record, ()))
+    batcher, expected = RecordBatcher(Selection(frozenset()), None), repr(snapshot(record))
     batcher.add_snapshot_of(Origin("", "", "row"), 0, record)
     record["array"][0] = record["list"][0] = record["rows"][0][0] = 9
     assert repr(batcher.records[0]) == expected
