@@ -76,7 +76,7 @@ def plan_shards(
         histogram = Histogram.sum(Histogram(*(column.to_numpy() for column in table.columns)) for table in tables)
         shards = divide(histogram, wanted and wanted - reused[partition])
         together = shards_a_task(len(shards), size := int(histogram.sizes.sum()) // len(shards))
-        tasks = divide(histogram, len(shards), together)
+        tasks = divide(histogram, len(shards), together) if together > 1 else shards
         runs, own_routes = sorted(block.run for block in blocks[partition]), Routes.of(tasks, written)
         if groups := routes.groups_to_regroup(runs, own_routes, run.request.env.is_local):
             plan.routes[partition] = own_routes

@@ -45,8 +45,7 @@ class Gatherer:
 
     def add(self, frames: Frames, checks: RecordChecks) -> None:
         """Only for records that are all sound."""
-        content, ranges = frames.content, zip(frames.starts.tolist(), frames.ends.tolist(), strict=True)
-        self.fingerprints.append(fingerprint_each(content[a:b] for a, b in ranges))  # a list of them takes longer
+        self.fingerprints.append(fingerprint_each(frames.views()))
         first, stride, records = frames.first_record, self._stride, len(checks.table)
         strides = np.arange(first // stride, (first + records) // stride + 1)
         chosen = strides * stride + (strides * GOLDEN % 1 * stride).astype(np.int64) - first  # data can be periodic

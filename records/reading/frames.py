@@ -35,10 +35,10 @@ class Frames:
     def message(self, position: int) -> bytes:
         return bytes(self.content[self.starts[position] : self.ends[position]])
 
-    def views(self) -> list[memoryview]:
+    def views(self) -> Iterator[memoryview]:
         """Of all messages."""
         content = self.content
-        return [content[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+        return (content[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
 
     def offset(self, position: int) -> int:
         return self.first_byte + int(self.starts[position]) - HEADER_BYTES
