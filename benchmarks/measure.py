@@ -24,6 +24,7 @@ class Measurement:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    undropped_bytes: int  # the peak if the kernel had dropped no page of a library, as it does in a long run
     status: int
     printed: str
     log: str
@@ -32,13 +33,17 @@ class Measurement:
 def measure(command: list[str]) -> Measurement:
     # Workers that outlive the command become this process's children, so that their time counts too.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    peak, ended, before = 0, threading.Event(), _cpu_seconds_of_children()
+    peak, undropped, ended, before = 0, 0, threading.Event(), _cpu_seconds_of_children()
 
     def watch(pid: int) -> None:
-        nonlocal peak
+        nonlocal peak, undropped
+        mapped: dict[int, int] = {}  # by process, at most so far
         while not ended.wait(_SAMPLE_SECONDS):
-            sizes = list(_resident_bytes(pid))
-            peak = max(peak, sum(now for now, _ in sizes), *(most for _, most in sizes))
+            sizes = dict(_resident_bytes(pid))
+            mapped = {one: max(own["RssFile"], mapped.get(one, 0)) for one, own in sizes.items()}
+            peak = max(peak, sum(own["VmRSS"] for own in sizes.values()), *(own["VmHWM"] for own in sizes.values()))
+            unmapped = sum(own["VmRSS"] - own["RssFile"] for own in sizes.values())
+            undropped = max(undropped, peak, unmapped + sum(mapped.values()))
 
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -51,7 +56,7 @@ def measure(command: list[str]) -> Measurement:
         out.seek(0)
         log.seek(0)
         cpu_seconds = _cpu_seconds_of_children() - before
-        return Measurement(seconds, cpu_seconds, peak, process.returncode, out.read(), log.read())
+        return Measurement(seconds, cpu_seconds, peak, undropped, process.returncode, out.read(), log.read())
 
 
 def _cpu_seconds_of_children() -> float:
@@ -83,11 +88,11 @@ def _libraries_of(environment: Path) -> list[Path]:
     return [file for file in files if (file.suffix == ".pyc" or ".so" in file.suffixes) and file.is_file()]
 
 
-def _resident_bytes(pid: int) -> Iterator[tuple[int, int]]:
-    """Of a process and each below it: now, and at most so far. Pages that they share count for each."""
+def _resident_bytes(pid: int) -> Iterator[tuple[int, dict[str, int]]]:
+    """Of a process and each below it. Pages that they share count for each."""
     with contextlib.suppress(OSError, KeyError):  # it has ended
-        sizes = dict(re.findall(r"Vm(RSS|HWM):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
-        yield int(sizes["RSS"]) << 10, int(sizes["HWM"]) << 10
+        sizes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
+        yield pid, {name: int(sizes[name]) << 10 for name in ("VmRSS", "VmHWM", "RssFile")}
         for file in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in file.read_text().split():
                 yield from _resident_bytes(int(child))

@@ -138,7 +138,7 @@ class Figures:
     def _scaled(self, name: str) -> list[str]:
         (small, large), (least, most) = (
             [self._median("scaling", f"{name}, {size}", field) for size in ("small", "large")]
-            for field in ("seconds", "peak_bytes")
+            for field in ("seconds", "undropped_bytes")
         )
         records = self._records(*SCALED[name])
         return [

@@ -20,7 +20,7 @@ class EntrantError(Exception):
 
 
 def run_round(entrants: list[Entrant], runs: int, folder_of: Callable[[str], Path]) -> dict[str, dict[str, Any]]:
-    """By entrant: `seconds`, `cpu_seconds` and `peak_bytes` for each run, and any `counts`. Or its `error` alone."""
+    """By entrant: the figures of a `Measurement` for each run, and any `counts`. Or its `error` alone."""
     results: dict[str, dict[str, Any]] = {one.name: {} for one in entrants}
     sums: dict[str, list[str]] = {}
     turns = [(run, one) for run, one in itertools.product(range(runs), entrants) if not (run and one.runs_once)]
@@ -55,8 +55,8 @@ def _take_turn(entrant: Entrant, folder: Path, own: dict[str, Any]) -> list[str]
     if not is_refused if entrant.refusal else taken.status:
         raise EntrantError(f"{' '.join(command)} ended with {taken.status}:\n{taken.log[-3000:]}")
     seconds, *sums = taken.printed.split() if entrant.prints == "seconds and sums" else [str(taken.seconds)]
-    figures = {"seconds": float(seconds), "cpu_seconds": taken.cpu_seconds, "peak_bytes": taken.peak_bytes}
-    for field, figure in figures.items():
+    figures = {field: getattr(taken, field) for field in ("cpu_seconds", "peak_bytes", "undropped_bytes")}
+    for field, figure in (figures | {"seconds": float(seconds)}).items():
         own.setdefault(field, []).append(figure)
     if entrant.prints == "counts":
         own["counts"] = list(map(float, taken.printed.splitlines()[-1].split()))
