@@ -13,7 +13,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
 
-# What takes seconds a test (commands, rebuilds, kills, a browser, public data, random damage), and the long tables of inputs.
+# What takes seconds a test (commands, rebuilds, kills, a browser, public data, random damage), and the tables of inputs.
 # PyTorch comes through micromamba. Without that, its tests skip, or fail in CI.
 test-long: $(READY) build/writers/ready $(if $(shell command -v micromamba),build/torch/ready)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m long

@@ -77,5 +77,16 @@ def small_ranges(monkeypatch):
             monkeypatch.setattr(module, constant, sizes[constant])
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A build takes a second, so of each table of them `make test` runs the first row and `make test-long` the rest."""
+    seen = set()
+    for item in items:
+        if "project" in item.fixturenames and not item.get_closest_marker("long"):
+            if item.function in seen:
+                item.add_marker(pytest.mark.long)
+            seen.add(item.function)
+
+
 def pytest_make_parametrize_id(val):
     return "bytes" if isinstance(val, bytes) else None  # protobuf orders a map anew in each of xdist's processes
