@@ -116,6 +116,7 @@ class Scope:
         for address in self._handles:
             library.TFE_DeleteTensorHandle(address)
         library.TF_DeleteStatus(self._status)
+        self._viewed, self._mapped = [], []
 
     def __call__(self, name: str, /, **arguments: Any) -> Any:
         c = self._c
