@@ -75,7 +75,7 @@ def _reader(folder: str, stretches: list[Stretch], compression: Compression, blo
             with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(same), data=[fault])]):
                 return tf.identity(messages)
 
-        return blocks.enumerate().map(_plain(check))
+        return blocks.enumerate().map(_plain(check), 2, deterministic=True)  # or reading would wait for each check
 
     columns = (
         tf.constant([one.path for one in stretches], tf.string),
