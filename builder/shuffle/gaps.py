@@ -9,6 +9,7 @@ gets no gaps, since each would cost a request.
 import contextlib
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -51,6 +52,9 @@ def whole_frames(block: pa.Table) -> Iterator[memoryview]:
     buffer, used = np.empty(max(_FILL_BYTES, *sizes), np.uint8).data, 0
     with contextlib.closing(_Inputs()) as inputs:
         for frame, gap, size in zip(frames, gaps, sizes, strict=True):
+            if gap:
+                inputs.expect(os.fsdecode(gap[_GAP.size :]), _GAP.unpack_from(gap)[1], size - len(frame))
+        for frame, gap, size in zip(frames, gaps, sizes, strict=True):
             if used + size > len(buffer):
                 yield buffer[:used]
                 used = 0
@@ -76,12 +80,20 @@ class _Inputs:
     def __init__(self) -> None:
         self._open: tuple[str, BinaryIO] | None = None
 
+    def expect(self, path: str, start: int, size: int) -> None:
+        """An input that has left the page cache comes over twice as fast if the disk is asked for many parts at once."""
+        if sys.platform == "linux":
+            os.posix_fadvise(self._stream(path).fileno(), start, size, os.POSIX_FADV_WILLNEED)
+
     def read_into(self, path: str, start: int, buffer: memoryview) -> int:
+        (stream := self._stream(path)).seek(start)
+        return storage.read_into(stream, buffer)
+
+    def _stream(self, path: str) -> BinaryIO:
         if self._open is None or self._open[0] != path:
             self.close()
             self._open = path, storage.open_file(path, is_buffered=False)
-        self._open[1].seek(start)
-        return storage.read_into(self._open[1], buffer)
+        return self._open[1]
 
     def close(self) -> None:
         if self._open:
