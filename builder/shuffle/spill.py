@@ -116,14 +116,16 @@ def read_windows(runs: Iterable[SortedRun], windows: Iterable[Window]) -> Iterat
     lows, highs = np.array([(run.low, run.high) for run in runs], np.uint64).reshape(-1, 2).T
     for window in windows:
         touched = np.flatnonzero((lows <= np.uint64(window.high)) & (highs >= np.uint64(window.low)))
-        if not len(touched):
-            continue
-        table = pa.Table.from_batches([_slice(runs[number], window) for number in touched.tolist()])
-        keys = table["key"].to_numpy()
-        if (keys[1:] >= keys[:-1]).all():
-            yield table.slice(window.skip, window.take)
-        else:
-            yield table.take(np.argsort(keys, kind="stable")[window.skip : window.skip + window.take])
+        if len(touched):
+            yield _sorted(pa.Table.from_batches([_slice(runs[number], window) for number in touched.tolist()]), window)
+
+
+def _sorted(table: pa.Table, window: Window) -> pa.Table:
+    keys = table["key"].to_numpy()
+    if (keys[1:] >= keys[:-1]).all():
+        return table.slice(window.skip, window.take)
+    table = table.combine_chunks()  # `take` would too, but with the pieces still held
+    return table.take(np.argsort(keys, kind="stable")[window.skip : window.skip + window.take])
 
 
 def _slice(run: SortedRun, window: Window) -> pa.RecordBatch:
