@@ -81,7 +81,7 @@ class _Inputs:
         self._open: tuple[str, BinaryIO] | None = None
 
     def expect(self, path: str, start: int, size: int) -> None:
-        """An input that has left the page cache comes over twice as fast if the disk is asked for many parts at once."""
+        """What has left the page cache comes over twice as fast if the disk is asked for many parts at once."""
         if sys.platform == "linux":
             os.posix_fadvise(self._stream(path).fileno(), start, size, os.POSIX_FADV_WILLNEED)
 
