@@ -56,7 +56,7 @@ def incremental(monkeypatch):
 def small_ranges(monkeypatch):
     """Makes a few kilobytes take the paths that gigabytes do, on two workers."""
     monkeypatch.setattr(Project, "workers", 2)
-    sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000}
+    sizes = {"BATCH_BYTES": 600, "RANGE_BYTES": 1500, "RUN_BYTES": 3000, "WINDOW_BYTES": 2000, "_PART_BYTES": 900}
     for name in (
         "sources.arrays.opening",
         "sources.arrays.reader",

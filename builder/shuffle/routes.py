@@ -91,10 +91,13 @@ def merge(runs: list[SortedRun], path: str) -> list[SortedRun]:
     low, end = min(run.low for run in runs), max(run.high for run in runs) + 1
     parts = -(-sum(run.size for run in runs) // layout.WINDOW_BYTES)
     bounds = sorted({low + (end - low) * part // parts for part in range(parts + 1)})
-    windows = [Window(start, stop - 1, 0, _ALL) for start, stop in pairwise(bounds)]
+    merged = []
     with storage.create(path) as stream:
-        tables = (table.combine_chunks() for table in read_windows(runs, windows) if len(table))
-        return [append_run(stream, path, runs[0].order, table.to_batches()[0]) for table in tables]
+        for start, stop in pairwise(bounds):
+            tables = read_windows(runs, [Window(start, stop - 1, 0, _ALL)])
+            if blocks := [block for table in tables for block in table.to_batches() if len(block)]:
+                merged.append(append_run(stream, path, runs[0].order, pa.concat_batches(blocks)))
+    return merged
 
 
 def scatter(run: SortedRun, routes: Routes) -> Iterator[tuple[int, bytes]]:

@@ -21,6 +21,7 @@ RUN = pa.schema([("frame", pa.large_binary()), ("gap", pa.large_binary()), ("key
 _FOR_THE_JOIN = ["identity", "content", "stratum", "given", "former", "stored", "place", "name", "order"]
 RUN_BYTES = 32 << 20
 _MAPPED_BYTES = 256 << 10  # a smaller run is read in less time than it is mapped
+_PART_BYTES = 2 << 20  # of a sorted window, so that it is written while it is still in the processor's cache
 
 
 class SortedRun(NamedTuple):
@@ -107,25 +108,31 @@ def read_run(run: SortedRun) -> pa.RecordBatch:
         return pa.ipc.open_stream(storage.read(run.path, run.start, run.size)).read_next_batch()
     with storage.open_arrow(run.path) as file:
         file.seek(run.start)
-        return pa.ipc.open_stream(file.read_buffer(run.size)).read_next_batch()
+        # `read_buffer` has the kernel look up all its pages, which is a third of what a slice of a run costs.
+        first, size = file.read_buffer(1), min(run.size, file.size() - run.start)
+        return pa.ipc.open_stream(pa.foreign_buffer(first.address, size, first)).read_next_batch()
 
 
 def read_windows(runs: Iterable[SortedRun], windows: Iterable[Window]) -> Iterator[pa.Table]:
-    """The records of each window, in order."""
+    """The records of the windows, in order, and in parts."""
     runs = sorted(runs)
     lows, highs = np.array([(run.low, run.high) for run in runs], np.uint64).reshape(-1, 2).T
     for window in windows:
         touched = np.flatnonzero((lows <= np.uint64(window.high)) & (highs >= np.uint64(window.low)))
         if len(touched):
-            yield _sorted(pa.Table.from_batches([_slice(runs[number], window) for number in touched.tolist()]), window)
+            yield from _read_window([runs[number] for number in touched.tolist()], window)
 
 
-def _sorted(table: pa.Table, window: Window) -> pa.Table:
+def _read_window(runs: list[SortedRun], window: Window) -> Iterator[pa.Table]:
+    table = pa.Table.from_batches([_slice(run, window) for run in runs])
     keys = table["key"].to_numpy()
     if (keys[1:] >= keys[:-1]).all():
-        return table.slice(window.skip, window.take)
-    table = table.combine_chunks()  # `take` would too, but with the pieces still held
-    return table.take(np.argsort(keys, kind="stable")[window.skip : window.skip + window.take])
+        yield table.slice(window.skip, window.take)
+        return
+    table = table.combine_chunks()  # or each `take` would
+    order = np.argsort(keys, kind="stable")[window.skip : window.skip + window.take]
+    step = 1 + _PART_BYTES * len(table) // table.nbytes
+    yield from (table.take(order[at : at + step]) for at in range(0, len(order), step))
 
 
 def _slice(run: SortedRun, window: Window) -> pa.RecordBatch:

@@ -1,5 +1,6 @@
 """Writes one shard, and beside it its index, the digests of its sample and where its records came from."""
 
+import io
 import posixpath
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from shardwright.records.origins import ORIGINS, format_origins
 
 # `digests` is null, or one uint64 a feature if the record may be sampled. `size` is of its frame.
 DETAILS = pa.schema([("size", pa.int64()), *ORIGINS, ("digests", pa.large_binary())])
-_NO_DETAILS = DETAILS.empty_table()
 
 _SAMPLE_RECORDS = 64
 _SAMPLE_BYTES = 8 << 20
@@ -49,12 +49,12 @@ def companion_names(name: str) -> dict[str, str]:
 
 def write_frames(path: str, blocks: Iterable[Block], compression: Compression) -> tuple[pa.Table, int, str]:
     """The records' details, and the file's size and checksum."""
-    details = [_NO_DETAILS]
+    # Copies, so that each block's memory can go. In one buffer, since many small ones keep glibc from reusing it.
+    details = pa.ipc.new_stream(held := io.BytesIO(), DETAILS)
 
     def contents() -> Iterator[memoryview]:
         for block in blocks:
-            # A copy, so that the block's own memory can go.
-            details.append(block.details.select(DETAILS.names).take(np.arange(len(block.details))))
+            details.write(block.details.select(DETAILS.names))
             for part in block.frames:  # in steps, each hashed and written while it is in the processor's cache
                 yield from (part[at : at + _STEP_BYTES] for at in range(0, len(part), _STEP_BYTES))
 
@@ -67,7 +67,8 @@ def write_frames(path: str, blocks: Iterable[Block], compression: Compression) -
                 synced = storage.start_sync(stream)
         if size >= _STEP_BYTES:  # or it is not worth a thread
             storage.start_sync(stream)
-    return pa.concat_tables(details), size, str(checksum)
+    details.close()
+    return pa.ipc.open_stream(held.getvalue()).read_all(), size, str(checksum)
 
 
 def write_shard(
