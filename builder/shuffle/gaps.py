@@ -11,7 +11,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,18 @@ from shardwright.sources.files.changing import changed_error
 
 LEAST_GAP_BYTES = 16 << 10  # on average; below this, one read a record costs more than a second write
 _FILL_BYTES = 1 << 20  # at a time, so that it is written while it is still in the processor's cache
-_GAP = struct.Struct("<QQ")  # where the gap is in the frame, and where its bytes are in the file; the path follows
+_GAP = struct.Struct("<QQ")  # the path follows
+
+
+class _Gap(NamedTuple):
+    at: int  # in the frame
+    start: int  # of its bytes in the file
+    path: str
+
+    @staticmethod
+    def of(note: bytes) -> "_Gap":
+        at, start = _GAP.unpack_from(note)
+        return _Gap(at, start, os.fsdecode(note[_GAP.size :]))
 
 
 def frame_for_shuffle(pieces: list[pa.Array], candidates: list[Verbatim]) -> pa.RecordBatch:
@@ -48,12 +59,13 @@ def whole_frames(block: pa.Table) -> Iterator[memoryview]:
     if block["gap"].null_count == len(block):
         yield from (content_of(frames).data for frames in block["frame"].chunks)
         return
-    frames, gaps, sizes = (block[name].to_pylist() for name in ("frame", "gap", "size"))
+    frames, notes, sizes = (block[name].to_pylist() for name in ("frame", "gap", "size"))
+    gaps = [_Gap.of(note) if note else None for note in notes]
     buffer, used = np.empty(max(_FILL_BYTES, *sizes), np.uint8).data, 0
     with contextlib.closing(_Inputs()) as inputs:
         for frame, gap, size in zip(frames, gaps, sizes, strict=True):
             if gap:
-                inputs.expect(os.fsdecode(gap[_GAP.size :]), _GAP.unpack_from(gap)[1], size - len(frame))
+                inputs.expect(gap.path, gap.start, size - len(frame))
         for frame, gap, size in zip(frames, gaps, sizes, strict=True):
             if used + size > len(buffer):
                 yield buffer[:used]
@@ -63,11 +75,11 @@ def whole_frames(block: pa.Table) -> Iterator[memoryview]:
     yield buffer[:used]
 
 
-def _fill(whole: memoryview, frame: bytes, gap: bytes | None, inputs: "_Inputs") -> None:
+def _fill(whole: memoryview, frame: bytes, gap: _Gap | None, inputs: "_Inputs") -> None:
     if gap is None:
         whole[:] = frame
         return
-    (at, start), path = _GAP.unpack_from(gap), os.fsdecode(gap[_GAP.size :])
+    at, start, path = gap
     end = at + len(whole) - len(frame)
     whole[:at], whole[end:] = frame[:at], frame[at:]
     if inputs.read_into(path, start, whole[at:end]) != end - at:
