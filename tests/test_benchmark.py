@@ -85,3 +85,20 @@ def test_a_failing_entrant_leaves_the_others_their_results(tmp_path):
     results = json.loads(subprocess.check_output([sys.executable, "-c", dedent(code)], cwd=ROOT / "benchmarks"))
     assert [name for name, own in results.items() if "error" in own] == ["other sums", "aborted", "accepted"]
     assert results["ours"]["seconds"] == [2.5, 2.5] and len(results["refused"]["seconds"]) == 1
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
+def test_mapped_pages_that_were_dropped_still_count(tmp_path):
+    (tmp_path / "library").write_bytes(bytes(100 << 20))
+    entrant = f"""
+        import mmap, time
+        with open({str(tmp_path / "library")!r}, "r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
+            pages[::4096], time.sleep(1)
+        held = b"x" * (100 << 20)
+        time.sleep(1)
+    """
+    code = "import measure, sys; one = measure.measure(sys.argv[1:]); print(one.peak_bytes, one.undropped_bytes)"
+    words = [sys.executable, "-c", code, sys.executable, "-c", dedent(entrant)]
+    peak, undropped = map(int, subprocess.check_output(words, cwd=ROOT / "benchmarks").split())
+    assert peak < 150 << 20 and undropped > 200 << 20
