@@ -136,7 +136,8 @@ class Rounds:
                 self._build(name("detection"), DETECTION, times["detection"], shuffle=True),
                 self._build(name("small images"), SMALL_IMAGES, times["small images"], shuffle=True),
             ]
-        return [replace(one, runs_once=True) for one in entrants]
+        # A large build takes minutes, over which the machine's changes of speed even out.
+        return [replace(one, runs_once=one.name.endswith("large") and not one.needs) for one in entrants]
 
     def folder_of(self, entrant: str) -> Path:
         return self.root / "outputs" / re.sub(r"\W+", "-", entrant)

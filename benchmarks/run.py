@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rounds", nargs="*", metavar="ROUND", help=f"of {', '.join(ROUNDS)}; by default, all")
     parser.add_argument("--update", action="store_true", help="put these rounds into the saved results of a whole run")
-    parser.add_argument("--runs", type=int, default=3, help="of each entrant, but for counts and scaling")
+    parser.add_argument("--runs", type=int, default=3, help="of each entrant, but for counts and large builds")
     parser.add_argument("--scale", type=float, default=1, help="of the inputs; the targets hold at 1")
     parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "bench", help="needs 65 GB")
     arguments = parser.parse_args()
