@@ -19,18 +19,21 @@ ORIGINS = pa.schema(
         "given": pa.int8(),
     }
 )
+_GROUP_ROWS = 1 << 16
 
 
 def format_origins(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table.select(ORIGINS.names),
+    sink, table = pa.BufferOutputStream(), table.select(ORIGINS.names)
+    with pq.ParquetWriter(
         sink,
+        table.schema,
         use_dictionary=["file", "stamp", "largest_feature", "stratum", "given"],
         compression={"file": "snappy", "image": "snappy"},  # hashes do not shrink
         column_encoding={"row": "DELTA_BINARY_PACKED"},
         write_statistics=False,
-    )
+    ) as writer:
+        for start in range(0, len(table), _GROUP_ROWS):
+            writer.write_table(table.slice(start, _GROUP_ROWS).combine_chunks())  # or its chunks would shape the pages
     return sink.getvalue().to_pybytes()
 
 
