@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from shardwright.builder.accept import Accepted
 from shardwright.builder.attempts import Count, perform_heavy
@@ -63,6 +64,7 @@ def validate_shards(
 
 
 def _scan(group: list[WrittenShard], schema: Schema, run: PlannedRun) -> Iterator[tuple[Shard, bytes, Scan]]:
+    pa.default_memory_pool().release_unused()  # what the writers have freed, which later steps would come on top of
     plan, folder, classes = run.plan, run.folder, run.plan.class_features.keys() & schema.features.keys()
     expected = Expectations(folder, schema, run.settings.compression, plan.task, plan.class_features)
     for written in group:
