@@ -9,7 +9,6 @@ gets no gaps, since each would cost a request.
 import contextlib
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -62,10 +61,10 @@ def whole_frames(block: pa.Table) -> Iterator[memoryview]:
     frames, notes, sizes = (block[name].to_pylist() for name in ("frame", "gap", "size"))
     gaps = [_Gap.of(note) if note else None for note in notes]
     buffer, used = np.empty(max(_FILL_BYTES, *sizes), np.uint8).data, 0
+    for frame, gap, size in zip(frames, gaps, sizes, strict=True):
+        if gap:
+            storage.read_ahead(gap.path, gap.start, size - len(frame))
     with contextlib.closing(_Inputs()) as inputs:
-        for frame, gap, size in zip(frames, gaps, sizes, strict=True):
-            if gap:
-                inputs.expect(gap.path, gap.start, size - len(frame))
         for frame, gap, size in zip(frames, gaps, sizes, strict=True):
             if used + size > len(buffer):
                 yield buffer[:used]
@@ -92,20 +91,12 @@ class _Inputs:
     def __init__(self) -> None:
         self._open: tuple[str, BinaryIO] | None = None
 
-    def expect(self, path: str, start: int, size: int) -> None:
-        """What has left the page cache comes over twice as fast if the disk is asked for many parts at once."""
-        if sys.platform == "linux":
-            os.posix_fadvise(self._stream(path).fileno(), start, size, os.POSIX_FADV_WILLNEED)
-
     def read_into(self, path: str, start: int, buffer: memoryview) -> int:
-        (stream := self._stream(path)).seek(start)
-        return storage.read_into(stream, buffer)
-
-    def _stream(self, path: str) -> BinaryIO:
         if self._open is None or self._open[0] != path:
             self.close()
             self._open = path, storage.open_file(path, is_buffered=False)
-        return self._open[1]
+        self._open[1].seek(start)
+        return storage.read_into(self._open[1], buffer)
 
     def close(self) -> None:
         if self._open:

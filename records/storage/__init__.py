@@ -20,6 +20,7 @@ from shardwright.records.storage.files import (
     open_file,
     open_ranges,
     read,
+    read_ahead,
     read_into,
     revision,
     size,

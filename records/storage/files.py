@@ -5,6 +5,7 @@ import errno
 import functools
 import os
 import shutil
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, Concatenate, ParamSpec, TypeVar
@@ -73,6 +74,13 @@ def fetch_ahead(paths: Iterable[str]) -> None:
     """Says which files are read next, within `remembering`. It replaces what was fetched before."""
     if urls := list(dict.fromkeys(filter(is_remote, paths))):
         store_for(urls[0]).fetch_ahead([url for url in urls if parts_of(url)[0] == parts_of(urls[0])[0]])
+
+
+def read_ahead(path: str, start: int, size: int) -> None:
+    """Has a local disk start on a part. Asked for many at once, it is twice as fast, and no core waits for it."""
+    if sys.platform == "linux" and size and not is_remote(path):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:  # the read itself says what is wrong
+            os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_WILLNEED)
 
 
 def open_ranges(path: str) -> Callable[[int, int], bytes]:

@@ -161,6 +161,9 @@ class ImageReader(Reader):
         pending, (images, notes) = Pending(self.context, plan, self._source_hash), self.images_and_notes(chunk)
         images = [image for position, image in enumerate(images) if position not in chunk.skipped]
         storage.fetch_ahead(image.path for image, _ in images if image.path)
+        for image, _ in images:
+            if image.path:
+                storage.read_ahead(image.path, 0, min(image.size, RANGE_BYTES))
         pending.changes += [{"file": one.file, "reason": one.reason, "message": one.message} for one in notes]
         for image, source_id in images:
             # Larger than other batches, since each of the many columns has a fixed cost.

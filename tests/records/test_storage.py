@@ -1,6 +1,9 @@
 import itertools
+import os
 import re
+import sys
 
+import pytest
 import xxhash
 
 from shardwright.records import storage
@@ -26,3 +29,13 @@ def test_natural_order_is_that_of_texts_and_numbers_in_turn():
 
     names = ["".join(some) for length in range(5) for some in itertools.product("a/-019", repeat=length)]
     assert sorted(names, key=natural_order) == sorted(names, key=pieces)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_only_a_part_of_a_local_file_is_read_ahead(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(os, "posix_fadvise", lambda _, start, size, __: asked.append((start, size)))
+    (tmp_path / "a").write_bytes(bytes(9))
+    for path, size in ((f"{tmp_path}/a", 5), (f"{tmp_path}/a", 0), (f"{tmp_path}/missing", 6), ("s3://bucket/a", 7)):
+        storage.read_ahead(path, 2, size)
+    assert asked == [(2, 5)]  # to the kernel, a size of 0 means all the rest
